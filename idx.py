@@ -1,0 +1,85 @@
+"""Read and write IDX, the file format of MNIST.
+
+    images = idx.read("data/mnist/t10k-images-idx3-ubyte.gz")  # uint8, (10000, 28, 28)
+    idx.write("five-images-idx3-ubyte", images[:5])
+
+A file is two zero bytes, a type code, the rank, one 32-bit size per dimension, and the elements in
+C order. Everything is big-endian.
+"""
+
+import gzip
+import math
+import os
+import struct
+import zlib
+from io import BufferedIOBase
+
+import numpy as np
+
+__all__ = ["MAX_BYTES", "IdxError", "read", "write"]
+
+MAX_BYTES = 8 << 30
+_TYPES = {0x08: ">u1", 0x09: ">i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+_BEST_GZIP_RATIO = 1032  # deflate cannot pack more bytes than this into one
+_REMEDY = "download or copy it again"
+
+
+class IdxError(ValueError):
+    """A file is not sound IDX, or an array cannot be stored as IDX."""
+
+
+def read(path: str | os.PathLike[str]) -> np.ndarray:
+    """The array in an IDX file, in native byte order. Gzip is told by content, not by name."""
+    with open(path, "rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        try:
+            if file.peek(2)[:2] == b"\x1f\x8b":
+                return _parse(gzip.GzipFile(fileobj=file), size * _BEST_GZIP_RATIO)
+            return _parse(file, size)
+        except (EOFError, zlib.error, gzip.BadGzipFile):
+            raise IdxError(f"{path}: the gzip data is truncated or damaged; {_REMEDY}") from None
+        except ValueError as error:
+            raise IdxError(f"{path}: {error}") from None
+
+
+def _parse(stream: BufferedIOBase, most_bytes: int) -> np.ndarray:
+    magic = stream.read(4)
+    if not magic:
+        raise IdxError(f"the file is empty; {_REMEDY}")
+    if magic.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
+        raise IdxError(f"this is a web page (HTML), not an IDX file; {_REMEDY}")
+    if len(magic) < 4 or magic[:2] != b"\0\0" or magic[2] not in _TYPES:
+        raise IdxError(f"not an IDX file (it starts with {magic!r}); {_REMEDY}")
+    dtype, rank = np.dtype(_TYPES[magic[2]]), magic[3]
+    sizes = stream.read(4 * rank)
+    if len(sizes) < 4 * rank:
+        raise IdxError(f"the header is truncated; {_REMEDY}")
+    shape = struct.unpack(f">{rank}I", sizes)
+    claimed = math.prod(shape) * dtype.itemsize
+    if claimed > MAX_BYTES:
+        raise IdxError(
+            f"the header claims {claimed:,} bytes, over the 8 GiB limit; use a smaller set"
+        )
+
+    body = bytearray()  # grows with what is really there, whatever the header says
+    while len(body) <= claimed <= most_bytes and (piece := stream.read(1 << 20)):
+        body += piece
+    if len(body) != claimed:
+        fault = "is truncated" if len(body) < claimed else "holds more than that"
+        raise IdxError(f"the header claims {claimed:,} bytes but the file {fault}; {_REMEDY}")
+    array = np.frombuffer(body, dtype).reshape(shape)
+    return array if dtype.isnative else array.byteswap(inplace=True).view(dtype.newbyteorder("="))
+
+
+def write(path: str | os.PathLike[str], array: np.ndarray) -> None:
+    """Store a uint8, int8, int16, int32, float32 or float64 array; gzipped if `path` ends in .gz."""
+    array = np.asarray(array)
+    big_endian = array.dtype.newbyteorder(">")
+    code = next((code for code, name in _TYPES.items() if big_endian == name), None)
+    if code is None:
+        raise IdxError(f"IDX cannot hold {array.dtype}; convert to uint8, int32 or float32 first")
+    if array.nbytes > MAX_BYTES or max(array.shape, default=0) >= 1 << 32:
+        raise IdxError(f"an array of shape {array.shape} is over the 8 GiB limit; split it")
+    with (gzip.open if os.fspath(path).lower().endswith(".gz") else open)(path, "wb") as file:
+        file.write(struct.pack(f">HBB{array.ndim}I", 0, code, array.ndim, *array.shape))
+        file.write(array.astype(big_endian, copy=False).tobytes())

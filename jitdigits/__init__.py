@@ -1,0 +1,1 @@
+"""What the jitdigits scripts share. The public names are listed in docs/api.md."""

@@ -1,0 +1,104 @@
+"""From --data and its fellow flags to training, validation and test sets."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from jitdigits import arrays, downloads
+from jitdigits.errors import InputError, blaming, notify
+from jitdigits.readers import Labelled, idx_sets
+
+HELD_OUT = 0.2  # the share that becomes the test set when there is none
+
+Reader = tuple[Callable[[], Labelled], Callable[[], Labelled | None]]  # its images; any test images
+
+
+class Dataset(NamedTuple):
+    train: Labelled
+    validation: Labelled | None
+    test: Labelled
+
+
+def load(
+    data: str = "mnist",
+    test_data: str | None = None,
+    label_column: str | None = None,
+    train_limit: int | None = None,
+    test_limit: int | None = None,
+    validation: int = 0,
+    say: Callable[[str], object] = lambda line: None,
+) -> Dataset:
+    """The arguments are the flags of the same names."""
+    say("Loading training data...")
+    read_train, read_test = _open("--data", data, label_column)
+    train = read_train()
+    say("Loading test data...")
+    test = _open("--test-data", test_data, label_column)[0]() if test_data else read_test()
+
+    if test is None:
+        train, test = hold_out(train, HELD_OUT)
+        notify(
+            f"no test set, so {len(test.labels):,} images are held out as one (seeded, stratified); see --test-data"
+        )
+    with blaming(test_data or data):
+        test = test._replace(images=arrays.fit_shape(test.images, train.images.shape[1:]))
+    train, test = _mixed(train).take(slice(train_limit)), _mixed(test).take(slice(test_limit))
+    if validation >= len(train.labels):
+        raise InputError(
+            f"--validation {validation} leaves none of the {len(train.labels):,} training images; lower it"
+        )
+    held = train.take(slice(-validation, None)) if validation else None
+    train = train.take(slice(len(train.labels) - validation))
+
+    unknown = arrays.class_numbers(np.unique(train.labels), test.labels) < 0
+    if unknown.all():
+        raise InputError(
+            f"no test label (such as {test.labels[0]}) occurs in the training set; check --data and --test-data"
+        )
+    if unknown.any():
+        notify(
+            f"{unknown.sum():,} test images have labels that training never sees (such as {test.labels[unknown][0]}); they count as errors"
+        )
+    return Dataset(train, held, test)
+
+
+def hold_out(part: Labelled, share: float) -> tuple[Labelled, Labelled]:
+    """Split off a seeded share of each class, which keeps at least one image."""
+    order = arrays.interleave(part.labels)
+    by_class = order[np.argsort(part.labels[order], kind="stable")]
+    held = np.zeros(len(order), bool)
+    for group in np.split(by_class, np.cumsum(np.unique(part.labels, return_counts=True)[1])[:-1]):
+        held[group[: min(len(group) - 1, max(1, round(share * len(group))))]] = True
+    if not held.any():
+        raise InputError(
+            "no class has two images, so none can be held out; add images or --test-data"
+        )
+    return part.take(~held), part.take(held)
+
+
+def _mixed(part: Labelled) -> Labelled:
+    return part.take(arrays.interleave(part.labels)) if arrays.is_grouped(part.labels) else part
+
+
+def _open(flag: str, source: str, label_column: str | None) -> Reader:
+    path = (
+        downloads.fetch(source)
+        if source in downloads.MIRRORS
+        else Path(source).expanduser().absolute()
+    )
+    if not source or not path.exists():
+        raise InputError(
+            f"{flag} {source}: no such file or folder; give a path, or one of {', '.join(downloads.MIRRORS)}"
+        )
+    named = None if path.is_dir() else idx_sets.parse(path)
+    files = (
+        idx_sets.scan(path) if path.is_dir() else idx_sets.scan(named.family[0], 1) if named else []
+    )
+    if files:
+        found = idx_sets.IdxSet(path, files, flag == "--test-data")
+        return found.first, found.test
+    raise InputError(
+        f"{flag} {source}: no IDX files (train-images-idx3-ubyte and so on) here; check the path"
+    )

@@ -1,0 +1,69 @@
+"""How the project tells users what went wrong: one line, with the cause and the remedy."""
+
+import contextlib
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+from idx import IdxError
+
+
+class InputError(ValueError):
+    """Something that the user can mend: a file, a setting or an array."""
+
+
+class Diverged(InputError):
+    """Training blew up."""
+
+
+class Notice(UserWarning):
+    """The run goes on, but the user should know."""
+
+
+USER_ERRORS = (InputError, IdxError, OSError, MemoryError)
+
+
+def notify(message: str) -> None:
+    warnings.warn(message, Notice, stacklevel=2)
+
+
+def describe(error: BaseException) -> str:
+    """An exception as one line."""
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}; check the path and its permissions"
+    if isinstance(error, MemoryError):
+        return "out of memory; use fewer images (--train-limit) or a smaller model"
+    return " ".join(str(error).splitlines())
+
+
+@contextlib.contextmanager
+def blaming(source: object) -> Iterator[None]:
+    """Put the name of a file or flag before any InputError from the block."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
+
+
+@contextlib.contextmanager
+def one_line_errors() -> Iterator[None]:
+    """Around a command: mistakes and notices become one line on stderr, with no traceback."""
+
+    def show(message: Any, *_where: Any) -> None:
+        print(f"warning: {message}", file=sys.stderr)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show  # type: ignore[assignment]
+        try:
+            yield
+        except KeyboardInterrupt:
+            print("Interrupted.", file=sys.stderr)
+            sys.exit(130)
+        except BrokenPipeError:  # as under `| head`; keep Python's last flush quiet too
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(141)
+        except USER_ERRORS as error:
+            print(f"error: {describe(error)}", file=sys.stderr)
+            sys.exit(1)

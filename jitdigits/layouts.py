@@ -1,0 +1,56 @@
+"""Arrays laid out the way the tuned kernels want them."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from jitdigits.kernels.dense import Layers, Work
+from jitdigits.kernels.sparse import TILE, Sparse, list_nonzero
+
+CACHE_LINE = 64
+
+
+def round_up(count: int, step: int) -> int:
+    return -(-count // step) * step
+
+
+def aligned(shape: tuple[int, ...], dtype: Any = np.float32) -> np.ndarray:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % CACHE_LINE
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def workspace(biases: Layers) -> Work:
+    """Room for each layer's z, a, dz and da."""
+    z, a, dz, da = (tuple(aligned(b.shape) for b in biases) for _ in range(4))
+    return z, a, dz, da
+
+
+def to_tiles(W: np.ndarray) -> np.ndarray:
+    """(outputs, inputs) as (tiles, inputs, TILE), with zeros to fill the last tile."""
+    tiles = aligned((round_up(len(W), TILE) // TILE, W.shape[1], TILE))
+    for t, tile in enumerate(tiles):
+        rows = W[t * TILE : (t + 1) * TILE]
+        tile[:, : len(rows)] = rows.T
+    return tiles
+
+
+def from_tiles(tiles: np.ndarray, W: np.ndarray) -> None:
+    for t, tile in enumerate(tiles):
+        rows = W[t * TILE : (t + 1) * TILE]
+        rows[:] = tile[:, : len(rows)].T
+
+
+def to_sparse(images: np.ndarray) -> Sparse:
+    """The non-zero pixels of each image, scaled to 0..1."""
+    room = np.count_nonzero(images) + 8
+    sparse = (
+        np.empty(len(images) + 1, np.int64),
+        np.empty(room, np.int32),
+        np.empty(room, np.float32),
+    )
+    list_nonzero(images.reshape(len(images), -1), sparse)
+    return sparse

@@ -1,0 +1,36 @@
+"""training_loss.txt: `epoch,loss,seconds` per line, then any validation loss and accuracy."""
+
+import re
+from pathlib import Path
+
+from jitdigits.errors import InputError
+from jitdigits.files import PathLike
+
+COLUMNS = ("epoch", "loss", "seconds", "validation_loss", "validation_accuracy")
+Epoch = dict[str, float]  # keyed by COLUMNS
+
+
+def line(epoch: Epoch) -> str:
+    figures = [f"{epoch[name]:.6f}" for name in COLUMNS[1:] if name in epoch]
+    return ",".join([str(epoch["epoch"]), *figures]) + "\n"
+
+
+def read(path: PathLike) -> list[Epoch]:
+    """The epochs in a log, also after a spreadsheet has saved it with a title or semicolons."""
+    epochs: list[Epoch] = []
+    rows = Path(path).read_text("utf-8-sig", errors="replace").replace('"', "").splitlines()
+    for number, row in enumerate(rows, 1):
+        row = row.strip().rstrip(",;\t ")
+        if not row or (not epochs and row[0].isalpha()):
+            continue
+        cells = re.split("[;\t]" if re.search("[;\t]", row) else ",", row)
+        try:
+            figures = [float(cell.replace(",", ".")) for cell in cells]
+        except ValueError:
+            figures = []
+        if len(figures) not in (3, 5) or not figures[0].is_integer():
+            raise InputError(
+                f"{path}, line {number}: expected epoch,loss,seconds; got {row[:40]!r}"
+            )
+        epochs.append(dict(zip(COLUMNS, [int(figures[0]), *figures[1:]], strict=False)))
+    return epochs

@@ -1,0 +1,71 @@
+"""Threads and progress bars. Kernels release the GIL, so plain Python threads use every core.
+
+Work is cut into pieces whose size never depends on the thread count, so neither do results; and
+each piece is short, because Ctrl-C has to wait for a running kernel.
+"""
+
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numba
+from tqdm import tqdm
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_worker = threading.local()
+
+
+def core_count() -> int:
+    """The cores that this process may use. NUMBA_NUM_THREADS overrides it."""
+    return int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+
+
+def pieces(count: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def progress(items: Iterable[Item], label: str, total: int | None = None) -> Iterable[Item]:
+    """Show a bar on stderr, on a terminal or in a notebook only, once the work has taken a second."""
+    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    return tqdm(items, label, total, leave=False, delay=1) if watched else items
+
+
+def in_background(
+    function: Callable[[Item], Result], items: Iterable[Item], workers: int, ahead: int = 2
+) -> Iterator[Result]:
+    """Like `map`, but `workers` threads (none: the caller) work `ahead` items each in advance."""
+    if workers == 0:
+        yield from map(function, items)
+        return
+    abandoned = threading.Event()
+    pool = ThreadPoolExecutor(workers, initializer=lambda: setattr(_worker, "abandoned", abandoned))
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > ahead * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        abandoned.set()
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def checkpoint() -> None:
+    """Call this between kernels in a long piece of work: after Ctrl-C, it ends the piece."""
+    if hasattr(_worker, "abandoned") and _worker.abandoned.is_set():
+        raise CancelledError
+
+
+def in_parallel(
+    function: Callable[[Any], Result], items: list[Any], threads: int, label: str
+) -> list[Result]:
+    """`[function(item) for item in items]` on `threads` threads, with a progress bar."""
+    workers = threads if min(threads, len(items)) > 1 else 0
+    return list(progress(in_background(function, items, workers, len(items)), label, len(items)))
