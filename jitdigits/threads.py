@@ -4,6 +4,7 @@ Work is cut into pieces whose size never depends on the thread count, so neither
 each piece is short, because Ctrl-C has to wait for a running kernel.
 """
 
+import contextlib
 import sys
 import threading
 from collections import deque
@@ -35,6 +36,18 @@ def progress(items: Iterable[Item], label: str, total: int | None = None) -> Ite
     return tqdm(items, label, total, leave=False, delay=1) if watched else items
 
 
+@contextlib.contextmanager
+def _pool(workers: int) -> Iterator[ThreadPoolExecutor]:
+    """Threads that drop their work when the block is left early."""
+    abandoned = threading.Event()
+    pool = ThreadPoolExecutor(workers, initializer=lambda: setattr(_worker, "abandoned", abandoned))
+    try:
+        yield pool
+    finally:
+        abandoned.set()
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
 def in_background(
     function: Callable[[Item], Result], items: Iterable[Item], workers: int, ahead: int = 2
 ) -> Iterator[Result]:
@@ -42,19 +55,14 @@ def in_background(
     if workers == 0:
         yield from map(function, items)
         return
-    abandoned = threading.Event()
-    pool = ThreadPoolExecutor(workers, initializer=lambda: setattr(_worker, "abandoned", abandoned))
-    pending: deque[Future[Result]] = deque()
-    try:
+    with _pool(workers) as pool:
+        pending: deque[Future[Result]] = deque()
         for item in items:
             pending.append(pool.submit(function, item))
             if len(pending) > ahead * workers:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
-    finally:
-        abandoned.set()
-        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def checkpoint() -> None:
@@ -69,3 +77,20 @@ def in_parallel(
     """`[function(item) for item in items]` on `threads` threads, with a progress bar."""
     workers = threads if min(threads, len(items)) > 1 else 0
     return list(progress(in_background(function, items, workers, len(items)), label, len(items)))
+
+
+@contextlib.contextmanager
+def team(threads: int) -> Iterator[Callable[[Callable[[int], Result], int], list[Result]]]:
+    """For many short rounds: `run(function, n)` is `[function(i) for i in range(n)]`, shared out."""
+    with _pool(max(1, threads - 1)) as pool:
+
+        def run(function: Callable[[int], Result], count: int) -> list[Result]:
+            mine, *theirs = pieces(count, -(-count // threads))
+
+            def share(part: slice) -> list[Result]:
+                return [function(i) for i in range(count)[part]]
+
+            futures = [pool.submit(share, part) for part in theirs]
+            return share(mine) + [result for future in futures for result in future.result()]
+
+        yield run

@@ -72,3 +72,10 @@ def deskew(images: np.ndarray, threads: int) -> np.ndarray:
         straighten, pieces(len(images), max(1, (1 << 21) // images[0].size)), threads, "Deskewing"
     )
     return result
+
+
+def shifted(images: np.ndarray, down: int, across: int) -> np.ndarray:
+    """The images moved by whole pixels, with zeros moving in."""
+    margin = max(abs(down), abs(across))
+    framed = np.pad(images, [(0, 0), (margin, margin), (margin, margin)])
+    return framed[:, margin - down :, margin - across :][:, : images.shape[1], : images.shape[2]]

@@ -149,6 +149,20 @@ def pair_fma(pair: np.int32, pairs: np.ndarray, total: np.ndarray) -> np.ndarray
     return total + pairs.reshape(-1, 2).astype(np.int32) @ np.array([pair]).view(np.int16)
 
 
+def _as_float64(_: Any, integers: Any) -> Any:
+    vector = Vector(types.float64, integers.lanes)
+
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return builder.sitofp(args[0], context.get_value_type(vector))
+
+    return vector(integers), emit
+
+
+@_compiled_as(_as_float64)
+def as_float64(integers: np.ndarray) -> np.ndarray:
+    return integers.astype(np.float64)
+
+
 def _where(_: Any, mask: Any, a: Any, b: Any) -> Any:
     def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         return builder.select(args[0], args[1], _spread(context, builder, args[2], b, a))
@@ -172,6 +186,19 @@ def _bits(_: Any, mask: Any) -> Any:
 def bits(mask: np.ndarray) -> int:
     """A comparison's result as one number: bit i is lane i."""
     return sum(1 << int(lane) for lane in np.flatnonzero(mask))
+
+
+def _lowest_bit(_: Any, number: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], ir.IntType(1)(1))
+
+    return number(number), emit
+
+
+@_compiled_as(_lowest_bit)
+def lowest_bit(number: int) -> int:
+    """The position of the lowest bit that is set. There must be one."""
+    return (number & -number).bit_length() - 1
 
 
 def _largest_lane(_: Any, vector: Any) -> Any:
