@@ -8,7 +8,7 @@ import numpy as np
 
 from jitdigits import arrays, downloads
 from jitdigits.errors import InputError, blaming, notify
-from jitdigits.readers import Labelled, idx_sets
+from jitdigits.readers import Labelled, archives, folders, idx_sets, tables
 
 HELD_OUT = 0.2  # the share that becomes the test set when there is none
 
@@ -92,13 +92,29 @@ def _open(flag: str, source: str, label_column: str | None) -> Reader:
         raise InputError(
             f"{flag} {source}: no such file or folder; give a path, or one of {', '.join(downloads.MIRRORS)}"
         )
+    for_test = flag == "--test-data"
     named = None if path.is_dir() else idx_sets.parse(path)
-    files = (
-        idx_sets.scan(path) if path.is_dir() else idx_sets.scan(named.family[0], 1) if named else []
-    )
-    if files:
-        found = idx_sets.IdxSet(path, files, flag == "--test-data")
+    if named or path.is_dir():
+        files = idx_sets.scan(named.family[0], 1) if named else idx_sets.scan(path)
+        if not files:
+            return _class_folders(path, for_test)
+        found = idx_sets.IdxSet(path, files, for_test)
         return found.first, found.test
+    if path.suffix.lower() in (".npz", ".zip"):
+        return lambda: archives.first(path, for_test), lambda: archives.read(path, archives.TEST)
+    if not tables.NAME.search(path.name):
+        raise InputError(
+            f"{flag} {source}: unknown kind of file; give .csv, .tsv, .npz, a folder, or IDX files "
+            "named like train-images-idx3-ubyte"
+        )
+    return lambda: tables.read(path, label_column), lambda: None
+
+
+def _class_folders(path: Path, for_test: bool) -> Reader:
+    train, test = folders.parts(path)
+    if first := (test or train) if for_test else train:
+        return lambda: folders.read(first), lambda: folders.read(test) if test else None
     raise InputError(
-        f"{flag} {source}: no IDX files (train-images-idx3-ubyte and so on) here; check the path"
+        f"{path}: no IDX files (train-images-idx3-ubyte and so on) or training class folders here; "
+        "check the path, and name a CSV or .npz file itself"
     )

@@ -1,9 +1,9 @@
 """training_loss.txt: `epoch,loss,seconds` per line, then any validation loss and accuracy."""
 
 import re
-from pathlib import Path
 
-from jitdigits.errors import InputError
+from jitdigits import text
+from jitdigits.errors import InputError, blaming
 from jitdigits.files import PathLike
 
 COLUMNS = ("epoch", "loss", "seconds", "validation_loss", "validation_accuracy")
@@ -18,7 +18,8 @@ def line(epoch: Epoch) -> str:
 def read(path: PathLike) -> list[Epoch]:
     """The epochs in a log, also after a spreadsheet has saved it with a title or semicolons."""
     epochs: list[Epoch] = []
-    rows = Path(path).read_text("utf-8-sig", errors="replace").replace('"', "").splitlines()
+    with blaming(path), text.opened(path) as file:
+        rows = file.read().replace('"', "").splitlines()
     for number, row in enumerate(rows, 1):
         row = row.strip().rstrip(",;\t ")
         if not row or (not epochs and row[0].isalpha()):

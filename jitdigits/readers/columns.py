@@ -1,0 +1,122 @@
+"""Which rows of a table are its title and header, and which columns its index, label and pixels."""
+
+import math
+import re
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from jitdigits.errors import InputError, notify
+
+LABEL_NAMES = ("label", "labels", "class", "target", "y", "digit", "category")
+INDEX_NAME = re.compile(r"|unnamed: \d+(\.\d+)?|index|idx|row|(image|row)?[ _]?id")
+ASK = "say which with --label-column (a name, a number from 1, first or last)"
+
+Row = list[str]
+
+
+class Plan(NamedTuple):
+    pixels: list[int]  # column numbers, from 0
+    label: list[int]  # none; one; or the two end pixels, if only their contents can tell
+
+
+def as_number(cell: str) -> float | None:
+    try:
+        return float(cell)
+    except ValueError:
+        return None
+
+
+def _numbers(cells: Row) -> list[float]:
+    return [number for number in map(as_number, cells) if number is not None]
+
+
+def is_title(row: Row, width: int) -> bool:
+    """A few words. A short row of numbers is a damaged image, and must not be passed over."""
+    filled = [cell for cell in row if cell]
+    numbers = len(_numbers(filled))
+    return 2 * len(filled) < width and numbers <= 2 * (len(filled) - numbers)
+
+
+def is_header(row: Row) -> bool:
+    """Mostly names, or columns numbered 0, 1, 2, ... as pandas writes them."""
+    numbers = _numbers(row)
+    steps = np.count_nonzero(np.diff(numbers) == 1)
+    return 2 * len(numbers) < sum(map(bool, row)) or steps >= max(3, len(numbers) - 3)
+
+
+def plan(header: Row | None, rows: list[Row], label: str | None, pixels: int | None) -> Plan:
+    """From the first rows. `label` is --label-column; `pixels` is the image size, if it is known."""
+
+    def is_image(count: int) -> bool:
+        return count == pixels if pixels else math.isqrt(count) ** 2 == count
+
+    names = [name.lower() for name in header or []]
+    used = [c for c in range(len(rows[0])) if any(row[c] for row in [*rows, header] if row)]
+    columns = list(range(used[0], used[-1] + 1))
+    while names and len(columns) > 2 and INDEX_NAME.fullmatch(names[columns[0]]):
+        if not names[columns[0]] and is_image(len(columns) - 1) and not _counts(rows, columns[0]):
+            break  # an unnamed label, unless it numbers the rows
+        del columns[0]
+    unnamed = not names or len(_numbers(names)) == len(names)
+    if unnamed and len(columns) > 2 and not is_image(len(columns)):
+        room = is_image(len(columns) - 2) or not is_image(len(columns) - 1) or len(rows) > 62
+        if room and _counts(rows, columns[0], in_order=not is_image(len(columns) - 2)):
+            del columns[0]
+
+    # Pixel columns are named alike, as pixel17 or 3x14. A label's name stands out.
+    forms = {c: re.sub(r"\d+", "0", names[c]) for c in columns} if names else {}
+    form, count = Counter(forms.values()).most_common(1)[0] if forms else ("", 0)
+    others = [c for c in columns if forms[c] != form] if 2 * count > len(columns) else []
+    known = [c for c in others or columns if names and names[c] in LABEL_NAMES]
+    found = [_named(label, names, columns, len(rows[0]))] if label else known or others
+    if len(found) > 1:
+        raise InputError(f"the label could be {' or '.join(names[c] for c in found[:5])}; {ASK}")
+    if ignored := [names[c] or str(c + 1) for c in others if c not in found]:
+        notify(f"columns that are neither label nor pixels were passed over: {', '.join(ignored)}")
+    if found:
+        return Plan([c for c in columns if c not in others + found], found)
+    return Plan(columns, [] if is_image(len(columns)) else [columns[0], columns[-1]])
+
+
+def _counts(rows: list[Row], column: int, in_order: bool = False) -> bool:
+    """Whether a column numbers the rows, as a saved index does."""
+    cells = [row[column] for row in rows]
+    numbers = _numbers(cells)
+    if len(set(numbers)) < len(cells):
+        return False
+    return not in_order or (len(cells) > 2 and bool((np.diff(numbers) == 1).all()))
+
+
+def _named(label: str, names: Row, columns: list[int], width: int) -> int:
+    word = label.strip().lower()
+    if word in ("first", "last") and word not in names:
+        return columns[0 if word == "first" else -1]
+    if word.isdecimal() and 1 <= int(word) <= width:
+        return int(word) - 1
+    if names.count(word) != 1:
+        raise InputError(f"{names.count(word) or 'no'} columns are called {label!r}; {ASK}")
+    return names.index(word)
+
+
+def label_end(first: Row, last: Row, inner: np.ndarray) -> int:
+    """0 if the first column holds the labels, 1 if the last. `inner` is the pixels between them."""
+    ranks = [_rank(first, inner[:, 0]), _rank(last, inner[:, -1])]
+    if max(ranks) < 1 or ranks[0] == ranks[1]:
+        raise InputError(f"cannot tell whether the first or the last column is the label; {ASK}")
+    return ranks.index(max(ranks))
+
+
+def _rank(cells: Row, neighbour: np.ndarray) -> int:
+    """2 for words, 1 for numbers that look like labels, 0 for what could be a corner pixel."""
+    numbers = np.array(_numbers(cells))
+    if 2 * len(numbers) < len(cells):
+        return 2
+    values, counts = np.unique(numbers[np.isfinite(numbers)], return_counts=True)
+    mostly_blank = counts.max(initial=len(values) == 0) >= 0.8 * counts.sum()
+    if mostly_blank or (values != np.rint(values)).any():
+        return 0
+    shades = len(values) > 100 or (3 * len(values) > len(cells) and values[-1] > 62)
+    like_neighbour = abs(numbers.mean() - neighbour.mean()) < 0.25 * numbers.std()
+    return int(not shades and not like_neighbour)
