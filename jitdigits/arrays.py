@@ -136,6 +136,14 @@ def class_numbers(classes: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return np.where(classes[found] == labels, found, -1)
 
 
+def confusion(classes: np.ndarray, true: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """counts[true class, predicted class]. Images of a class not in `classes` are left out."""
+    rows, columns = class_numbers(classes, true), class_numbers(classes, predicted)
+    counts = np.zeros((len(classes), len(classes)), np.int64)
+    np.add.at(counts, (rows[rows >= 0], columns[rows >= 0]), 1)
+    return counts
+
+
 def is_grouped(labels: np.ndarray) -> bool:
     """Whether each class comes as one run, as in a file sorted by class."""
     runs = np.count_nonzero(labels[1:] != labels[:-1]) + 1

@@ -83,6 +83,10 @@ class Classifier:
     def _restore(self, stored: ModelFile) -> None:
         raise NotImplementedError
 
+    def _confidences(self, X: Any) -> np.ndarray:
+        """`_scores` for a user's images, as `predict_proba` would give them."""
+        return self._scores(self._prepare(X))
+
     def _facts(self) -> dict[str, Any]:
         """What --json reports for this method alone."""
         return {}

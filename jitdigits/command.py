@@ -96,11 +96,11 @@ def evaluate(
 ) -> tuple[dict[str, Any], np.ndarray]:
     """Test a trained model. Returns the --json report, and which test images it got right."""
     start = watch.seconds
-    predicted = arrays.class_numbers(model.classes_, model.predict(data.test.images))
+    predicted = model.predict(data.test.images)
     test_seconds = watch.seconds - start
     true = arrays.class_numbers(model.classes_, data.test.labels)
-    confusion = np.zeros((len(model.classes_),) * 2, np.int64)  # [true, predicted]
-    np.add.at(confusion, (true[true >= 0], predicted[true >= 0]), 1)
+    correct = arrays.class_numbers(model.classes_, predicted) == true
+    confusion = arrays.confusion(model.classes_, data.test.labels, predicted)
     _warn_if_useless(model, confusion)
 
     report = {
@@ -108,14 +108,14 @@ def evaluate(
         "method": model.method,
         "settings": model.settings_,
         "classes": model.classes_.tolist(),
-        "accuracy": float(np.mean(predicted == true)),
+        "accuracy": float(correct.mean()),
         "confusion": confusion.tolist(),
         **({"validation_accuracy": model.score(*data.validation)} if data.validation else {}),
         "train_seconds": train_seconds,
         "test_seconds": test_seconds,
         "compile_seconds": watch.compile_seconds,
     }
-    return report | model._facts(), predicted == true
+    return report | model._facts(), correct
 
 
 def _warn_if_useless(model: Classifier, confusion: np.ndarray) -> None:

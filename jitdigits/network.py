@@ -51,6 +51,8 @@ class Network(Classifier):
         outputs = self._scores(self._prepare(X)).astype(np.float64)
         return outputs / outputs.sum(axis=1, keepdims=True)
 
+    _confidences = predict_proba
+
     # What a network supplies.
 
     def _shapes(self) -> list[tuple[int, ...]]:

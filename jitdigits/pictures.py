@@ -50,13 +50,17 @@ def read(path: Path, longest: int | None = None) -> tuple[Image.Image, tuple[int
             if size[0] * size[1] > MAX_PIXELS:
                 raise Image.DecompressionBombError
             if longest and max(size) > longest:
-                image.draft(None, (size[0] * longest // max(size) or 1, size[1] * longest // max(size) or 1))
+                image.draft(
+                    None, (size[0] * longest // max(size) or 1, size[1] * longest // max(size) or 1)
+                )
             stored = image.size
             image = ImageOps.exif_transpose(image)
             size = size if image.size == stored else (size[1], size[0])
             image = flattened(image)
         except Image.DecompressionBombError:
-            raise InputError(f"{path}: over the limit of {MAX_PIXELS:,} pixels; shrink it") from None
+            raise InputError(
+                f"{path}: over the limit of {MAX_PIXELS:,} pixels; shrink it"
+            ) from None
         except MemoryError:
             raise
         except Exception:  # each decoder fails in its own way

@@ -29,6 +29,7 @@ class Style(NamedTuple):
     stroke: float  # stroke width, as a share of that longer side
     by_mass: float  # 1 if symbols are centred by their mass, 0 if by their bounding box
     plain: float  # share of pixels that are bare paper; little means photos, not symbols
+    spread: float  # how far the centre varies from image to image, as a share of the side
 
     @classmethod
     def of(cls, images: np.ndarray) -> Self:
@@ -52,9 +53,33 @@ class Style(NamedTuple):
         extent = np.median(np.maximum(extents[0] / sample.shape[1], extents[1] / sample.shape[2]))
         stroke = np.median(stroke_width(amount) / longer)
         plain = np.mean(np.abs(sample - paper) <= 0.15 * abs(ink - paper))
-        return cls(
-            paper, ink, float(extent), float(stroke), float(off_mass < off_box), float(plain)
-        )
+        spread = min(off_mass, off_box) / sum(images.shape[1:])
+        return cls(*map(float, (paper, ink, extent, stroke, off_mass < off_box, plain, spread)))
+
+    def is_handwriting(self, shape: tuple[int, ...]) -> bool:
+        """Strokes leave most of the paper bare, though less of it in tiny images."""
+        return self.plain >= min(0.65, max(shape) / 32) and self.extent > 0 and self.stroke < 0.5
+
+    def describes(self, image: np.ndarray) -> bool:
+        """Whether an image of the right size could be one of the training images as it is."""
+        if not np.ptp(image):
+            return False
+        own = type(self).of(image[None])
+        if not self.is_handwriting(image.shape):  # an object may cover most of the border
+            corners = image[[0, 0, -1, -1], [0, -1, 0, -1]]
+            return bool(self.plain < 0.3 or np.abs(corners - self.paper).min() < 64)
+        contrast = self.ink - self.paper
+        if (
+            abs(own.paper - self.paper) > 0.1 * abs(contrast)
+            or (own.ink - own.paper) * contrast < 0.3 * contrast**2
+        ):
+            return False
+        if self.spread > 0.03:  # the training images were not centred or scaled either
+            return True
+        mass = np.abs(image - own.paper)
+        centre = np.average(np.indices(image.shape).reshape(2, -1), 1, mass.ravel()) / image.shape
+        centred = not self.by_mass or np.abs(centre - 0.5).max() < 0.08
+        return bool(centred and 0.5 < own.extent / self.extent < 1.25)
 
     @classmethod
     def from_file(cls, stored: ModelFile) -> Self:

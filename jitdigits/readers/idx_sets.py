@@ -14,6 +14,7 @@ from jitdigits.errors import InputError, blaming
 from jitdigits.readers import Labelled
 
 DEPTH = 3  # folders below --data that are searched, as in archive/MNIST/raw
+SUFFIX = re.compile(r"(idx\d?([-_.](u?byte|short|int|float|double))?|ubyte)(\.gz)?$", re.IGNORECASE)
 NAME = re.compile(
     r"(?P<prefix>.*?)(?P<part>train|t10k|test)?[-_.]?(?P<kind>images|labels)"
     r"(?P<dash>[-_.])idx\d[-_.][a-z]+(?P<gz>\.gz)?"

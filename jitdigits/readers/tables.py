@@ -135,7 +135,9 @@ class _Rows:
         return line.replace(",", ".") if self.decimal_comma else line
 
     def _split(self, line: str) -> Row:
-        reader = csv.reader([self._plain(line)], delimiter=self.separator or " ", skipinitialspace=True)
+        reader = csv.reader(
+            [self._plain(line)], delimiter=self.separator or " ", skipinitialspace=True
+        )
         return [_bare(cell) for cell in next(reader) if cell or self.separator]
 
     def parse(self, batch: list[Line]) -> tuple[np.ndarray, np.ndarray]:
