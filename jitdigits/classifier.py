@@ -46,10 +46,7 @@ class Classifier:
 
     def score(self, X: Any, y: Any) -> float:
         """The share of images labelled correctly, from 0 to 1."""
-        best = self._scores(self._prepare(X)).argmax(axis=1)
-        return float(
-            np.mean(best == arrays.class_numbers(self.classes_, arrays.as_labels(y, len(best))))
-        )
+        return float(self._correct(self.predict(X), y).mean())
 
     def save(self, path: PathLike) -> None:
         self._require_fitted()
@@ -157,6 +154,10 @@ class Classifier:
         return self._deskewed(
             arrays.fit_shape(arrays.as_images(X), self.image_shape_, np.ndim(X) == 2)
         )
+
+    def _correct(self, predicted: np.ndarray, y: Any) -> np.ndarray:
+        true = arrays.class_numbers(self.classes_, arrays.as_labels(y, len(predicted)))
+        return arrays.class_numbers(self.classes_, predicted) == true
 
     def _deskewed(self, images: np.ndarray) -> np.ndarray:
         return warps.deskew(images, self._threads) if self.settings_["deskew"] else images

@@ -93,29 +93,27 @@ def _train_network(
 
 def evaluate(
     model: Classifier, data: Dataset, train_seconds: float, watch: Stopwatch
-) -> tuple[dict[str, Any], np.ndarray]:
-    """Test a trained model. Returns the --json report, and which test images it got right."""
+) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """Test a trained model. Returns the --json report, and which images it got right."""
     start = watch.seconds
     predicted = model.predict(data.test.images)
     test_seconds = watch.seconds - start
-    true = arrays.class_numbers(model.classes_, data.test.labels)
-    correct = arrays.class_numbers(model.classes_, predicted) == true
+    correct = {"test": model._correct(predicted, data.test.labels)}
     confusion = arrays.confusion(model.classes_, data.test.labels, predicted)
     _warn_if_useless(model, confusion)
-
     report = {
         "format": JSON_FORMAT,
         "method": model.method,
         "settings": model.settings_,
         "classes": model.classes_.tolist(),
-        "accuracy": float(correct.mean()),
+        "accuracy": float(correct["test"].mean()),
         "confusion": confusion.tolist(),
-        **({"validation_accuracy": model.score(*data.validation)} if data.validation else {}),
-        "train_seconds": train_seconds,
-        "test_seconds": test_seconds,
-        "compile_seconds": watch.compile_seconds,
     }
-    return report | model._facts(), correct
+    if held := data.validation:
+        correct["validation"] = model._correct(model.predict(held.images), held.labels)
+        report["validation_accuracy"] = float(correct["validation"].mean())
+    report["train_seconds"], report["test_seconds"] = train_seconds, test_seconds
+    return report | {"compile_seconds": watch.compile_seconds} | model._facts(), correct
 
 
 def _warn_if_useless(model: Classifier, confusion: np.ndarray) -> None:

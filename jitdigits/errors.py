@@ -5,6 +5,7 @@ import os
 import sys
 import warnings
 from collections.abc import Iterator
+from contextvars import ContextVar
 from typing import Any
 
 from idx import IdxError
@@ -25,8 +26,25 @@ class Notice(UserWarning):
 USER_ERRORS = (InputError, IdxError, OSError, MemoryError)
 
 
+_collected: ContextVar[list[str] | None] = ContextVar("notices", default=None)
+
+
 def notify(message: str) -> None:
-    warnings.warn(message, Notice, stacklevel=2)
+    if (notices := _collected.get()) is not None:
+        notices.append(message)
+    else:
+        warnings.warn(message, Notice, stacklevel=2)
+
+
+@contextlib.contextmanager
+def collecting_notices() -> Iterator[list[str]]:
+    """Keep this thread's notices in a list. (`warnings` cannot do that for one thread alone.)"""
+    notices: list[str] = []
+    token = _collected.set(notices)
+    try:
+        yield notices
+    finally:
+        _collected.reset(token)
 
 
 def describe(error: BaseException) -> str:

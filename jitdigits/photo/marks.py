@@ -156,6 +156,8 @@ def digits(marks: list[Mark], shape: tuple[int, ...]) -> list[Mark]:
         alike = 0.6 < mark.height / main.height < 1.6 and 0.6 < mark.stroke / main.stroke < 1.7
         if mark.on_edge and not (alike and mark.level > 0.7 * main.level):
             return False
+        if len(mark.points) < 0.7 * mark.size * mark.stroke or mark.stroke < main.stroke / 6:
+            return False  # scattered bits, or a hairline
         slender = mark.size / mark.stroke > min(3.2, 0.6 * main.size / main.stroke)
         tall = mark.height > (0.3 if mark.size / mark.stroke > 9 else 0.45) * main.height
         return slender and tall and mark.width < 2.5 * mark.height and mark.size < 5 * main.size

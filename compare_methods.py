@@ -1,0 +1,288 @@
+"""Compare the methods with their published figures, or sweep over settings and seeds.
+
+    python compare_methods.py                  # the whole published table, in a few minutes
+    python compare_methods.py --quick          # a first look
+    python compare_methods.py --methods mlp cnn:fast knn --seeds 3
+    python compare_methods.py --methods mlp --grid lr=0.01,0.03 hidden=128,256-128 --jobs 2
+
+Each finished run is kept under --out, so the same command goes on where it was stopped.
+"""
+
+import argparse
+import contextlib
+import math
+import sys
+from collections.abc import Sequence
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import ann_mnist
+import cnn_mnist
+import knn_mnist
+import mlp_mnist
+import svm_mnist
+from jitdigits import options, text
+from jitdigits.classifier import Classifier
+from jitdigits.datasets import Dataset
+from jitdigits.errors import InputError, blaming, notify, one_line_errors
+from jitdigits.files import check_outputs, replacing
+from jitdigits.settings import declared, from_text, whole
+from jitdigits.stopwatch import announcing_compilation
+from jitdigits.sweep import table, workers
+from jitdigits.sweep.runs import Run
+from jitdigits.sweep.store import Store
+from jitdigits.sweep.table import Row
+from jitdigits.threads import core_count
+
+METHODS: dict[str, tuple[type[Classifier], options.Presets]] = {
+    "mlp": (mlp_mnist.MLP, mlp_mnist.PRESETS),
+    "ann": (ann_mnist.ANN, ann_mnist.PRESETS),
+    "cnn": (cnn_mnist.CNN, cnn_mnist.PRESETS),
+    "knn": (knn_mnist.KNN, knn_mnist.PRESETS),
+    "svm": (svm_mnist.SVM, svm_mnist.PRESETS),
+}
+
+# Test accuracies from djbyrne/mlp.c (the MLP) and jincheng9/MNIST_digit_recognition (the rest).
+PUBLISHED_MLP, ITS_IMAGES = 0.9586, (20_000, 5_000)
+PUBLISHED_BY_EPOCH = {"ann": {1: 0.8717, 20: 0.9619, 100: 0.9794}, "cnn": {1: 0.8817, 100: 0.9885}}
+PUBLISHED_KNN = 0.9705
+PUBLISHED_BY_KERNEL = {"linear": 0.9398, "poly": 0.9808, "rbf": 0.9446}
+
+QUICK_IMAGES, QUICK_EPOCHS = (10_000, 2_000), 5
+MAX_RUNS = 10_000
+OUTPUTS = ("results.csv", "results.md", "results.png")
+
+
+def _runs(
+    method: str, settings: dict[str, Any], args: argparse.Namespace, **more: Any
+) -> list[Run]:
+    cls = METHODS[method][0]
+    seeds = range(args.seed, args.seed + args.seeds)
+    return [Run(cls, cls(**settings, seed=seed)._resolved(), **more) for seed in seeds]
+
+
+def classic_rows(args: argparse.Namespace) -> list[Row]:
+    """Every classic method. The published figures stand beside ours only on the same data."""
+    changes = (args.test_data, args.train_limit, args.test_limit, args.validation)
+    as_published = args.data == "mnist" and not any(changes)
+    rows = []
+
+    def add(name: str, runs: list[Run], published: float | None = None, stop: int = -1) -> None:
+        rows.append(Row(name, name, runs, stop, published if as_published else None))
+
+    if as_published:
+        name = "mlp, {:,} / {:,} images".format(*ITS_IMAGES)
+        add(name, _runs("mlp", {}, args, limits=ITS_IMAGES), PUBLISHED_MLP)
+    add("mlp", _runs("mlp", {}, args))
+    for method, figures in PUBLISHED_BY_EPOCH.items():
+        *stops, last = [QUICK_EPOCHS] if args.quick else figures
+        runs = _runs(method, {"epochs": last}, args, stops=tuple(stops))  # one run for all its rows
+        for stop, epochs in enumerate([*stops, last]):
+            add(f"{method}, {epochs} epoch{'s' * (epochs > 1)}", runs, figures.get(epochs), stop)
+    add("knn", _runs("knn", {}, args), PUBLISHED_KNN)
+    for kernel, published in PUBLISHED_BY_KERNEL.items():
+        add(f"svm, {kernel}", _runs("svm", {"kernel": kernel}, args), published)
+    return rows
+
+
+def sweep_rows(args: argparse.Namespace) -> list[Row]:
+    """Each of --methods with each combination of the --grid settings that it has."""
+    grid, rows = _grid(args.grid or []), []
+    unused = set(grid)
+    for family in dict.fromkeys(args.methods or METHODS):
+        method, _, preset_name = family.lower().partition(":")
+        if method not in METHODS:
+            raise InputError(f"--methods: there is no {method!r}; choose from {', '.join(METHODS)}")
+        cls, presets = METHODS[method]
+        with blaming(f"--methods {family}"):
+            preset = options.preset(presets, preset_name or "classic", method)
+        if args.quick and "epochs" in declared(cls):
+            preset = preset | {"epochs": min(QUICK_EPOCHS, cls(**preset).get_params()["epochs"])}
+        own = {name: words for name, words in grid.items() if name in declared(cls)}
+        unused -= set(own)
+        if (len(rows) + math.prod(map(len, own.values()))) * args.seeds > MAX_RUNS:
+            raise InputError(
+                f"the sweep is over the limit of {MAX_RUNS:,} runs; use a smaller --grid"
+            )
+        for words in product(*own.values()):
+            chosen = dict(zip(own, words, strict=True))
+            with blaming(f"--grid, for {method}"):
+                runs = _runs(method, preset | {k: from_text(v) for k, v in chosen.items()}, args)
+            rows.append(
+                Row(" ".join([family, *(f"{k}={v}" for k, v in chosen.items())]), family, runs)
+            )
+    if unused:
+        raise InputError(
+            f"--grid: no chosen method has a setting {min(unused)!r}; see its script's --help"
+        )
+    return rows
+
+
+def _grid(entries: list[str]) -> dict[str, list[str]]:
+    grid = {}
+    for entry in entries:
+        name, _, values = entry.partition("=")
+        name, words = name.replace("-", "_"), [word.strip() for word in values.split(",")]
+        if name in ("seed", "threads"):
+            raise InputError(f"--grid {entry}: use --seeds or --threads for that")
+        if not all(words) or name in grid:
+            raise InputError(f"--grid {entry}: give each setting once, as in lr=0.01,0.03")
+        grid[name] = list(dict.fromkeys(words))
+    return grid
+
+
+def _load(args: argparse.Namespace) -> Dataset:
+    data = options.load_data(args)
+    if args.grid and not data.validation:
+        held = max(1, min(10_000, len(data.train.labels) // 6))
+        print(
+            f"The grid is ranked on the last {held:,} training images (see --validation).",
+            file=sys.stderr,
+        )
+        data = Dataset(
+            data.train.take(slice(-held)), data.train.take(slice(-held, None)), data.test
+        )
+    return data
+
+
+def _do_missing(rows: list[Row], data: Dataset, store: Store, args: argparse.Namespace) -> None:
+    names = {store.key(run): row.name for row in rows for run in row.runs}
+    runs = store.missing([run for row in rows for run in row.runs])
+    print(
+        f"{len(names) - len(runs)} of {len(names)} runs are already in {args.out}.", file=sys.stderr
+    )
+    if not runs:
+        return
+    # A first look is mostly compilation, which only separate processes can share.
+    jobs = min(len(runs), args.jobs or (min(4, core_count()) if args.quick else 1))
+    if args.scheduler:
+        finished = workers.on_cluster(runs, data, args.threads or 1, args.scheduler)
+    elif jobs > 1:
+        threads = args.threads or max(1, core_count() // jobs)
+        if jobs * threads > core_count():
+            notify(
+                f"{jobs} jobs of {threads} thread(s) share {core_count()} cores, which inflates the times"
+            )
+        finished = workers.in_processes(runs, data, threads, jobs)
+    else:
+        finished = workers.here(runs, data, args.threads or core_count())
+
+    with contextlib.closing(finished):
+        for count, (run, result) in enumerate(finished, 1):
+            store.add(run, result)
+            name = f"{names[store.key(run)]}, seed {run.settings['seed']}"
+            notes = result["messages"] if result["status"] == "done" else [result["error"]]
+            outcome = "; ".join([result["status"], *dict.fromkeys(notes)])
+            print(f"[{count}/{len(runs)}] {name}: {outcome}", file=sys.stderr, flush=True)
+
+
+def _report(rows: list[Row], data: Dataset, store: Store, folder: Path) -> bool:
+    """Print and write the table. Returns whether any run finished."""
+    from jitdigits import plots  # Matplotlib is slow to import
+
+    lines = [table.line(row, [store[run] for run in row.runs]) for row in rows]
+    part, measure = (
+        ("validation", "validation_accuracy") if data.validation else ("test", "accuracy")
+    )
+    if data.validation:
+        lines = table.with_winners_tested(lines)
+    counts = [
+        f"{len(x.labels):,} {name}"
+        for name, x in zip(("training", "validation", "test"), data, strict=True)
+        if x
+    ]
+    threads = sorted({store[run]["threads"] for row in rows for run in row.runs} - {None})
+    notes = [
+        f"Images: {', '.join(counts)}. Threads for each run: {' or '.join(map(str, threads))}."
+    ]
+    if len(rows[0].runs) > 1:
+        notes.append(f"Mean ± standard deviation of {len(rows[0].runs)} seeds.")
+    if data.validation:
+        notes.append(
+            "Ranked on validation; only the winner of each method shows its test accuracy."
+        )
+    page = "\n".join([table.markdown(lines), "", *notes, table.verdict(lines, part)]).strip() + "\n"
+    print(page, end="", flush=True)
+
+    points = [
+        (
+            x.row.runs[0].cls.method,
+            x.row.name,
+            (x.mean("train_seconds") or 0) + (x.mean("test_seconds") or 0),
+            x.mean(measure) or 0,
+        )
+        for x in lines
+        if x.scores
+    ]
+    csv, markdown, png = (folder / name for name in OUTPUTS)
+    text.write_csv(csv, table.records(lines))
+    with replacing(markdown) as file:
+        file.write(page.encode())
+    with replacing(png) as file:
+        plots.error_against_time(points, part).savefig(file, format="png")
+    print(f"Wrote {', '.join(OUTPUTS)} in {folder}.", file=sys.stderr)
+    return bool(points)
+
+
+def _parser() -> options.Parser:
+    parser, count = options.Parser(__doc__), options.typed(whole(1, 1024))
+    add = parser.add_argument_group("what to run").add_argument
+    add(
+        "--methods",
+        nargs="+",
+        action="extend",
+        metavar="METHOD[:PRESET]",
+        help=f"of {', '.join(METHODS)}",
+    )
+    add("--grid", nargs="+", action="extend", metavar="SETTING=A,B", help="try every combination")
+    add("--seeds", type=count, default=1, metavar="N", help="runs of each row (default: 1)")
+    add(
+        "--seed",
+        type=options.typed(whole(0)),
+        default=0,
+        metavar="N",
+        help="the first of them (default: 0)",
+    )
+    add(
+        "--quick", action="store_true", help="10,000 training and 2,000 test images, and few epochs"
+    )
+    options.add_data_flags(parser)
+    group = parser.add_argument_group("where to run")
+    group.add_argument(
+        "--out",
+        type=Path,
+        default=Path("comparison"),
+        metavar="FOLDER",
+        help="for the results (default: comparison)",
+    )
+    group.add_argument(
+        "--threads", type=count, metavar="N", help="for each run (default: cores / jobs; 1 on Dask)"
+    )
+    add = group.add_mutually_exclusive_group().add_argument
+    add(
+        "--jobs", type=count, metavar="N", help="local processes (default: 1; up to 4 with --quick)"
+    )
+    add("--scheduler", metavar="ADDRESS", help="a Dask scheduler, as tcp://127.0.0.1:8786")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    args = _parser().parse_args(argv)
+    if args.quick:
+        args.train_limit = args.train_limit or QUICK_IMAGES[0]
+        args.test_limit = args.test_limit or QUICK_IMAGES[1]
+    with one_line_errors(), announcing_compilation():
+        rows = sweep_rows(args) if args.methods or args.grid else classic_rows(args)
+        data = _load(args)
+        (args.out / "runs").mkdir(parents=True, exist_ok=True)
+        for name in OUTPUTS:
+            check_outputs({"--out": args.out / name}, [args.data, args.test_data])
+        store = Store(args.out, data, {name: cls for name, (cls, _) in METHODS.items()})
+        _do_missing(rows, data, store, args)
+        if not _report(rows, data, store, args.out):
+            raise InputError(f"every run failed; the causes are in {args.out / 'runs'}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,100 @@
+"""A sweep's folder. Each finished run has a subfolder of runs/, which result.json completes."""
+
+import hashlib
+import json
+import sys
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from jitdigits import losslog
+from jitdigits.classifier import Classifier
+from jitdigits.datasets import Dataset
+from jitdigits.errors import InputError, notify
+from jitdigits.files import write_json
+from jitdigits.sweep.runs import Result, Run, correct_images
+
+FORMAT = 1
+
+
+def fingerprint(data: Dataset) -> str:
+    """Of the images and labels themselves, so a renamed file is the same and an edited one is not."""
+    digest = hashlib.sha256()
+    for part in data:
+        digest.update(json.dumps(part and [part.images.shape, part.labels.tolist()]).encode())
+        digest.update(part.images.data if part else b"")
+    return digest.hexdigest()
+
+
+@cache
+def _code(cls: type[Classifier]) -> str:
+    files = sorted(Path(__file__).parents[1].rglob("*.py"))
+    files.append(Path(sys.modules[cls.__module__].__file__ or ""))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:16]
+
+
+class Store:
+    def __init__(self, folder: Path, data: Dataset, classes: dict[str, type[Classifier]]) -> None:
+        self.folder, self.data = folder / "runs", fingerprint(data)
+        self.results: dict[str, Result] = {}
+        for path in sorted(self.folder.glob("*/result.json")):
+            try:
+                result = json.loads(path.read_bytes())
+                is_newer = result["format"] > FORMAT
+                if not is_newer and result["data"] == self.data and result["method"] in classes:
+                    _check(result)
+                    cls = classes[result["method"]]
+                    # A setting that is newer than the result had its default.
+                    settings = cls().set_params(**result["settings"])._resolved()
+                    run = Run(cls, settings, result["stops"], result["limits"])
+                    self.results[self.key(run)] = result
+            except (ValueError, KeyError, TypeError):
+                notify(f"{path} is damaged, so it is not used")
+                continue
+            if is_newer:
+                raise InputError(
+                    f"{path} is from a newer release; upgrade, or choose another --out"
+                )
+
+    def _identity(self, run: Run) -> dict[str, Any]:
+        return {"method": run.cls.method, "data": self.data} | dict(list(run._asdict().items())[1:])
+
+    def key(self, run: Run) -> str:
+        identity = json.dumps(self._identity(run), sort_keys=True).encode()
+        return f"{run.cls.method}-{hashlib.sha256(identity).hexdigest()[:16]}"
+
+    def __getitem__(self, run: Run) -> Result:
+        return self.results[self.key(run)]
+
+    def missing(self, runs: list[Run]) -> list[Run]:
+        """Each run that has no result, or that crashed, once."""
+        wanted = {self.key(run): run for run in runs}
+        done = [k for k in wanted if k in self.results and self.results[k]["status"] != "crashed"]
+        if old := sum(self.results[key]["code"] != _code(wanted[key].cls) for key in done):
+            notify(
+                f"{old} stored runs come from before a change of the code; to redo them, choose another --out"
+            )
+        return [run for key, run in wanted.items() if key not in done]
+
+    def add(self, run: Run, result: Result) -> None:
+        result = {"format": FORMAT, "code": _code(run.cls)} | self._identity(run) | result
+        self.results[self.key(run)] = result
+        folder = self.folder / self.key(run)
+        folder.mkdir(exist_ok=True)
+        if result["epochs"]:
+            (folder / "training_loss.txt").write_text("".join(map(losslog.line, result["epochs"])))
+        lines = [f"{run.cls.method} {json.dumps(run.settings)}", *result["messages"]]
+        lines += [f"Test Accuracy: {score['accuracy']:.2%}" for score in result["scores"]]
+        lines += [result["error"] or result["status"], ""]
+        (folder / "run.log").write_text("\n".join(lines), "utf-8", "backslashreplace")
+        write_json(folder / "result.json", result)
+
+
+def _check(result: Result) -> None:
+    """Raises if something that the table reads is missing."""
+    _ = result["code"], result["error"], result["threads"], result["messages"]
+    if result["status"] == "done" and len(result["scores"]) != len(result["stops"]) + 1:
+        raise ValueError
+    for score in result["scores"]:
+        _ = score["accuracy"] + score["train_seconds"] + score["test_seconds"]
+        correct_images(score, "test")

@@ -1,0 +1,136 @@
+"""A sweep's results as a table: means over seeds, the ranking, and whether the top two differ."""
+
+import re
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jitdigits.sweep.runs import Result, Run, correct_images
+
+
+class Row(NamedTuple):
+    name: str
+    family: str  # the rows of one family differ only by the grid
+    runs: list[Run]  # one for each seed
+    stop: int = -1  # which of a run's scores this row shows
+    published: float | None = None
+
+
+class Line(NamedTuple):
+    """A row with its results."""
+
+    row: Row
+    scores: list[dict[str, Any]]  # of the seeds that finished
+    status: str
+
+    def mean(self, name: str) -> float | None:
+        values = [score[name] for score in self.scores if name in score]
+        return float(np.mean(values)) if values else None
+
+    def spread(self, name: str) -> float | None:
+        values = [score[name] for score in self.scores if name in score]
+        return float(np.std(values, ddof=1)) if len(values) > 1 else None
+
+
+def line(row: Row, results: list[Result]) -> Line:
+    needed = row.stop + 1 or len(row.runs[0].stops) + 1
+    scores = [result["scores"][needed - 1] for result in results if len(result["scores"]) >= needed]
+    faults = [result["status"] for result in results if len(result["scores"]) < needed]
+    share = f" ({len(faults)} of {len(results)} seeds)" if scores else ""
+    return Line(row, scores, faults[0] + share if faults else "done")
+
+
+def ranked(lines: list[Line], measure: str) -> list[Line]:
+    """Best first. A row with a failed seed cannot win on the seeds that are left."""
+    return sorted(lines, key=lambda line: (line.status != "done", -(line.mean(measure) or 0)))
+
+
+def with_winners_tested(lines: list[Line]) -> list[Line]:
+    """Ranked on validation. Only each family's winner keeps its test score, so no one picks by it."""
+    seen, result = set(), []
+    for line in ranked(lines, "validation_accuracy"):
+        if line.row.family in seen:
+            scores = [{k: v for k, v in score.items() if k != "accuracy"} for score in line.scores]
+            line = line._replace(scores=scores)
+        seen.add(line.row.family)
+        result.append(line)
+    return result
+
+
+def paired_test(first: np.ndarray, second: np.ndarray) -> tuple[str, float]:
+    """A test's name and its two-sided p. Each argument is (seeds, images), with 1 for correct."""
+    from scipy import stats  # slow to import
+
+    gain = first.astype(float) - second
+    seeds, images = gain.shape
+    if seeds == 1 or not np.ptp(gain, axis=0).any():
+        wins, changes = int((gain[0] > 0).sum()), np.count_nonzero(gain[0])
+        return "McNemar's exact test", stats.binomtest(wins, changes).pvalue if changes else 1.0
+    # Other images, or other seeds, would have given another difference. Both count as noise.
+    by_image = gain.mean(axis=0).var(ddof=min(1, images - 1)) / images
+    by_seed = gain.mean(axis=1).var(ddof=1) / seeds
+    if not by_image + by_seed:
+        return "paired t-test over images and seeds", 1.0
+    freedom = (by_image + by_seed) ** 2 / (
+        by_image**2 / max(1, images - 1) + by_seed**2 / (seeds - 1)
+    )
+    t = abs(gain.mean()) / np.sqrt(by_image + by_seed)
+    return "paired t-test over images and seeds", float(2 * stats.t.sf(t, freedom))
+
+
+def verdict(lines: list[Line], part: str) -> str:
+    """A sentence on the top two, judged on the test or the validation images."""
+    measure = "accuracy" if part == "test" else "validation_accuracy"
+    alike = [x for x in lines if x.status == "done" and x.row.runs[0].limits == (None, None)]
+    if len(alike) < 2:
+        return ""
+    top = ranked(alike, measure)[:2]
+    correct = [np.array([correct_images(score, part) for score in x.scores]) for x in top]
+    name, p = paired_test(*correct)
+    lead = 100 * (correct[0].mean() - correct[1].mean())
+    return (
+        f"Top two on the {part} images: {top[0].row.name} leads {top[1].row.name} by {lead:.2f} "
+        f"points, which {'is significant' if p < 0.05 else 'could be chance'} (p = {p:.2g}, {name})."
+    )
+
+
+def records(lines: list[Line]) -> list[list[Any]]:
+    """For the CSV: a header, then plain numbers. Accuracies run from 0 to 1."""
+    figures = [
+        {"name": x.row.name, "method": x.row.runs[0].cls.method, "status": x.status}
+        | {"seeds": len(x.scores), "published": x.row.published}
+        | {"accuracy": x.mean("accuracy"), "accuracy_sd": x.spread("accuracy")}
+        | {"validation_accuracy": x.mean("validation_accuracy")}
+        | {"validation_accuracy_sd": x.spread("validation_accuracy")}
+        | {name: x.mean(name) for name in ("train_seconds", "test_seconds")}
+        for x in lines
+    ]
+    return [list(figures[0]), *(list(row.values()) for row in figures)]
+
+
+def markdown(lines: list[Line]) -> str:
+    """A table that reads as well in a terminal. Columns with nothing in them are left out."""
+
+    def figure(value: float | None, form: str) -> str:
+        return "" if value is None else form.format(value)
+
+    def accuracy(line: Line, name: str) -> str:
+        spread = line.spread(name)
+        return figure(line.mean(name), "{:.2%}") + figure(spread and 100 * spread, " ± {:.2f}")
+
+    columns = {
+        "method": [re.sub(r"([|<>*`\\\[\]])", r"\\\1", x.row.name) for x in lines],
+        "published": [figure(x.row.published, "{:.2%}") for x in lines],
+        "validation": [accuracy(x, "validation_accuracy") for x in lines],
+        "test accuracy": [accuracy(x, "accuracy") for x in lines],
+        "train (s)": [figure(x.mean("train_seconds"), "{:.2f}") for x in lines],
+        "test (s)": [figure(x.mean("test_seconds"), "{:.2f}") for x in lines],
+        "status": ["" if x.status == "done" else x.status for x in lines],
+    }
+    padded = []
+    for title, cells in columns.items():
+        if any(cells):
+            width, is_text = max(map(len, [title, *cells])), title in ("method", "status")
+            rule = "-" * (width - 1) + ("-" if is_text else ":")
+            padded.append([f"{c:{'<' if is_text else '>'}{width}}" for c in [title, rule, *cells]])
+    return "\n".join(f"| {' | '.join(row)} |" for row in zip(*padded, strict=True))

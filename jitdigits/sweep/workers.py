@@ -1,0 +1,129 @@
+"""Where runs are done: here, in local processes, or on a Dask cluster. Each yields results as they end."""
+
+import contextlib
+import multiprocessing
+import multiprocessing.connection
+import os
+import signal
+import sys
+import threading
+from collections.abc import Generator
+from functools import partial
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from jitdigits.datasets import Dataset
+from jitdigits.errors import InputError
+from jitdigits.sweep.runs import Result, Run, crashed, execute
+
+Finished = Generator[tuple[Run, Result], None, None]
+ATTEMPTS = 3  # for a run whose data was lost with the last worker that had it
+PATIENCE = 60  # seconds to wait for a first worker
+
+
+def here(runs: list[Run], data: Dataset, threads: int) -> Finished:
+    for run in runs:
+        yield run, execute(run, threads, data)
+
+
+def _serve(pipe: Any, threads: int) -> None:
+    def end_with_parent() -> None:
+        multiprocessing.parent_process().join()  # type: ignore[union-attr]
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent deals with Ctrl-C
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    sys.stderr = open(os.devnull, "w")  # noqa: SIM115 (progress bars would overwrite each other)
+    with threadpool_limits(threads), contextlib.suppress(EOFError):
+        data = pipe.recv()
+        while True:
+            pipe.send(execute(pipe.recv(), threads, data))
+
+
+def in_processes(runs: list[Run], data: Dataset, threads: int, jobs: int) -> Finished:
+    """A process that dies costs its own run only, and another takes its place."""
+    context = multiprocessing.get_context("spawn")
+    waiting, processes = runs[::-1], []
+    busy: dict[Any, Run] = {}  # by the pipe to its process
+
+    def start() -> Any:
+        mine, theirs = context.Pipe()
+        processes.append(context.Process(target=_serve, args=(theirs, threads), daemon=True))
+        processes[-1].start()
+        theirs.close()
+        return mine
+
+    def hand_over(pipe: Any, *first: Dataset) -> None:
+        busy[pipe] = waiting.pop()
+        with contextlib.suppress(OSError):  # a death shows when the answer is read
+            for message in (*first, busy[pipe]):
+                pipe.send(message)
+
+    try:
+        for pipe in [start() for _ in range(min(jobs, len(runs)))]:
+            hand_over(pipe, data)
+        while busy:
+            for pipe in multiprocessing.connection.wait(list(busy)):
+                run = busy.pop(pipe)
+                try:
+                    result = pipe.recv()
+                    if waiting:
+                        hand_over(pipe)
+                except (EOFError, OSError):
+                    result = crashed("its process died, perhaps for lack of memory")
+                    if waiting:
+                        hand_over(start(), data)
+                yield run, result
+    finally:
+        for process in processes:
+            process.kill()
+
+
+def on_cluster(runs: list[Run], data: Dataset, threads: int, address: str) -> Finished:
+    """The data goes to each worker once, and results come back over the wire."""
+    try:
+        import distributed
+    except ImportError:
+        raise InputError('--scheduler needs Dask; run pip install "dask[distributed]"') from None
+    try:
+        client = distributed.Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError):
+        raise InputError(
+            f"--scheduler {address}: no answer; start one with `dask scheduler`"
+        ) from None
+
+    with client:
+        for attempt in range(ATTEMPTS):
+            try:
+                client.wait_for_workers(1, PATIENCE)
+                client.run(_check_installed)
+                [shared] = client.scatter([data], broadcast=True, hash=False)
+            except ImportError:
+                raise InputError(
+                    f"--scheduler {address}: install jitdigits on every worker"
+                ) from None
+            except (OSError, RuntimeError, distributed.client.FutureCancelledError):
+                raise InputError(
+                    f"--scheduler {address}: no worker answers; start one with `dask worker {address}`"
+                ) from None
+            futures = {
+                client.submit(partial(execute, run, threads), shared, pure=False): run
+                for run in runs
+            }
+            runs = []
+            for future in distributed.as_completed(futures, loop=client.loop):
+                if future.cancelled() and attempt < ATTEMPTS - 1:
+                    runs.append(futures[future])
+                    continue
+                try:
+                    result = future.result()
+                except Exception as error:
+                    result = crashed(f"the cluster lost it ({type(error).__name__})")
+                yield futures[future], result
+            if not runs:
+                return
+
+
+def _check_installed() -> None:
+    """A worker that can unpickle this function has the package."""
