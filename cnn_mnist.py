@@ -5,7 +5,8 @@
     python cnn_mnist.py --preset fast --layers conv8x5-max2-relu-dense64-relu
 
 Layers: conv6x5 (6 maps, 5x5), max2 and mean2 (2x2 pooling), relu, sigmoid, dense100. A last dense
-layer, with an output for each class, is added for you. The kernels are in jitdigits/kernels/layers.py.
+layer, with an output for each class, is added for you. The kernels are in
+jitdigits/kernels/layers.py.
 """
 
 import math
@@ -27,19 +28,35 @@ from jitdigits.options import Presets
 from jitdigits.settings import choice, number, setting, whole
 from jitdigits.threads import checkpoint, pieces, team
 
-_MODERN = {"output": "softmax", "optimizer": "adam", "schedule": "onecycle"}
 PRESETS: Presets = {
     "classic": {},
-    "fast": _MODERN
-    | {
-        "layers": "conv16x5-max2-relu-conv32x3-max2-relu-dense128-relu",
-        "epochs": 1,
+    "fast": {
+        "layers": "conv16x5-max3-relu-conv32x3-max2-relu-dense128-relu",
+        "output": "softmax",
+        "optimizer": "adam",
+        "epochs": 2,
         "batch": 64,
-        "lr": 0.005,
+        "lr": 0.008,
+        "schedule": "linear",
+        "skip_below": 0.1,
         "deskew": True,
-        "skip_below": 0.01,
     },
-    "best": _MODERN,
+    "best": {
+        "layers": "conv32x5-max2-relu-conv64x3-relu-conv128x3-max2-relu-dense256-relu",
+        "output": "softmax",
+        "optimizer": "adam",
+        "epochs": 40,
+        "batch": 128,
+        "lr": 0.003,
+        "decay": 0.05,
+        "schedule": "onecycle",
+        "skip_below": 0.002,
+        "deskew": True,
+        "elastic": 0.035,
+        "rotate": 10,
+        "zoom": 0.12,
+        "shift": 0.05,
+    },
 }
 
 
@@ -82,14 +99,15 @@ class CNN(AugmentedNetwork):
         self._steps, self._moments = 0, np.zeros((2, len(self._layout().places)), np.float32)
 
     def _train_epoch(self, chunks: Chunks) -> float:
-        """For each batch: the mean gradient of its images' losses, then one step of the optimiser."""
+        """For each batch: the mean gradient of its images' losses, then one step of the
+        optimiser."""
         layout = self._layout()
         weights = layout.pack_weights(self.W, self.b)
         transposed, mean = aligned(weights.shape), aligned(weights.shape)
         m, v = map(layout.pack, self._moments)
 
-        # A batch is cut into shards, which threads can share. Their number depends on the batch size
-        # alone, so the sums are the same on any number of threads.
+        # A batch is cut into shards, which threads can share. Their number depends on the batch
+        # size alone, so the sums are the same on any number of threads.
         shards = min(8, 2 * max(1, self.batch // 64))
         gradients = aligned((shards, layout.size))
         room = [

@@ -88,7 +88,8 @@ def classic_rows(args: argparse.Namespace) -> list[Row]:
 
 def sweep_rows(args: argparse.Namespace) -> list[Row]:
     """Each of --methods with each combination of the --grid settings that it has."""
-    grid, rows = _grid(args.grid or []), []
+    grid = _grid(args.grid or [])
+    rows: list[Row] = []
     unused = set(grid)
     for family in dict.fromkeys(args.methods or METHODS):
         method, _, preset_name = family.lower().partition(":")
@@ -162,7 +163,8 @@ def _do_missing(rows: list[Row], data: Dataset, store: Store, args: argparse.Nam
         threads = args.threads or max(1, core_count() // jobs)
         if jobs * threads > core_count():
             notify(
-                f"{jobs} jobs of {threads} thread(s) share {core_count()} cores, which inflates the times"
+                f"{jobs} jobs of {threads} thread(s) share {core_count()} cores, which inflates "
+                "the times"
             )
         finished = workers.in_processes(runs, data, threads, jobs)
     else:

@@ -72,7 +72,8 @@ def _parse(stream: BufferedIOBase, most_bytes: int) -> np.ndarray:
 
 
 def write(path: str | os.PathLike[str], array: np.ndarray) -> None:
-    """Store a uint8, int8, int16, int32, float32 or float64 array; gzipped if `path` ends in .gz."""
+    """Store a uint8, int8, int16, int32, float32 or float64 array; gzipped if `path`
+    ends in .gz."""
     array = np.asarray(array)
     big_endian = array.dtype.newbyteorder(">")
     code = next((code for code, name in _TYPES.items() if big_endian == name), None)

@@ -78,7 +78,8 @@ class KNN(Classifier):
         return self._scores(self._prepare(X))
 
     def kneighbors(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        """The distances (for pixels in 0..255) and indices of each image's k nearest, nearest first."""
+        """The distances (for pixels in 0..255) and indices of each image's k nearest,
+        nearest first."""
         images = self._prepare(X)
         both = self._in_pieces(
             lambda some: np.dstack(self._nearest(some)), images, self._piece_size()

@@ -26,6 +26,29 @@ from jitdigits.settings import choice, setting, widths
 
 PRESETS: Presets = {
     "classic": {},
+    "fast": {
+        "hidden": 384,
+        "epochs": 10,
+        "lr": 0.015,
+        "schedule": "linear",
+        "skip_below": 0.03,
+        "deskew": True,
+        "elastic": 0.018,
+        "rotate": 6,
+        "shift": 0.02,
+    },
+    "best": {
+        "hidden": 1024,
+        "epochs": 80,
+        "lr": 0.015,
+        "schedule": "linear",
+        "skip_below": 0.03,
+        "deskew": True,
+        "elastic": 0.032,
+        "rotate": 10,
+        "zoom": 0.12,
+        "shift": 0.03,
+    },
 }
 
 

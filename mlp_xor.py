@@ -59,7 +59,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     args = parser.parse_args(argv)
 
     rng = np.random.default_rng(args.seed)
-    W1, b1, W2, b2 = (rng.uniform(-0.5, 0.5, shape) for shape in [(HIDDEN, 2), HIDDEN, HIDDEN, 1])
+    W1, b1 = rng.uniform(-0.5, 0.5, (HIDDEN, 2)), rng.uniform(-0.5, 0.5, HIDDEN)
+    W2, b2 = rng.uniform(-0.5, 0.5, HIDDEN), rng.uniform(-0.5, 0.5, 1)
     with one_line_errors(), announcing_compilation():
         for done in range(0, args.epochs, REPORT_EVERY):
             epochs = min(REPORT_EVERY, args.epochs - done)

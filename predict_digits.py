@@ -12,9 +12,11 @@ votes, or the share of its duels that an SVM's winning class won.
 import argparse
 import contextlib
 import hashlib
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import platformdirs
@@ -107,8 +109,13 @@ def _is_table(path: Path) -> bool:
 
 def _files(names: list[str]) -> list[str]:
     """A folder stands for its images. An empty one stays in the list, to be reported."""
-    found = {name: pictures.find(Path(name)) for name in names if Path(name).is_dir()}
-    return [str(file) for name in names for file in found.get(name) or [name]]
+    files = []
+    for name in names:
+        found = (
+            pictures.find(Path(name)) if os.path.isdir(name) and os.access(name, os.R_OK) else []
+        )
+        files += list(map(str, found)) or [name]
+    return files
 
 
 def _predict(args: argparse.Namespace) -> bool:
@@ -120,7 +127,9 @@ def _predict(args: argparse.Namespace) -> bool:
         raise InputError(f"--plot {args.plot}: the plot is a PNG; end its name in .png")
     model = load_model(args.model)
 
-    entries, plotted, count = [], [], 0
+    count = 0  # of images in tables
+    entries: list[dict[str, Any]] = []
+    plotted: list[tuple[str, Reading]] = []
     rows: list[tuple[object, object]] = []
     for file in files:
         path = Path(file)

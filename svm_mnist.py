@@ -100,7 +100,8 @@ class SVM(Classifier):
         solutions = in_parallel(solve, pairs, self._threads, "Pairs of classes")
         if unfinished := sum(not solution.converged for solution in solutions):
             notify(
-                f"the solver hit its iteration limit before converging for {unfinished} of {len(pairs)} "
+                f"the solver hit its iteration limit before converging for {unfinished} of "
+                f"{len(pairs)} "
                 "pairs of classes; lower --C, or raise --max-iter or --tol"
             )
 
@@ -119,7 +120,8 @@ class SVM(Classifier):
         self.intercept_ = np.array([solution.intercept for solution in solutions])
 
     def _decisions(self, images: np.ndarray, then: Any) -> np.ndarray:
-        """`then(f)`, a piece at a time, where f[image, pair] > 0 speaks for the pair's first class."""
+        """`then(f)`, a piece at a time, where f[image, pair] > 0 speaks for the pair's
+        first class."""
         support = self._gram(self.support_vectors_).columns(np.arange(len(self.support_vectors_)))
         starts = np.concatenate([[0], np.cumsum(self.n_support_)])
 
@@ -147,7 +149,8 @@ class SVM(Classifier):
         return self._decisions(images, vote)
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """As scikit-learn's SVC with "ovo": (n, pairs), or for two classes (n,), positive for the second."""
+        """As scikit-learn's SVC with "ovo": (n, pairs), or for two classes (n,),
+        positive for the second."""
         f = self._decisions(self._prepare(X), np.asarray)
         return -f[:, 0] if len(self.classes_) == 2 else f
 
@@ -169,7 +172,8 @@ class SVM(Classifier):
         base = formula[1] * gram.norms.max(initial=0) + abs(coef0)
         if kernel == "poly" and degree and base > LARGEST_KERNEL_VALUE ** (1 / degree):
             raise InputError(
-                f"kernel values up to {base:.3g}^{degree} would overflow; lower --gamma, --coef0 or --degree"
+                f"kernel values up to {base:.3g}^{degree} would overflow; "
+                "lower --gamma, --coef0 or --degree"
             )
         return gram
 

@@ -23,7 +23,10 @@ def check_size(count: int, pixels: int) -> None:
 
 
 def as_images(array: Any) -> np.ndarray:
-    """8-bit grey images, (n, height, width). Flat rows become squares if they can, else 1 x pixels."""
+    """8-bit grey images, (n, height, width).
+
+    Flat rows become squares if they can, else 1 x pixels.
+    """
     try:
         images = np.asarray(array)
         images = images.astype(np.float64) if images.dtype == object else images
@@ -47,7 +50,7 @@ def as_images(array: Any) -> np.ndarray:
     if images.ndim == 2:
         side = math.isqrt(images.shape[1])
         images = images.reshape(len(images), side if side**2 == images.shape[1] else 1, -1)
-    return np.require(images, requirements="CWE")  # one array type, so kernels compile once
+    return np.require(images, requirements=["C", "W", "E"])  # one type, so kernels compile once
 
 
 def _as_bytes(images: np.ndarray) -> np.ndarray:
@@ -97,7 +100,8 @@ def as_labels(array: Any, count: int) -> np.ndarray:
         labels = labels[:, 0]
     if labels.ndim != 1:
         raise InputError(
-            f"labels shaped {labels.shape} are multi-label, one-hot or missing; give one label per image"
+            f"labels shaped {labels.shape} are multi-label, one-hot or missing; "
+            "give one label per image"
         )
     if len(labels) != count:
         raise InputError(f"there are {count:,} images but {len(labels):,} labels; they must match")

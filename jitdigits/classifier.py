@@ -126,7 +126,8 @@ class Classifier:
             )
         if images[:256].max() == 1 and images.max() == 1:
             notify(
-                "whole-number pixels count from 0 to 255, but these only reach 1; multiply them by 255"
+                "whole-number pixels count from 0 to 255, but these only reach 1; "
+                "multiply them by 255"
             )
         self._fitted = False
         self._describe(settings, classes, images.shape[1:], Style.of(images))

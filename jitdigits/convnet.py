@@ -42,7 +42,8 @@ class Layout:
         sizes = [round_up(c * h * w, LANES) for c, (_, h, w) in zip(channels, shapes, strict=True)]
         if sum(sizes) > MAX_VALUES:
             raise InputError(
-                f"--layers needs over {MAX_VALUES:,} values for one image; use fewer maps or smaller images"
+                f"--layers needs over {MAX_VALUES:,} values for one image; "
+                "use fewer maps or smaller images"
             )
         starts = np.cumsum([0, *sizes])
         self.row = int(starts[-1])
@@ -50,7 +51,8 @@ class Layout:
         self.capacity = max(1, min(48, (1 << 23) // self.row, (1 << 31) // work))  # small and quick
         first_dense = [layer.kind for layer in layers].index("dense")
 
-        records, tables, places = [], [], []
+        records, places = [], []
+        tables: list[np.ndarray] = []
         self.size = used = 0
         for i, layer in enumerate(layers):
             (inputs, _, width), (maps, out_height, out_width) = layer.source, layer.target

@@ -40,14 +40,16 @@ def load(
     if test is None:
         train, test = hold_out(train, HELD_OUT)
         notify(
-            f"no test set, so {len(test.labels):,} images are held out as one (seeded, stratified); see --test-data"
+            f"no test set, so {len(test.labels):,} images are held out as one (seeded, "
+            "stratified); see --test-data"
         )
     with blaming(test_data or data):
         test = test._replace(images=arrays.fit_shape(test.images, train.images.shape[1:]))
     train, test = _mixed(train).take(slice(train_limit)), _mixed(test).take(slice(test_limit))
     if validation >= len(train.labels):
         raise InputError(
-            f"--validation {validation} leaves none of the {len(train.labels):,} training images; lower it"
+            f"--validation {validation} leaves none of the {len(train.labels):,} training "
+            "images; lower it"
         )
     held = train.take(slice(-validation, None)) if validation else None
     train = train.take(slice(len(train.labels) - validation))
@@ -55,11 +57,13 @@ def load(
     unknown = arrays.class_numbers(np.unique(train.labels), test.labels) < 0
     if unknown.all():
         raise InputError(
-            f"no test label (such as {test.labels[0]}) occurs in the training set; check --data and --test-data"
+            f"no test label (such as {test.labels[0]}) occurs in the training set; "
+            "check --data and --test-data"
         )
     if unknown.any():
         notify(
-            f"{unknown.sum():,} test images have labels that training never sees (such as {test.labels[unknown][0]}); they count as errors"
+            f"{unknown.sum():,} test images have labels that training never sees (such as "
+            f"{test.labels[unknown][0]}); they count as errors"
         )
     return Dataset(train, held, test)
 
@@ -90,7 +94,8 @@ def _open(flag: str, source: str, label_column: str | None) -> Reader:
     )
     if not source or not path.exists():
         raise InputError(
-            f"{flag} {source}: no such file or folder; give a path, or one of {', '.join(downloads.MIRRORS)}"
+            f"{flag} {source}: no such file or folder; "
+            f"give a path, or one of {', '.join(downloads.MIRRORS)}"
         )
     for_test = flag == "--test-data"
     named = None if path.is_dir() else idx_sets.parse(path)

@@ -62,7 +62,10 @@ def folder(name: str) -> Path:
 
 
 def fetch(name: str) -> Path:
-    """Download the files of a set that are missing, and return its folder. Files that are there are left alone."""
+    """Download the files of a set that are missing, and return its folder.
+
+    Files that are there are left alone.
+    """
     target = folder(name)
     for file, checksum in zip(FILES, SHA256[name], strict=True):
         if not (target / file).exists() and not (target / file).with_suffix("").exists():
@@ -92,7 +95,8 @@ def _download(mirrors: list[str], checksum: str, path: Path) -> None:
         except ValueError:
             faults.append(f"{mirror}: wrong checksum")
     raise InputError(
-        f"could not download {path.name} ({', '.join(faults)}); check the network, or put the file in {path.parent}"
+        f"could not download {path.name} ({', '.join(faults)}); "
+        f"check the network, or put the file in {path.parent}"
     )
 
 

@@ -66,9 +66,8 @@ def solve(
             high[working],
             a[working],
         )
-        goal = max(
-            0.5 * tolerance, 0.1 * (top - bottom)
-        )  # more is wasted: the other gradients will move
+        # To solve it more closely is wasted work: the other gradients will move.
+        goal = max(0.5 * tolerance, 0.1 * (top - bottom))
         steps += smo(K, *local[:3], goal, min(STEPS_PER_ROUND, most_steps - steps), local[3])
 
         solved = local[3, : len(working)]

@@ -44,7 +44,8 @@ def write_json(path: PathLike, content: Any) -> None:
 def check_outputs(
     outputs: dict[str, PathLike | None], inputs: Iterable[PathLike | None] = ()
 ) -> None:
-    """Refuse, before any work is done, an output that is unwritable or would overwrite another file of the run."""
+    """Refuse, before any work is done, an output that is unwritable or would overwrite
+    another file of the run."""
     taken = {Path(path).resolve(): "an input" for path in inputs if path}
     for flag, name in outputs.items():
         if name is None:

@@ -1,7 +1,7 @@
 """Digits in hands that MNIST hardly has, drawn from pen paths, for the default model to learn too.
 
-MNIST is American. A model that has never seen a 1 with a long upstroke reads it as a 7, and a 4 with
-a closed top as a 9. Every digit has a path, so that a clean line is no clue to the class.
+MNIST is American. A model that has never seen a 1 with a long upstroke reads it as a 7, and a 4
+with a closed top as a 9. Every digit has a path, so that a clean line is no clue to the class.
 """
 
 import numpy as np
@@ -56,7 +56,8 @@ def _drawn(path: str, count: int, rng: np.random.Generator) -> list[np.ndarray]:
     width, slant = rng.uniform(0.6, 1.1, count), rng.uniform(-0.3, 0.1, count)
     strokes = []
     for stroke in path.split("|"):
-        points = np.array([wobble[int(x), int(y)] + (int(x), int(y)) for x, y in stroke.split()])
+        cells = [divmod(int(point), 10) for point in stroke.split()]
+        points = np.array([wobble[cell] + cell for cell in cells])
         curve = CubicSpline(range(len(points)), points)(
             np.linspace(0, len(points) - 1, 4 * len(points))
         )

@@ -35,7 +35,8 @@ class ModelFile:
         version = int(self.array("format", np.int64, (), least=1))
         if version > FORMAT:
             raise InputError(
-                f"model format version {version} is newer than this release reads; upgrade jitdigits"
+                f"model format version {version} is newer than this release reads; "
+                "upgrade jitdigits"
             )
 
     def entry(self, name: str) -> np.ndarray:
@@ -64,7 +65,7 @@ class ModelFile:
         low, high = (array.min(), array.max()) if array.size else (max(least, 0),) * 2
         if not (max(least, limits.min) <= low and high <= limits.max and high < below):
             raise damaged(f"{name} has values that are NaN or out of range")
-        return np.require(array, dtype, "CW")
+        return np.require(array, dtype, ["C", "W"])
 
     def mapping(self, name: str) -> dict[str, Any]:
         try:

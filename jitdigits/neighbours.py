@@ -1,13 +1,14 @@
 """An index for exact Euclidean nearest neighbours.
 
 Why its pruning loses nothing. P is an integer matrix whose rows are close to the leading principal
-directions, and the sketch of an image u is round(P u / step), all computed exactly. For any u and v,
+directions, and the sketch of an image u is round(P u / step), all computed exactly. For any u and
+v,
 
     |sketch(u) - sketch(v)|  <=  |P (u - v)| / step + sqrt(d)  <=  gain |u - v| + slack
 
-Rounding moves each of the d coordinates of each sketch by at most ½, which gives the slack. The gain
-is sqrt(λ) / step, where λ, the largest absolute row sum of P Pᵀ, bounds its eigenvalues (Gershgorin).
-Poor directions can therefore cost time, but never a neighbour.
+Rounding moves each of the d coordinates of each sketch by at most ½, which gives the slack. The
+gain is sqrt(λ) / step, where λ, the largest absolute row sum of P Pᵀ, bounds its eigenvalues
+(Gershgorin). Poor directions can therefore cost time, but never a neighbour.
 """
 
 import numpy as np
@@ -22,7 +23,8 @@ LONGEST_SKETCH = 16000  # so that every sum of products stays below FAR
 
 
 def principal_directions(images: np.ndarray) -> np.ndarray:
-    """Orthonormal rows that span most of the images' variance, by subspace iteration on a sample."""
+    """Orthonormal rows that span most of the images' variance, by subspace iteration on
+    a sample."""
     pixels = images.shape[1]
     sample = images[:: max(1, images.size >> 20)].astype(np.float32)
     sample -= sample.mean(axis=0)
@@ -44,10 +46,8 @@ class Index:
         stretch = np.sqrt(np.abs(P @ P.T).sum(axis=1).max())
         self.directions, self.width = to_panels(np.ascontiguousarray(P, np.int16)), len(P)
         self.step = stretch * longest_image / LONGEST_SKETCH
-        self.gain, self.slack = (
-            stretch / self.step,
-            np.sqrt(len(P)) + 0.01,
-        )  # and float64's rounding
+        self.gain = stretch / self.step
+        self.slack = np.sqrt(len(P)) + 0.01  # and float64's rounding
 
         parts = [images[part] for part in pieces(len(images), max(1, (1 << 20) // images.shape[1]))]
         sketches = np.concatenate(in_parallel(self._sketch, parts, threads, "Indexing"))

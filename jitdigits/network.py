@@ -104,14 +104,15 @@ class Network(Classifier):
 
     def _is_stable(self, loss: float) -> bool:
         limit = max(DIVERGED_LOSS, len(self.classes_))  # squared error can reach classes / 2
-        return loss < limit and all(-1e6 < p.min() and p.max() < 1e6 for p in self.W + self.b)
+        return loss < limit and all(p.min() > -1e6 and p.max() < 1e6 for p in self.W + self.b)
 
     def _begin(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
         images, targets = self._start(X, y)
         shapes = self._shapes()
         if (count := sum(map(math.prod, shapes))) > MAX_WEIGHTS:
             raise InputError(
-                f"{count:,} weights are over the limit of {MAX_WEIGHTS:,}; use smaller --hidden or --layers"
+                f"{count:,} weights are over the limit of {MAX_WEIGHTS:,}; "
+                "use smaller --hidden or --layers"
             )
         self.W = tuple(np.zeros(shape, np.float32) for shape in shapes)
         self.b = tuple(np.zeros(shape[0], np.float32) for shape in shapes)
@@ -126,7 +127,8 @@ class Network(Classifier):
         for name in ("hidden", "layers", "optimizer", "deskew"):
             if settings.get(name) != self.settings_.get(name):
                 raise InputError(
-                    f"--resume: the model has {flag(name)} {self.settings_[name]}; leave that as it is"
+                    f"--resume: the model has {flag(name)} {self.settings_[name]}; "
+                    "leave that as it is"
                 )
         if self.epochs < len(self.history_):
             raise InputError(
@@ -140,7 +142,8 @@ class Network(Classifier):
             )
         if (checksum := _checksum(images, targets)) != self._checksum:
             notify(
-                "resuming on other training images; to go on as before, repeat --data, --train-limit and --validation"
+                "resuming on other training images; "
+                "to go on as before, repeat --data, --train-limit and --validation"
             )
         self.settings_, self._checksum = settings, checksum
         return images, targets
@@ -161,9 +164,8 @@ class Network(Classifier):
                 return Chunk(encode(flat) if encode else flat, targets[chosen], self._rates(done))
 
             parts = pieces(len(images), size)
-            helpers = min(
-                1, self._threads - 1, len(parts) - 1
-            )  # one, so random draws keep their order
+            # One helper at most, so that random draws keep their order.
+            helpers = min(1, self._threads - 1, len(parts) - 1)
             return iter(
                 progress(in_background(prepare, parts, helpers), f"Epoch {epoch + 1}", len(parts))
             )
@@ -243,7 +245,10 @@ SCHEDULES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 
 @dataclass(kw_only=True, eq=False)
 class AugmentedNetwork(Network):
-    """A network with the settings that the `fast` and `best` presets add. All are off by default."""
+    """A network with the settings that the `fast` and `best` presets add.
+
+    All are off by default.
+    """
 
     schedule: str = setting(
         "constant", choice(*SCHEDULES), "learning rate over time: constant, linear or onecycle"

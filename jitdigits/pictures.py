@@ -29,7 +29,8 @@ def entries(folder: Path) -> list[Path]:
 
 def find(folder: Path, depth: int = 8) -> list[Path]:
     """The image files in and below a folder."""
-    found, others = [], []
+    found: list[Path] = []
+    others: list[Path] = []
     for path in entries(folder):
         if path.is_dir():
             found += find(path, depth - 1) if depth else []

@@ -66,7 +66,7 @@ def training(logs: Logs, log_time: bool = False) -> Figure | None:
     validated = any("validation_loss" in epoch for run in runs.values() for epoch in run)
     figure = _figure(13 if validated else 10, 3.8)
     by_epoch, by_time, *errors = figure.subplots(1, 2 + validated)
-    lines, names = [], []
+    legend: list[tuple[Any, str]] = []
     for i, (name, run) in enumerate(runs.items()):
         column = {key: np.array([e.get(key, np.nan) for e in run]) for key in losslog.COLUMNS}
         style = {"color": f"C{i}", "marker": "."}
@@ -76,9 +76,9 @@ def training(logs: Logs, log_time: bool = False) -> Figure | None:
         for axes in errors:
             axes.plot(column["epoch"], 100 * (1 - column["validation_accuracy"]), "--", **style)
         shown = 1 + bool(np.isfinite(column["validation_loss"]).any())
-        lines, names = lines + drawn[:shown], names + [name, f"{name}, validation"][:shown]
+        legend += zip(drawn[:shown], [name, f"{name}, validation"], strict=False)
 
-    by_epoch.legend(lines, names)
+    by_epoch.legend(*zip(*legend, strict=True))
     by_time.set(xlabel="training time (s)")
     for axes in (by_epoch, by_time):
         axes.set(ylabel="loss")
@@ -191,7 +191,10 @@ def readings(pictures: Sequence[tuple[str, Reading]], most_digits: int = 30) -> 
 
 @_as_text
 def error_against_time(points: Sequence[tuple[str, str, float, float]], scored_on: str) -> Figure:
-    """`points` are (method, name, seconds, accuracy). Each has a number, which the legend explains."""
+    """`points` are (method, name, seconds, accuracy).
+
+    Each has a number, which the legend explains.
+    """
     figure = _figure(9.5, max(4.5, 0.22 * min(40, len(points))))
     axes = figure.subplots()
     methods = list(dict.fromkeys(method for method, *_ in points))

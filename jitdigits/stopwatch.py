@@ -11,7 +11,8 @@ from numba.core import event
 
 
 class Stopwatch(event.Listener):
-    """Inside `with Stopwatch() as watch`, `watch.seconds` stands still while any thread compiles."""
+    """Inside `with Stopwatch() as watch`, `watch.seconds` stands still while any thread
+    compiles."""
 
     def __enter__(self) -> Self:
         self.compile_seconds = 0.0

@@ -23,7 +23,7 @@ _worker = threading.local()
 
 def core_count() -> int:
     """The cores that this process may use. NUMBA_NUM_THREADS overrides it."""
-    return int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    return int(numba.config.NUMBA_NUM_THREADS)
 
 
 def pieces(count: int, size: int) -> list[slice]:
@@ -31,7 +31,8 @@ def pieces(count: int, size: int) -> list[slice]:
 
 
 def progress(items: Iterable[Item], label: str, total: int | None = None) -> Iterable[Item]:
-    """Show a bar on stderr, on a terminal or in a notebook only, once the work has taken a second."""
+    """Show a bar on stderr, on a terminal or in a notebook only, once the work has
+    taken a second."""
     watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
     return tqdm(items, label, total, leave=False, delay=1) if watched else items
 
@@ -81,7 +82,8 @@ def in_parallel(
 
 @contextlib.contextmanager
 def team(threads: int) -> Iterator[Callable[[Callable[[int], Result], int], list[Result]]]:
-    """For many short rounds: `run(function, n)` is `[function(i) for i in range(n)]`, shared out."""
+    """For many short rounds: `run(function, n)` is `[function(i) for i in range(n)]`,
+    shared out."""
     with _pool(max(1, threads - 1)) as pool:
 
         def run(function: Callable[[int], Result], count: int) -> list[Result]:

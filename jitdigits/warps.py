@@ -5,13 +5,14 @@ import numpy as np
 from jitdigits.kernels.warp import warp
 from jitdigits.threads import in_parallel, pieces
 
-SMOOTHNESS = (
-    4 / 28
-)  # the width of the Gaussian that smooths an elastic field, as a share of the image
+SMOOTHNESS = 4 / 28  # of the Gaussian that smooths an elastic field, as a share of the image
 
 
 class Warp:
-    """Call it on images to deskew and distort each anew. The arguments are the settings of those names."""
+    """Call it on images to deskew and distort each anew.
+
+    The arguments are the settings of those names.
+    """
 
     def __init__(
         self,
@@ -41,7 +42,7 @@ class Warp:
             [(1 + tall) * cos, -(1 + tall) * sin, down * self.size[0]],
             [(1 + wide) * sin, (1 + wide) * cos, across * self.size[1]],
         ]
-        maps = np.ascontiguousarray(np.moveaxis(affine, 2, 0), np.float32)  # (n, 2, 3)
+        maps = np.ascontiguousarray(np.array(affine).transpose(2, 0, 1), np.float32)  # (n, 2, 3)
         picks = self.rng.integers(len(self.fields), size=(len(images), 2))
         result = np.empty_like(images)
         warp(images, self.deskew, maps, self.fields, picks, result)

@@ -146,7 +146,7 @@ def sheet(digits, columns, rng, shape=(900, 1200), size=90, pen=0.05):
         )
         left = round(size * (0.5 + 1.35 * (i % columns)))
         part = page[top : top + len(ink), left : left + len(ink)]
-        np.maximum(part, ink, part)
+        np.maximum(part, ink, out=part)
     lines = ruled(shape, rng, True, (0.4 * size, 0.7 * size), size / 90)
     return photo(
         page, rng, pen=(30, 45, 130), light=uneven(shape, rng) * shadow(shape, rng) * lines

@@ -49,7 +49,7 @@ class _Files:
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile `function` so that it releases the GIL and may reorder sums (NaN stays NaN)."""
-    if config.DISABLE_JIT:  # type: ignore[attr-defined]
+    if config.DISABLE_JIT:
         return function
     compiled: Any = numba.njit(
         function,

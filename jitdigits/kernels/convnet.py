@@ -18,7 +18,8 @@ CONV, MAX_POOL, MEAN_POOL, RELU, SIGMOID = range(5)
 BETA1, BETA2, EPSILON = np.float32(0.9), np.float32(0.99), np.float32(1e-8)  # of Adam
 TINY = np.float32(1e-18)  # keeps Adam's averages clear of the slow numbers near 1e-38
 
-# The layer records; their tables; the first dense layer's position; classes; whether they end in softmax.
+# The layer records; their tables; the first dense layer's position; classes; whether they end in
+# softmax.
 Plan = tuple[np.ndarray, np.ndarray, int, int, bool]
 
 
@@ -104,7 +105,10 @@ def backward(
     da: np.ndarray,
     gradient: np.ndarray,
 ) -> float:
-    """After `forward`: add the gradient of each image's loss to `gradient`. Returns the sum of the losses."""
+    """After `forward`: add the gradient of each image's loss to `gradient`.
+
+    Returns the sum of the losses.
+    """
     layers, tables, first_dense, classes, is_softmax = plan
     logits = slice(layers[-1].target, layers[-1].target + classes)
     total, n = 0.0, 0  # the n images that take part move to the front of `a`
@@ -133,7 +137,10 @@ def backward(
 
 @kernel
 def take_mean(gradients: np.ndarray, batch: int, mean: np.ndarray) -> None:
-    """mean = the sum of the shards' gradients over the batch size. Clears them for the next batch."""
+    """mean = the sum of the shards' gradients over the batch size.
+
+    Clears them for the next batch.
+    """
     mean[:] = 0
     for shard in range(len(gradients)):
         for i in range(len(mean)):
@@ -151,7 +158,10 @@ def sgd(w: np.ndarray, g: np.ndarray, lr: float, decay: float) -> None:
 def adam(
     w: np.ndarray, g: np.ndarray, lr: float, decay: float, step: int, m: np.ndarray, v: np.ndarray
 ) -> None:
-    """m and v average g and g². The weight moves by lr m / sqrt(v), each corrected for starting at 0."""
+    """m and v average g and g².
+
+    The weight moves by lr m / sqrt(v), each corrected for starting at 0.
+    """
     m_scale, v_scale = (
         np.float32(1 / (1 - float(BETA1) ** step)),
         np.float32(1 / (1 - float(BETA2) ** step)),

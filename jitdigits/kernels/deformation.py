@@ -1,7 +1,8 @@
 """The image distortion model: a distance that forgives small local deformations.
 
-Each pixel of the query is described by the image gradients in the 3x3 patch around it. It is matched
-with the most similar patch of the other image within `reach` pixels, and the mismatches are summed.
+Each pixel of the query is described by the image gradients in the 3x3 patch around it. It is
+matched with the most similar patch of the other image within `reach` pixels, and the mismatches are
+summed.
 """
 
 import numpy as np

@@ -4,7 +4,8 @@ Layer l computes z[l] = W[l] a[l-1] + b[l]. Then a[l] is relu(z[l]), or softmax(
 layer. A name that starts with d is the gradient of the loss: dz = dL/dz. Kernels write their result
 into their last argument. docs/mathematics.md derives the equations.
 
-Both engines run this file. The tuned one replaces `matvec` and `sgd_update` in the first layer only.
+Both engines run this file. The tuned one replaces `matvec` and `sgd_update` in the first layer
+only.
 """
 
 import numpy as np

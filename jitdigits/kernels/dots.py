@@ -1,8 +1,8 @@
 """Exact integer dot products, ROWS x COLUMNS at a time. KNN and the SVM both stand on this tile.
 
 Pixels go in pairs, because one instruction multiplies two pairs of int16 and adds the products.
-The right-hand vectors are stored as panels[p, pair, column, 2]. The left-hand ones come in groups of
-ROWS, each a list of the pairs where any of them is not zero: less than half, for digits.
+The right-hand vectors are stored as panels[p, pair, column, 2]. The left-hand ones come in groups
+of ROWS, each a list of the pairs where any of them is not zero: less than half, for digits.
 """
 
 import numpy as np
@@ -58,7 +58,10 @@ def pack_panels(vectors: np.ndarray, which: np.ndarray, panels: np.ndarray) -> N
 def dot_tile(
     groups: Groups, start: int, stop: int, panels: np.ndarray, p: int, tile: np.ndarray
 ) -> None:
-    """tile[row, column] = Σ over entries start..stop of a group, times panel p. All in registers."""
+    """tile[row, column] = Σ over entries start..stop of a group, times panel p.
+
+    All in registers.
+    """
     _, pairs, values = groups
     panel = p * panels.shape[1]
     s0 = s1 = s2 = s3 = s4 = s5 = fill(np.int32(0), COLUMNS)
@@ -82,7 +85,10 @@ def dot_tile(
 def dot_strip(
     groups: Groups, g: int, panels: np.ndarray, tile: np.ndarray, dots: np.ndarray
 ) -> None:
-    """dots[row, column] = group g times every panel. Float64 holds sums that int32 cannot, exactly."""
+    """dots[row, column] = group g times every panel.
+
+    Float64 holds sums that int32 cannot, exactly.
+    """
     first, end = groups[0][g], groups[0][g + 1]
     for p in range(len(panels)):
         for row in range(ROWS):

@@ -35,7 +35,7 @@ def squared_distance(u: np.ndarray, v: np.ndarray) -> int:
         for i in range(np.uint64(start), np.uint64(min(start + 2 * SAFE_PAIRS, len(u)))):
             difference = np.int16(np.int16(u[i]) - np.int16(v[i]))
             total = np.int32(total + difference * difference)
-        distance += np.int64(total)
+        distance += int(total)
     return distance
 
 

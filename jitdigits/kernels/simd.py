@@ -54,7 +54,10 @@ def _spread(context: Any, builder: Any, value: Any, given: Any, vector: Vector) 
 
 
 def _pointer(context: Any, builder: Any, signature: Any, args: Any, vector: Vector) -> Any:
-    """Where `array.flat[index]` is. With NUMBA_BOUNDSCHECK=1 both ends of the vector are checked."""
+    """Where `array.flat[index]` is.
+
+    With NUMBA_BOUNDSCHECK=1 both ends of the vector are checked.
+    """
     array = context.make_array(signature.args[0])(context, builder, args[0])
     index = context.cast(builder, args[1], signature.args[1], types.intp)
     if config.BOUNDSCHECK:

@@ -5,7 +5,8 @@ each image becomes a list of its other pixels, and the weights are stored input-
 
     tiles[t, i, j] = W[t * TILE + j, i]
 
-which makes the weights that leave pixel i one contiguous row. A tile of TILE sums fits in registers.
+which makes the weights that leave pixel i one contiguous row. A tile of TILE sums fits in
+registers.
 """
 
 import numpy as np
@@ -63,9 +64,7 @@ def sparse_matvec(
     for t in range(len(tiles)):
         tile = t * tiles.shape[1] * TILE
         sums = fill(ZERO, TILE)
-        for k in range(
-            np.uint64(starts[s]), np.uint64(starts[s + 1])
-        ):  # unsigned: no test for k < 0
+        for k in range(np.uint64(starts[s]), np.uint64(starts[s + 1])):  # spares a test for k < 0
             sums = fma(values[k], load(tiles, tile + pixels[k] * np.int64(TILE), TILE), sums)
         store(room, t * TILE, sums)
     for j in range(len(z)):
@@ -82,7 +81,10 @@ def sparse_update(
     dz: np.ndarray,
     lr: float,
 ) -> None:
-    """W -= lr dz xᵀ and b -= lr dz. Runs backwards: the rows read last are still in the L1 cache."""
+    """W -= lr dz xᵀ and b -= lr dz.
+
+    Runs backwards: the rows read last are still in the L1 cache.
+    """
     starts, pixels, values = sparse
     for j in range(len(dz)):
         room[j] = -lr * dz[j]

@@ -30,7 +30,10 @@ def apply_formula(
     power: np.ndarray,
     K: np.ndarray,
 ) -> None:
-    """K = exp(-gamma |u - v|²) or (gamma u·v + coef0)^degree, from u·v, |u|² and |v|². Spoils `dots`."""
+    """K = exp(-gamma |u - v|²) or (gamma u·v + coef0)^degree, from u·v, |u|² and |v|².
+
+    Spoils `dots`.
+    """
     is_rbf, gamma, coef0, degree = formula
     if is_rbf:
         for j in range(len(K)):
@@ -91,7 +94,7 @@ def smo(
     most_steps: int,
     a: np.ndarray,
 ) -> int:
-    """Improve `a`, two entries at a time, until the gap is below `tolerance`. Returns the steps taken.
+    """Improve `a`, two entries at a time, until the gap is below `tolerance`. Returns the steps.
 
     The length is a multiple of LANES; filler has low = high = 0. Adding rise[i] or fall[i] (0 or
     minus infinity) to a score rules out the entries that cannot move that way, with no branch.

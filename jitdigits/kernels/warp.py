@@ -13,7 +13,7 @@ def moments(image: np.ndarray) -> tuple[float, float, float]:
     height, width = image.shape
     mass = sum_y = sum_x = sum_yy = sum_xy = 0.0
     for y in range(height):
-        row_mass = row_x = 0
+        row_mass = row_x = np.int64(0)
         for x in range(width):
             row_mass += np.int64(image[y, x])
             row_x += np.int64(image[y, x]) * x

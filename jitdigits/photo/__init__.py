@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from jitdigits.classifier import Classifier
 from jitdigits.photo import ink, marks, render
@@ -68,23 +68,29 @@ def find_digits(picture: Image.Image, style: Style, shape: tuple[int, ...]) -> l
         picture = picture.resize(
             (picture.width * zoom, picture.height * zoom), Image.Resampling.BICUBIC
         )
-    page = ink.Page(picture)
-    darkness = page.darkness(max(min(picture.size) / 2.5, max(picture.size) / 4), "edge")
+    margin = 0
+    found, darkness = _writing(picture)
+    if not found and (paper := ink.paper_of_tight_crop(grey)) is not None:
+        margin = max(picture.size) // 2  # a bold digit that fills the frame looks like a shadow
+        found, darkness = _writing(ImageOps.expand(picture.convert("L"), margin, paper))
+
+    return [
+        Digit(
+            render.stroke(mark.ink(darkness), style, shape),
+            tuple((np.subtract(mark.box, margin) / (picture.size * 2)).clip(0, 1)),
+            number,
+        )
+        for number, line in enumerate(marks.in_lines(found))
+        for mark in line
+    ]
+
+
+def _writing(picture: Image.Image) -> tuple[list[marks.Mark], np.ndarray]:
+    """The digits' marks, and the darkness that they were found in."""
+    page, longer = ink.Page(picture), max(picture.size)
+    darkness = page.darkness(max(min(picture.size) / 2.5, longer / 4), "edge")
     rough = marks.digits(marks.find(darkness, page.grey), darkness.shape)
     # Once the pen is known, anything much wider than it, such as a shadow, counts as paper.
-    pen = marks.typical(rough).stroke if rough else max(picture.size) / 100
-    darkness = page.darkness(max(5 * pen, max(picture.size) / 60), "reflect")
-    found = marks.digits(marks.find(darkness, page.grey), darkness.shape)
-
-    digits = []
-    for number, line in enumerate(marks.in_lines(found)):
-        for mark in line:
-            left, top, right, bottom = mark.box
-            box = (
-                left / picture.width,
-                top / picture.height,
-                right / picture.width,
-                bottom / picture.height,
-            )
-            digits.append(Digit(render.stroke(mark.ink(darkness), style, shape), box, number))
-    return digits
+    pen = marks.typical(rough).stroke if rough else longer / 100
+    darkness = page.darkness(max(5 * pen, longer / 60), "reflect")
+    return marks.digits(marks.find(darkness, page.grey), darkness.shape), darkness

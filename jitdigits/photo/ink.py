@@ -34,18 +34,27 @@ def is_light_on_dark(picture: Image.Image) -> bool:
     return bool(light / total + 0.3 * (np.median(likely) / 255 - 0.4) < 0)
 
 
+def paper_of_tight_crop(grey: np.ndarray) -> int | None:
+    """The shade of the corners, if something else stands out from it and reaches all four sides."""
+    paper = int(np.sort(grey[[0, 0, -1, -1], [0, -1, 0, -1]])[2])
+    stands_out = np.abs(grey.astype(np.int16) - paper) > 80
+    rim = 2 + min(grey.shape) // 30
+    sides = stands_out[:rim], stands_out[-rim:], stands_out[:, :rim], stands_out[:, -rim:]
+    inside = stands_out[rim:-rim, rim:-rim]
+    return paper if all(side.any() for side in sides) and 3 * inside.sum() > inside.size else None
+
+
 class Page:
     def __init__(self, picture: Image.Image) -> None:
         grey = np.asarray(picture.convert("L"))
         planes = [grey]
         colours = np.asarray(picture)
         inverted = is_light_on_dark(picture)
-        if (
-            picture.mode == "RGB"
-        ):  # yellow ink is dark only in blue, and blue chalk bright only there
+        if picture.mode == "RGB":
+            # Yellow ink is dark only in blue, and blue chalk is bright only there.
             extreme = np.maximum if inverted else np.minimum
             planes.append(extreme(extreme(colours[..., 0], colours[..., 1]), colours[..., 2]))
-        self.grey = sum(plane.astype(np.float32) for plane in planes) / np.float32(len(planes))
+        self.grey: np.ndarray = np.array(planes, np.float32).mean(axis=0)
         self.grey = 255 - self.grey if inverted else self.grey
         self.grey = ndimage.gaussian_filter(self.grey, 0.6)  # against the camera's noise
         self.lines: np.ndarray | None = None

@@ -92,7 +92,10 @@ def _connected(
 
 
 def _is_on_paper(mark: Mark, labels: np.ndarray, grey: np.ndarray) -> bool:
-    """Ink has one even shade around it. The rim of a sheet has two, and the grain of a desk many."""
+    """Ink has one even shade around it.
+
+    The rim of a sheet has two, and the grain of a desk many.
+    """
     some = mark.points[:: 1 + len(mark.points) // 60]
     around = (some[:, None] + np.rint((mark.stroke + 4) * COMPASS).astype(int)).reshape(-1, 2)
     x, y = around[((around >= 0) & (around < grey.shape[::-1])).all(axis=1)].T
@@ -179,7 +182,7 @@ def _join_strokes(marks: list[Mark], main: Mark) -> list[Mark]:
     groups, owner = dict(enumerate(marks)), np.arange(len(marks))
     many = sum(mark.height > 0.7 * main.height for mark in marks) >= 4
     for gap, i, j in sorted(pairs):
-        big, small = sorted(owner[[i, j]], key=lambda group: -groups[group].height)
+        big, small = sorted((owner[i], owner[j]), key=lambda group: -groups[group].height)
         if big != small and _belong(groups[big], groups[small], gap, main, many):
             groups[big] = groups[big].joined(groups.pop(small))
             owner[owner == small] = big

@@ -44,11 +44,8 @@ def _across(darkness: np.ndarray) -> np.ndarray:
         where = (rows + margin + np.rint(slope * columns).astype(int)) * width + columns
         sheared = np.zeros((height + 2 * margin, width), np.uint8)
         sheared.ravel()[where] = thin
-        np.maximum(
-            straight,
-            ndimage.grey_opening(sheared, (1, run), mode="constant").ravel()[where],
-            straight,
-        )
+        runs = ndimage.grey_opening(sheared, (1, run), mode="constant")
+        straight = np.maximum(straight, runs.ravel()[where])
 
     labels, _ = ndimage.label(straight > 8, np.ones((3, 3)))
     found = []

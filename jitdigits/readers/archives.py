@@ -1,5 +1,6 @@
 """Data sets in one .npz file, as Keras and MedMNIST have them."""
 
+from functools import partial
 from pathlib import Path
 
 from jitdigits import npz
@@ -14,14 +15,18 @@ def read(path: Path, keys: list[tuple[str, str]]) -> Labelled | None:
     """The first of these pairs of images and labels that the file has, in any letter case."""
     for pair in keys:
         with blaming(path):
-            found = npz.read(path, lambda name, pair=pair: name.lower() in pair)  # type: ignore[misc]
-            found = {name.lower(): array for name, array in found.items()}
+            stored = npz.read(path, partial(_is_one_of, pair))
+            found = {name.lower(): array for name, array in stored.items()}
             if len(found) == 1:
                 raise InputError(f"it has only one of {pair[0]} and {pair[1]}; save both")
         if found:
             with blaming(f"{path}, {pair[0]} and {pair[1]}"):
                 return Labelled.checked(found[pair[0]], found[pair[1]])
     return None
+
+
+def _is_one_of(names: tuple[str, str], name: str) -> bool:
+    return name.lower() in names
 
 
 def first(path: Path, for_test: bool) -> Labelled:

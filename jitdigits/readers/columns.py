@@ -42,12 +42,13 @@ def is_title(row: Row, width: int) -> bool:
 def is_header(row: Row) -> bool:
     """Mostly names, or columns numbered 0, 1, 2, ... as pandas writes them."""
     numbers = _numbers(row)
-    steps = np.count_nonzero(np.diff(numbers) == 1)
+    steps = int((np.diff(numbers) == 1).sum())
     return 2 * len(numbers) < sum(map(bool, row)) or steps >= max(3, len(numbers) - 3)
 
 
 def plan(header: Row | None, rows: list[Row], label: str | None, pixels: int | None) -> Plan:
-    """From the first rows. `label` is --label-column; `pixels` is the image size, if it is known."""
+    """From the first rows. `label` is --label-column; `pixels` is the image size, if it
+    is known."""
 
     def is_image(count: int) -> bool:
         return count == pixels if pixels else math.isqrt(count) ** 2 == count
@@ -115,7 +116,7 @@ def _rank(cells: Row, neighbour: np.ndarray) -> int:
         return 2
     values, counts = np.unique(numbers[np.isfinite(numbers)], return_counts=True)
     mostly_blank = counts.max(initial=len(values) == 0) >= 0.8 * counts.sum()
-    if mostly_blank or (values != np.rint(values)).any():
+    if mostly_blank or counts[values != np.rint(values)].sum() > 1:
         return 0
     shades = len(values) > 100 or (3 * len(values) > len(cells) and values[-1] > 62)
     like_neighbour = abs(numbers.mean() - neighbour.mean()) < 0.25 * numbers.std()

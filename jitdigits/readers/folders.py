@@ -60,7 +60,7 @@ def read(folder: Path) -> Labelled:
                 f"{file} is {size[0]}x{size[1]} but {files[0]} is {width}x{height}; "
                 "resize the images to one size"
             )
-        images[i] = picture.convert("L")
+        images[i] = np.asarray(picture.convert("L"))
         coloured |= picture.mode == "RGB" and bool(np.ptp(np.asarray(picture), axis=2).any())
     if coloured:
         notify("colour images were turned into grey")

@@ -52,7 +52,10 @@ def scan(folder: Path, depth: int = DEPTH) -> list[File]:
 
 
 class IdxSet:
-    """The set in a folder, or the set that a file belongs to. `for_test` starts from test images."""
+    """The set in a folder, or the set that a file belongs to.
+
+    `for_test` starts from test images.
+    """
 
     def __init__(self, path: Path, files: list[File], for_test: bool = False) -> None:
         self.files = files

@@ -1,4 +1,7 @@
-"""One run of a sweep: train, score, and return plain data. It touches no file, so it can go anywhere."""
+"""One run of a sweep: train, score, and return plain data.
+
+It touches no file, so it can go anywhere.
+"""
 
 import traceback
 from typing import Any, NamedTuple

@@ -18,7 +18,8 @@ FORMAT = 1
 
 
 def fingerprint(data: Dataset) -> str:
-    """Of the images and labels themselves, so a renamed file is the same and an edited one is not."""
+    """Of the images and labels themselves, so a renamed file is the same and an edited
+    one is not."""
     digest = hashlib.sha256()
     for part in data:
         digest.update(json.dumps(part and [part.images.shape, part.labels.tolist()]).encode())
@@ -27,9 +28,9 @@ def fingerprint(data: Dataset) -> str:
 
 
 @cache
-def _code(cls: type[Classifier]) -> str:
+def _code(script: str) -> str:
     files = sorted(Path(__file__).parents[1].rglob("*.py"))
-    files.append(Path(sys.modules[cls.__module__].__file__ or ""))
+    files.append(Path(sys.modules[script].__file__ or ""))
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:16]
 
 
@@ -70,14 +71,18 @@ class Store:
         """Each run that has no result, or that crashed, once."""
         wanted = {self.key(run): run for run in runs}
         done = [k for k in wanted if k in self.results and self.results[k]["status"] != "crashed"]
-        if old := sum(self.results[key]["code"] != _code(wanted[key].cls) for key in done):
+        if old := sum(
+            self.results[key]["code"] != _code(wanted[key].cls.__module__) for key in done
+        ):
             notify(
-                f"{old} stored runs come from before a change of the code; to redo them, choose another --out"
+                f"{old} stored runs come from before a change of the code; "
+                "to redo them, choose another --out"
             )
         return [run for key, run in wanted.items() if key not in done]
 
     def add(self, run: Run, result: Result) -> None:
-        result = {"format": FORMAT, "code": _code(run.cls)} | self._identity(run) | result
+        origin: Result = {"format": FORMAT, "code": _code(run.cls.__module__)}
+        result = origin | self._identity(run) | result
         self.results[self.key(run)] = result
         folder = self.folder / self.key(run)
         folder.mkdir(exist_ok=True)

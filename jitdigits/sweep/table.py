@@ -46,7 +46,8 @@ def ranked(lines: list[Line], measure: str) -> list[Line]:
 
 
 def with_winners_tested(lines: list[Line]) -> list[Line]:
-    """Ranked on validation. Only each family's winner keeps its test score, so no one picks by it."""
+    """Ranked on validation. Only each family's winner keeps its test score, so no one
+    picks by it."""
     seen, result = set(), []
     for line in ranked(lines, "validation_accuracy"):
         if line.row.family in seen:
@@ -90,7 +91,8 @@ def verdict(lines: list[Line], part: str) -> str:
     lead = 100 * (correct[0].mean() - correct[1].mean())
     return (
         f"Top two on the {part} images: {top[0].row.name} leads {top[1].row.name} by {lead:.2f} "
-        f"points, which {'is significant' if p < 0.05 else 'could be chance'} (p = {p:.2g}, {name})."
+        f"points, which {'is significant' if p < 0.05 else 'could be chance'} (p = {p:.2g}, "
+        f"{name})."
     )
 
 

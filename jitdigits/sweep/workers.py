@@ -1,4 +1,7 @@
-"""Where runs are done: here, in local processes, or on a Dask cluster. Each yields results as they end."""
+"""Where runs are done: here, in local processes, or on a Dask cluster.
+
+Each yields results as they end.
+"""
 
 import contextlib
 import multiprocessing
@@ -64,7 +67,8 @@ def in_processes(runs: list[Run], data: Dataset, threads: int, jobs: int) -> Fin
         for pipe in [start() for _ in range(min(jobs, len(runs)))]:
             hand_over(pipe, data)
         while busy:
-            for pipe in multiprocessing.connection.wait(list(busy)):
+            ready: list[Any] = multiprocessing.connection.wait(list(busy))
+            for pipe in ready:
                 run = busy.pop(pipe)
                 try:
                     result = pipe.recv()
@@ -105,7 +109,8 @@ def on_cluster(runs: list[Run], data: Dataset, threads: int, address: str) -> Fi
                 ) from None
             except (OSError, RuntimeError, distributed.client.FutureCancelledError):
                 raise InputError(
-                    f"--scheduler {address}: no worker answers; start one with `dask worker {address}`"
+                    f"--scheduler {address}: no worker answers; "
+                    f"start one with `dask worker {address}`"
                 ) from None
             futures = {
                 client.submit(partial(execute, run, threads), shared, pure=False): run

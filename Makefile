@@ -1,0 +1,68 @@
+# Every target sets up .venv as far as it needs. Pass flags as in: make run_mnist ARGS="--hidden 256"
+PYTHON ?= python3
+VENV ?= .venv
+DATASET ?= mnist
+BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+PY := $(BIN)/python
+
+.PHONY: help run_mnist run_xor run_simple run_ann run_cnn run_knn run_svm compare build_mnist \
+	build_simple data_download notebook test lint bench
+.PRECIOUS: $(VENV)/with-%
+
+help: ## list these targets
+	@awk -F ':.*## ' '/^[a-z_]+:.*## / {printf "  make %-14s %s\n", $$1, $$2}' Makefile
+
+run_mnist: $(VENV)/ready ## train the MLP on MNIST: the main job
+	$(PY) mlp_mnist.py $(ARGS)
+
+run_xor: $(VENV)/ready ## train the smallest network on XOR (also: run_simple)
+	$(PY) mlp_xor.py $(ARGS)
+
+run_simple: run_xor
+
+run_ann: $(VENV)/ready ## train the sigmoid network
+	$(PY) ann_mnist.py $(ARGS)
+
+run_cnn: $(VENV)/ready ## train the convolutional network
+	$(PY) cnn_mnist.py $(ARGS)
+
+run_knn: $(VENV)/ready ## classify by nearest neighbours
+	$(PY) knn_mnist.py $(ARGS)
+
+run_svm: $(VENV)/ready ## train the support vector machines
+	$(PY) svm_mnist.py $(ARGS)
+
+compare: $(VENV)/ready ## run every classic method beside its published accuracy
+	$(PY) compare_methods.py $(ARGS)
+
+build_mnist: $(VENV)/ready ## set up, and compile the MLP's kernels ahead of time
+	$(PY) -c "from mlp_mnist import MLP; X, y = [[0, 9], [9, 0]], [0, 1]; MLP().fit(X, y).predict(X)"
+
+build_simple: $(VENV)/ready ## set up, and check that XOR compiles (its one loop is never cached)
+	$(PY) -c "import mlp_xor; mlp_xor.train.compile('f8[:, ::1], f8[::1], f8[::1], f8[::1], f8, i8')"
+
+data_download: $(VENV)/ready ## fetch what is missing of DATASET=mnist, fashion or kmnist
+	$(PY) -m jitdigits.downloads $(DATASET)
+
+notebook: $(VENV)/with-notebook ## open the notebooks in Jupyter
+	$(PY) -m notebook notebooks $(ARGS)
+
+test: $(VENV)/with-test ## run the tests
+	$(PY) -m pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+
+lint: $(VENV)/with-lint ## check style and types
+	$(PY) -m ruff check
+	$(PY) -m ruff format --check
+	$(PY) -m mypy
+
+bench: $(VENV)/with-bench ## time every method beside its peers (ARGS="mlp" for one)
+	$(PY) -m benchmarks $(ARGS)
+
+$(VENV)/ready: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(PY) -m pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+$(VENV)/with-%: $(VENV)/ready
+	$(PY) -m pip install --quiet --disable-pip-version-check --editable ".[$*]"
+	@touch $@

@@ -1,0 +1,1 @@
+"""Speed beside the peers: `make bench`, or `python -m benchmarks --help`."""

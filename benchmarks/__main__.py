@@ -1,0 +1,45 @@
+"""Time jitdigits beside its peers, on the same data and threads.
+
+python -m benchmarks                 # everything but the slow parts
+python -m benchmarks knn svm --data fashion
+python -m benchmarks presets --long  # also the best presets
+"""
+
+import platform
+
+import llvmlite.binding
+import numba
+
+from benchmarks import classical, loading, mlp, networks
+from jitdigits import datasets
+from jitdigits.errors import one_line_errors
+from jitdigits.options import Parser, typed
+from jitdigits.settings import whole
+from jitdigits.threads import core_count
+
+SUITES = {
+    "mlp": mlp.run,
+    "networks": networks.classic,
+    "presets": networks.presets,
+    "knn": classical.knn,
+    "svm": classical.svm,
+    "loading": loading.run,
+}
+
+parser = Parser(__doc__)
+parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)} (default: all)")
+parser.add_argument("--data", default="mnist", help="a set of 28x28 images in ten classes")
+parser.add_argument("--repeats", type=typed(whole(1)), default=3, help="runs for each median")
+parser.add_argument("--long", action="store_true", help="add the best presets (most of an hour)")
+parser.add_argument("--libsvm", action="store_true", help="add scikit-learn's own SVC (minutes)")
+args = parser.parse_args()
+if unknown := set(args.suites) - set(SUITES):
+    parser.error(f"there is no suite {min(unknown)}")
+
+with one_line_errors():
+    data = datasets.load(args.data)
+    processor = f"{platform.machine()} {llvmlite.binding.get_host_cpu_name()}"
+    print(f"{processor}, {core_count()} threads, Numba {numba.__version__}, data {args.data}")
+    for name in args.suites or SUITES:
+        print(f"\n== {name}", flush=True)
+        SUITES[name](data, args)

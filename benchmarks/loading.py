@@ -1,0 +1,38 @@
+"""Reading a full-size CSV, and a 12-megapixel photo."""
+
+import argparse
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas
+from PIL import Image
+
+import predict_digits
+from benchmarks.timing import medians, seconds, show
+from jitdigits.datasets import Dataset
+from jitdigits.readers import tables
+
+
+def run(data: Dataset, args: argparse.Namespace) -> None:
+    flat = data.train.images.reshape(len(data.train.labels), -1)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "train.csv")
+        for name, words in (("0..255", np.arange(256)), ("0..1", np.arange(256) / 255)):
+            cells = words.astype(str).astype(object)
+            with open(path, "w") as file:
+                print("label", *(f"pixel{i}" for i in range(flat.shape[1])), sep=",", file=file)
+                for label, image in zip(data.train.labels, flat, strict=True):
+                    print(label, ",".join(cells[image]), sep=",", file=file)
+            readers = {"pandas.read_csv": pandas.read_csv, "jitdigits": tables.read}
+            contenders = {who: partial(seconds, read, path) for who, read in readers.items()}
+            show(f"A CSV of pixels in {name}", medians(dict(contenders), args.repeats))
+
+        strip = np.pad(np.hstack(list(data.test.images[:6])), [(61, 61), (16, 16)])
+        grey = Image.fromarray(220 - strip // 3 * 2).resize((4000, 3000), Image.Resampling.BICUBIC)
+        noise = np.random.default_rng(0).integers(0, 12, (3000, 4000, 3), np.uint8)
+        path = Path(folder, "photo.jpg")
+        Image.fromarray(np.asarray(grey)[..., None] + noise).save(path, quality=90)
+        read = partial(seconds, predict_digits._read_picture, path, predict_digits.load_model())
+        show("A 12-megapixel photo of six digits", medians({"jitdigits": read}, args.repeats))

@@ -1,0 +1,85 @@
+"""The same networks in PyTorch: data already in tensors, no DataLoader, channels last."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn import functional
+
+from jitdigits.readers import Labelled
+from jitdigits.threads import core_count
+
+
+def tensors(part: Labelled) -> tuple[Any, Any]:
+    return torch.from_numpy(part.images[:, None] / np.float32(255)), torch.from_numpy(
+        part.labels.astype(np.int64)
+    )
+
+
+def _epoch(net: Any, loss: Any, X: Any, y: Any, batch: int, step: Callable[[], Any]) -> None:
+    order = torch.randperm(len(y))
+    for images, labels in zip(X[order].split(batch), y[order].split(batch), strict=True):
+        loss(net(images), labels).backward()
+        step()
+
+
+def _sgd(net: Any, lr: float) -> Callable[[], None]:
+    """Quicker than torch.optim.SGD, whose overhead shows in networks this small."""
+    weights = list(net.parameters())
+
+    def step() -> None:
+        for w in weights:
+            w.data.add_(w.grad, alpha=-lr)
+            w.grad = None
+
+    return step
+
+
+def mlp_epoch(X: Any, y: Any, batch: int, threads: int) -> None:
+    torch.set_num_threads(threads)
+    net = nn.Sequential(nn.Linear(784, 128), nn.ReLU(), nn.Linear(128, 10))
+    _epoch(net, functional.cross_entropy, X.flatten(1), y, batch, _sgd(net, 0.01))
+
+
+def cnn_epoch(X: Any, y: Any) -> None:
+    torch.set_num_threads(core_count())
+    net = nn.Sequential(
+        *(nn.Conv2d(1, 6, 5), nn.Sigmoid(), nn.AvgPool2d(2)),
+        *(nn.Conv2d(6, 12, 5), nn.Sigmoid(), nn.AvgPool2d(2)),
+        *(nn.Flatten(), nn.Linear(192, 10), nn.Sigmoid()),
+    ).to(memory_format=torch.channels_last)
+
+    def loss(outputs: Any, targets: Any) -> Any:
+        return functional.mse_loss(outputs, targets, reduction="sum") / (2 * len(targets))
+
+    _epoch(net, loss, X, functional.one_hot(y).float(), 50, _sgd(net, 1.0))
+
+
+def time_to_99(X: Any, y: Any) -> Any:
+    """The one-epoch recipe of tuomaso/train_mnist_fast."""
+    torch.set_num_threads(core_count())
+    net = nn.Sequential(
+        *(nn.Conv2d(1, 24, 5), nn.MaxPool2d(2), nn.ReLU()),
+        *(nn.Conv2d(24, 32, 3), nn.MaxPool2d(2), nn.ReLU()),
+        *(nn.Flatten(), nn.Linear(800, 256), nn.ReLU(), nn.Linear(256, 10)),
+    ).to(memory_format=torch.channels_last)
+    adam = torch.optim.Adam(net.parameters(), betas=(0.7, 0.9), fused=True)
+    cycle = torch.optim.lr_scheduler.OneCycleLR(adam, 0.01, -(-len(y) // 256), cycle_momentum=False)
+    _epoch(
+        net,
+        functional.cross_entropy,
+        X,
+        y,
+        256,
+        lambda: (adam.step(), cycle.step(), adam.zero_grad()),
+    )
+    return net
+
+
+def accuracy(net: Any, X: Any, y: Any) -> float:
+    with torch.no_grad():
+        return float(
+            (torch.cat([net(some).argmax(1) for some in X.split(500)]) == y).float().mean()
+        )

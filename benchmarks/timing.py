@@ -1,0 +1,82 @@
+"""Measuring: contenders take turns, so that a busy moment of the machine hits them alike."""
+
+import importlib.util
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jitdigits.stopwatch import Stopwatch
+
+ROOT = Path(__file__).resolve().parents[1]
+
+# A child's peak memory starts at its parent's, so a small process in between does the measuring.
+_LAUNCHER = """
+import json, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run([sys.executable, *sys.argv[1:]], check=True, stdout=subprocess.DEVNULL)
+seconds, peak = time.perf_counter() - start, float("nan")
+if sys.platform != "win32":
+    import resource
+    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+    peak *= 1e-6 if sys.platform == "darwin" else 1024e-6
+print(json.dumps({"process_seconds": seconds, "peak_mb": peak}))
+"""
+
+
+def has(package: str) -> bool:
+    found = importlib.util.find_spec(package) is not None
+    if not found:
+        print(f"({package} is not installed, so its rows are left out)")
+    return found
+
+
+def seconds(work: Callable[..., object], *args: Any) -> float:
+    """Wall time, without Numba's compilation."""
+    with Stopwatch() as watch:
+        work(*args)
+        return watch.seconds
+
+
+def medians(contenders: dict[str, Callable[[], float]], repeats: int) -> dict[str, float]:
+    rounds = [{name: timed() for name, timed in contenders.items()} for _ in range(repeats)]
+    return {name: statistics.median(times[name] for times in rounds) for name in contenders}
+
+
+def show(title: str, times: dict[str, float], notes: dict[str, str] | None = None) -> None:
+    """Each time, and its ratio to the first."""
+    print(title)
+    first = next(iter(times.values()))
+    for name, time in times.items():
+        note = (notes or {}).get(name, "")
+        print(f"  {name:42} {time:9.3f} s {time / first:9.2f}x  {note}", flush=True)
+
+
+def process(*args: str, **env: str) -> dict[str, Any]:
+    """The time and peak memory of `python args`."""
+    command = [sys.executable, "-c", _LAUNCHER, *args]
+    done = subprocess.run(command, cwd=ROOT, env=os.environ | env, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    return json.loads(done.stdout)
+
+
+def script(method: str, *flags: object, **env: str) -> dict[str, Any]:
+    """The same for a method's script, with its --json report."""
+    with tempfile.TemporaryDirectory() as folder:
+        report = Path(folder, "report.json")
+        log = ["--log", os.devnull] if method in ("mlp", "ann", "cnn") else []
+        used = process(f"{method}_mnist.py", *map(str, flags), *log, "--json", str(report), **env)
+        return used | json.loads(report.read_text())
+
+
+def as_floats(images: np.ndarray, dtype: Any = np.float32) -> np.ndarray:
+    """What the peers take. The conversion is not counted against them."""
+    return images.reshape(len(images), -1).astype(dtype) / 255

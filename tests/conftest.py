@@ -1,0 +1,58 @@
+"""Kernels run with bounds checks in every test, and no test touches the user's cache."""
+
+import os
+
+os.environ["NUMBA_BOUNDSCHECK"] = "1"
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+import pytest  # noqa: E402
+from hypothesis import HealthCheck, settings  # noqa: E402
+
+from helpers import write_idx_set  # noqa: E402
+from jitdigits import datasets  # noqa: E402
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=25,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path / "cache" / name)
+
+
+@pytest.fixture(scope="session")
+def mnist():
+    return datasets.load()
+
+
+@pytest.fixture(scope="session")
+def small(mnist):
+    return datasets.Dataset(mnist.train.take(slice(600)), None, mnist.test.take(slice(200)))
+
+
+@pytest.fixture(scope="session")
+def small_folder(small, tmp_path_factory):
+    return write_idx_set(tmp_path_factory.mktemp("small"), small.train, small.test)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a script's main(). Returns its exit status, stdout and stderr."""
+
+    def run(script, *args):
+        try:
+            script.main([str(arg) for arg in args])
+            status = 0
+        except SystemExit as exit:
+            status = exit.code
+        return status, *capsys.readouterr()
+
+    return run

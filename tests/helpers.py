@@ -1,0 +1,51 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import idx
+
+ROOT = Path(__file__).resolve().parents[1]
+FIXTURES = ROOT / "tests" / "fixtures"
+NAMES = [
+    f"{part}-{kind}-ubyte" for part in ("train", "t10k") for kind in ("images-idx3", "labels-idx1")
+]
+
+
+def write_idx_set(folder, train, test=(), rename=lambda name: name):
+    for name, array in zip(NAMES, [*train, *test], strict=False):
+        path = Path(folder, rename(name))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        idx.write(path, array)
+    return folder
+
+
+def random_images(seed, count, shape, classes=3, density=0.4):
+    """Sparse noise, and labels that hold every class."""
+    rng = np.random.default_rng(seed)
+    images = rng.integers(1, 256, (count, *shape)) * (rng.random((count, *shape)) < density)
+    return images.astype(np.uint8), rng.permutation(np.arange(count) % classes)
+
+
+def start(*args, **env):
+    command = [sys.executable, *map(str, args)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen(command, env=os.environ | env, text=True, **pipes)
+
+
+def python(*args, **env):
+    """Run Python in a new process, and return its stdout and stderr."""
+    process = start(*args, **env)
+    out, err = process.communicate()
+    assert process.returncode == 0, err
+    return out, err
+
+
+def assert_refused(outcome, *words):
+    status, out, err = outcome
+    lines = [line for line in err.splitlines() if not line.startswith(("Compiling", "warning"))]
+    assert status != 0 and len(lines) == 1, err
+    assert all(word in lines[0] for word in words), err
+    assert "Epoch" not in out

@@ -1,0 +1,162 @@
+"""What all five classes promise: scikit-learn's interface, the rules for arrays, and
+model files."""
+
+import json
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone, is_classifier
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+from compare_methods import METHODS
+from helpers import FIXTURES, random_images
+from jitdigits.errors import InputError, Notice
+from jitdigits.settings import declared
+from mlp_mnist import MLP
+from predict_digits import load_model
+
+QUICK = {
+    "mlp": {"epochs": 2},
+    "ann": {"epochs": 3, "slope": 0.5, "lr": 0.5, "hidden": 40},
+    "cnn": {
+        "epochs": 2,
+        "layers": "conv8x5-max3-relu",
+        "output": "softmax",
+        "lr": 0.3,
+        "batch": 10,
+    },
+    "knn": {},
+    "svm": {},
+}
+PRESETS = [(method, name) for method, (_, presets) in METHODS.items() for name in presets]
+
+
+@pytest.fixture(params=QUICK)
+def model(request):
+    return METHODS[request.param][0](**QUICK[request.param])
+
+
+def test_scikit_learn(model, small):
+    X, y = small.train.images.reshape(600, -1), small.train.labels
+    assert is_classifier(model) and clone(model).get_params() == model.get_params()
+    assert cross_val_score(model, X, y, cv=2).min() > 0.3
+    pipeline = Pipeline([("scale", FunctionTransformer(np.float32)), ("model", model)])
+    search = GridSearchCV(
+        pipeline, {"model__deskew": [False, True]}, cv=2, n_jobs=2, error_score="raise"
+    )
+    assert search.fit(X, y).best_score_ > 0.3
+    assert_array_equal(pickle.loads(pickle.dumps(search)).predict(X), search.predict(X))
+
+
+@pytest.mark.filterwarnings("ignore::jitdigits.errors.Notice")
+@pytest.mark.parametrize(("method", "preset"), PRESETS)
+@pytest.mark.parametrize(("count", "shape"), [(150, (16, 16)), (5, (33, 21))])
+def test_presets_on_any_threads_and_through_a_file(method, preset, count, shape):
+    cls, presets = METHODS[method]
+    settings = presets[preset] | ({"epochs": 2} if "epochs" in declared(cls) else {})
+    X, y = random_images(0, count, shape)
+    words = np.array(["один", "=two", "3"])[y]
+    one, three = (cls(**settings, threads=n).fit(X, words) for n in (1, 3))
+    three.save("model.npz")
+    assert_array_equal(one._confidences(X[:9]), three._confidences(X[:9]))
+    assert_array_equal(one._confidences(X[:9]), load_model("model.npz")._confidences(X[:9]))
+    assert set(cls.load("model.npz").predict(X[:9])) <= set(words)
+
+
+def test_seeds_differ_and_threads_do_not(mnist):
+    X, y = mnist.train.take(slice(4000))  # several chunks, so that the helper thread runs
+    runs = [MLP(epochs=1, elastic=0.03, seed=s, threads=t) for s, t in [(0, 1), (0, 2), (1, 1)]]
+    same, threaded, other = (model.fit(X, y).W[0] for model in runs)
+    assert (same == threaded).all() and (same != other).any()
+
+
+def test_every_form_of_array_gives_the_same_model(small):
+    X, y = small.train.take(slice(100))
+    expected = MLP(epochs=1).fit(X, y).W[0]
+    forms = [
+        X / 255,
+        X.astype(np.float32),
+        X.reshape(100, -1).tolist(),
+        X[..., None],
+        X[:, None],
+        np.asfortranarray(X),
+    ]
+    for images in forms:
+        assert_array_equal(MLP(epochs=1).fit(images, 10.0 * y[:, None]).W[0], expected)
+    with pytest.warns(Notice, match="grey"):
+        assert_array_equal(MLP(epochs=1).fit(np.stack([X] * 3, -1), y).W[0], expected)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda X, y: (X * np.nan, y), "NaN"),
+        (lambda X, y: ((X - 33.0) / 78, y), "negative"),
+        (lambda X, y: (X / 78, y), "standardised"),
+        (lambda X, y: (X * 2.0, y), "above 255"),
+        (lambda X, y: (X[:0], y[:0]), "empty"),
+        (lambda X, y: (X, y[1:]), "must match"),
+        (lambda X, y: (X, y * 0), "only one class"),
+        (lambda X, y: (X, y + 0.5), "fractions"),
+        (lambda X, y: (X, np.eye(3)[y]), "multi-label"),
+        (lambda X, y: (X, [None, *y[1:]]), "missing"),
+    ],
+)
+def test_bad_arrays(model, change, cause):
+    with pytest.raises(InputError, match=cause):
+        model.fit(*change(*random_images(0, 9, (28, 28))))
+
+
+def test_predicting_needs_a_fit_and_the_same_size(model, small):
+    with pytest.raises(InputError, match="not fitted"):
+        model.predict(small.test.images)
+    with pytest.raises(InputError, match="27x28"):
+        model.fit(*small.train.take(slice(20))).predict(small.test.images[:, 1:])
+
+
+@pytest.mark.parametrize("method", QUICK)
+def test_format_1_files_still_open(method, mnist):
+    expected = json.loads((FIXTURES / "format1" / "scores.json").read_text())[method]
+    model = load_model(FIXTURES / "format1" / f"{method}.npz")
+    assert_allclose(model._confidences(mnist.test.images[:4, ::2, ::2]), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("method", QUICK)
+def test_any_damaged_entry_is_refused(method):
+    sound = dict(np.load(FIXTURES / "format1" / f"{method}.npz"))
+    for name, array in sound.items():
+        faults = [None, np.full(array.shape, np.nan), np.stack([array, array])]
+        if array.dtype.kind == "i" and name not in ("classes", "data_checksum"):
+            faults.append(array - 2**40)
+        for fault in faults:
+            np.savez(
+                "bad.npz", **{k: v for k, v in (sound | {name: fault}).items() if v is not None}
+            )
+            with pytest.raises(InputError, match="bad.npz"):
+                load_model("bad.npz")
+
+
+def test_newer_and_foreign_files(tmp_path):
+    np.savez("new.npz", format=2)
+    np.savez("pickled.npz", format=np.array([{}]))
+    (tmp_path / "cut.npz").write_bytes((FIXTURES / "format1" / "mlp.npz").read_bytes()[:900])
+    causes = {"new.npz": "newer", "pickled.npz": "pickled", "cut.npz": "damaged"}
+    for name, cause in (causes | {FIXTURES / "format1" / "knn.npz": "holds a knn"}).items():
+        with pytest.raises(InputError, match=cause):
+            MLP.load(name)
+
+
+def test_a_failed_save_leaves_the_old_file(small, tmp_path, monkeypatch):
+    def disk_full(file, **_arrays):
+        file.write(b"half")
+        raise OSError(28, "No space left on device")
+
+    (tmp_path / "model.npz").write_bytes(b"old")
+    monkeypatch.setattr(np, "savez", disk_full)
+    with pytest.raises(OSError, match="model.npz"):
+        MLP(epochs=0).fit(*small.train).save("model.npz")
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]

@@ -1,0 +1,173 @@
+import csv
+import json
+import multiprocessing
+import shutil
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import compare_methods
+from helpers import FIXTURES, ROOT, assert_refused, start, write_idx_set
+from jitdigits.sweep import table, workers
+from jitdigits.sweep.runs import Run
+from mlp_mnist import MLP
+
+GRID = ["--methods", "mlp", "knn", "--grid", "lr=0.01,0.03,1e6", "k=1,3", "--seeds", 2]
+
+
+def results(folder="comparison", *columns):
+    rows = csv.DictReader(Path(folder, "results.csv").read_text().splitlines())
+    return {
+        row["name"]: [row[c] for c in columns or ("validation_accuracy", "accuracy", "status")]
+        for row in rows
+    }
+
+
+def test_a_grid_is_ranked_on_validation(cli, small, small_folder):
+    status, out, _ = cli(compare_methods, *GRID, "--data", small_folder)
+    rows = results()
+    assert status == 0 and "±" in out and "Top two on the validation images" in out
+    assert rows.pop("mlp lr=1e6") == ["", "", "diverged"]
+    validation = [float(row[0]) for row in rows.values()]
+    assert validation == sorted(validation, reverse=True)
+    assert sum(bool(row[1]) for row in rows.values()) == 2  # one winner for each method
+
+    train, held = small.train.take(slice(500)), small.train.take(slice(500, None))
+    direct = [MLP(lr=0.03, seed=seed).fit(*train).score(*held) for seed in (0, 1)]
+    assert float(rows["mlp lr=0.03"][0]) == pytest.approx(np.mean(direct))
+    assert Path("comparison/results.md").read_text("utf-8") == out
+    assert len(list(Path().glob("comparison/runs/*/run.log"))) == 10
+
+
+def test_only_what_is_missing_is_run(cli, small):
+    flags = [
+        "--methods",
+        "mlp",
+        "--seeds",
+        3,
+        "--data",
+        write_idx_set("set", small.train, small.test),
+    ]
+    first = cli(compare_methods, *flags)
+    again = cli(compare_methods, *flags)
+    assert again[1] == first[1] and "3 of 3 runs are already" in again[2]
+    stored = sorted(Path().glob("comparison/runs/*/result.json"))
+    stored[0].unlink()
+    stored[1].write_text("{")
+    assert "1 of 3" in cli(compare_methods, *flags)[2]
+    write_idx_set("set", (small.train.images[::-1], small.train.labels[::-1]), small.test)
+    assert "0 of 3" in cli(compare_methods, *flags)[2]
+
+
+def test_every_published_row_comes_from_one_run(cli, small, small_folder):
+    rows = compare_methods.classic_rows(compare_methods._parser().parse_args([]))
+    assert sum(row.published is not None for row in rows) == 10
+    assert len({id(row.runs) for row in rows if row.name.startswith("ann")}) == 1
+
+    cli(compare_methods, "--data", small_folder, "--train-limit", 100)
+    shown = results("comparison", "published", "accuracy")
+    direct = compare_methods.ann_mnist.ANN(epochs=20).fit(*small.train.take(slice(100)))
+    assert len(shown) == 10 and shown["ann, 20 epochs"] == ["", str(direct.score(*small.test))]
+
+
+@pytest.mark.parametrize(
+    ("flags", "word"),
+    [
+        ("--methods mlp --grid k=1", "'k'"),
+        ("--methods mlp --grid lr=0.1,-1", "--lr"),
+        ("--methods mlp --grid lr", "lr=0.01"),
+        ("--methods forest", "forest"),
+        ("--methods knn:fast", "classic, best"),
+        ("--jobs 2 --scheduler x", "--jobs"),
+    ],
+)
+def test_mistakes_stop_it_before_anything_runs(cli, flags, word):
+    assert_refused(cli(compare_methods, *flags.split()), word)
+    assert not Path("comparison").exists()
+
+
+def test_format_1_results_still_open(cli, mnist):
+    shutil.copytree(FIXTURES / "format1" / "sweep", "comparison")
+    flags = ["--methods", "mlp", "--grid", "epochs=1,2", "--train-limit", 120, "--test-limit", 40]
+    stored = {
+        r["settings"]["epochs"]: r
+        for r in (json.loads(p.read_text()) for p in Path().rglob("result.json"))
+    }
+    assert "2 of 2 runs are already" in cli(compare_methods, *flags)[2]
+    assert float(results()["mlp epochs=2"][0]) == stored[2]["scores"][0]["validation_accuracy"]
+
+
+def test_paired_tests():
+    rng = np.random.default_rng(0)
+    first, second = np.array([[1] * 9 + [0] + [1] * 90]), np.array([[0] * 9 + [1] + [1] * 90])
+    assert table.paired_test(first, second)[1] == pytest.approx(2 * stats.binom.cdf(1, 10, 0.5))
+    assert table.paired_test(first, first)[1] == 1
+    equals = [table.paired_test(*rng.random((2, 3, 500)) < 0.9)[1] for _ in range(200)]
+    assert np.mean(np.less(equals, 0.05)) <= 0.05
+    assert table.paired_test(rng.random((3, 2000)) < 0.95, rng.random((3, 2000)) < 0.85)[1] < 0.01
+
+
+def test_a_dead_process_costs_only_its_own_run(small):
+    runs = [Run(MLP, MLP(epochs=epochs)._resolved()) for epochs in (1, 10**6, 1)]
+    finished = workers.in_processes(runs, small, 1, jobs=1)
+    statuses = [next(finished)[1]["status"]]
+    [worker] = [child for child in multiprocessing.active_children() if child.daemon]
+    worker.kill()
+    assert statuses + [result["status"] for _, result in finished] == ["done", "crashed", "done"]
+
+
+def test_processes_and_a_cluster_agree_though_a_worker_is_killed(cli, small_folder):
+    import distributed
+
+    flags = [
+        "--methods",
+        "mlp",
+        "--grid",
+        "lr=0.01,0.02,0.03",
+        "epochs=30",
+        "--seeds",
+        4,
+        "--data",
+        small_folder,
+    ]
+    cli(compare_methods, *flags, "--out", "here")
+    cli(compare_methods, *flags, "--out", "jobs", "--jobs", 2)
+    assert results("jobs") == results("here")
+
+    with distributed.LocalCluster(
+        n_workers=0, processes=True, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ) as cluster:
+        address = cluster.scheduler_address
+        options = [
+            "--nthreads",
+            1,
+            "--no-nanny",
+            "--host",
+            "127.0.0.1",
+            "--no-dashboard",
+            "--dashboard-address",
+            "127.0.0.1:0",
+        ]
+        pair = [
+            start("-m", "dask", "worker", address, *options, PYTHONPATH=str(ROOT)) for _ in "ab"
+        ]
+
+        def kill_one_midway():
+            while not list(Path().glob("dask/runs/*/result.json")) and pair[0].poll() is None:
+                time.sleep(0.01)
+            pair[0].kill()
+
+        try:
+            cluster.wait_for_workers(2, 60)
+            threading.Thread(target=kill_one_midway, daemon=True).start()
+            assert cli(compare_methods, *flags, "--out", "dask", "--scheduler", address)[0] == 0
+            assert pair[0].poll() is not None
+        finally:
+            for process in pair:
+                process.kill()
+                process.communicate()
+    assert results("dask") == results("here")

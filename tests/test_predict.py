@@ -1,0 +1,160 @@
+import csv
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from filelock import FileLock
+from numpy.testing import assert_array_equal
+from PIL import Image
+from scipy import ndimage
+
+import idx
+import predict_digits
+import scenes
+from helpers import FIXTURES, assert_refused
+from jitdigits import datasets, photo
+from jitdigits.pad import Pad
+from knn_mnist import KNN
+
+COUNT = 100  # digits for each condition
+
+
+@pytest.fixture(scope="session")
+def default_file(request, tmp_path_factory):
+    """The real default model, trained once for all test processes."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if hasattr(request.config, "workerinput") else base) / "default"
+    with FileLock(f"{folder}.lock"), pytest.MonkeyPatch.context() as patch:
+        patch.setattr("platformdirs.user_cache_path", lambda name: folder)
+        predict_digits.load_model()
+    return next(folder.glob("*.npz"))
+
+
+@pytest.fixture(scope="session")
+def model(default_file):
+    return predict_digits.load_model(default_file)
+
+
+@pytest.mark.parametrize("condition", scenes.CONDITIONS)
+def test_within_two_points_of_the_clean_digits(model, mnist, condition):
+    rng, (images, labels), right = np.random.default_rng(0), mnist.test.take(slice(COUNT)), 0
+    for image, label in zip(images, labels, strict=True):
+        Path("scene").write_bytes(scenes.scene(condition, image, rng))
+        right += predict_digits._read_picture(Path("scene"), model).text == str(label)
+    assert right >= (model.predict(images) == labels).sum() - 0.02 * COUNT
+
+
+def test_a_page_in_reading_order(cli, default_file, mnist):
+    images, labels = mnist.train.take(slice(1, 13))
+    page = scenes.sheet(images, 4, np.random.default_rng(0)).resize((2400, 1800))
+    exif = Image.Exif()
+    exif[0x0112] = 8
+    page.transpose(Image.Transpose.ROTATE_270).save("page.jpg", exif=exif)
+    _, out, _ = cli(
+        predict_digits, "page.jpg", "--model", default_file, "--json", "r.json", "--plot", "p.png"
+    )
+    [entry] = json.loads(Path("r.json").read_text())["files"]
+    assert out.split("\t")[:2] == ["page.jpg", "0419 2131 4353"] == [entry["file"], entry["text"]]
+    assert [digit["label"] for digit in entry["digits"]] == labels.tolist()
+    left, top, right, bottom = entry["digits"][0]["box"]
+    assert 90 < left < right < 360 and 90 < top < bottom < 380
+    assert Image.open("p.png").width == 1500
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_blank_paper_has_no_digits(model, seed):
+    rng, shape = np.random.default_rng(seed), (480, 640)
+    light = scenes.uneven(shape, rng) * scenes.shadow(shape, rng)
+    light *= scenes.ruled(shape, rng, squared=seed % 2)
+    assert photo.read(scenes.photo(scenes.specks(shape, rng), rng, light=light), model).text == ""
+
+
+@pytest.mark.parametrize("size", [(1, 1), (1, 900), (900, 2), (28, 28)])
+def test_degenerate_pictures(model, size):
+    for shade in (0, 255):
+        assert not photo.read(Image.new("L", size, shade), model).found
+
+
+def test_mnist_form_is_kept_and_made(model, mnist):
+    for image in mnist.test.images[:1000]:
+        assert_array_equal(
+            photo.find_digits(Image.fromarray(image), model._style, (28, 28))[0].image, image
+        )
+    for image in mnist.test.images[:5]:
+        [digit] = photo.read(Image.fromarray(255 - image), model).found
+        rows, columns = ndimage.find_objects(np.int8(digit.image > 0))[0]
+        assert max(rows.stop - rows.start, columns.stop - columns.start) == 20
+        assert ndimage.center_of_mass(digit.image) == pytest.approx((14, 14), abs=0.55)
+
+
+def test_a_model_of_other_data_gets_images_like_its_own(mnist):
+    images, labels = mnist.train.take(slice(1500))
+    dark_on_light = 240 - ndimage.zoom(images[:, 3:25, 3:25], (1, 1.6, 1.6), order=1) // 2
+    model, rng = KNN(k=1).fit(dark_on_light, labels), np.random.default_rng(0)
+    pages = [scenes.on_page(scenes.enlarged(image, 90), rng) for image in images[:20]]
+    readings = [photo.read(scenes.photo(page, rng), model) for page in pages]
+    assert sum(r.text == str(label) for r, label in zip(readings, labels, strict=False)) >= 18
+    assert readings[0].found[0].image.shape == (35, 35) and readings[0].found[0].image.max() == 240
+
+
+def test_one_bad_file_does_not_stop_the_rest(cli, default_file, mnist):
+    Path("scans").mkdir()
+    Path("scans/1.jpg").write_text("no picture")
+    Image.fromarray(mnist.test.images[0]).save("scans/2.png")
+    Image.new("RGB", (99, 99), "white").save("scans/10.png")
+    status, out, err = cli(predict_digits, "scans", "absent.png", "--model", default_file)
+    assert [line.split("\t")[1] for line in out.splitlines()] == ["7", "no digit found"]
+    assert status == 1 and "1.jpg" in err and "absent.png" in err
+
+
+def test_tables_and_formulas(cli, small):
+    X, y = small.train.take(slice(50))
+    KNN(k=1).fit(X, [f"={label}" for label in y]).save("m.npz")
+    header = ",".join(f"pixel{i}" for i in range(784))
+    np.savetxt("test.csv", X.reshape(50, -1), "%d", ",", header=header, comments="")
+    idx.write("t10k-images-idx3-ubyte", X)
+    Image.fromarray(X[0]).save("=1.png")
+    rows = [[str(n), f"'={label}"] for n, label in enumerate(y, 1)]
+    for name, expected in {
+        "test.csv": rows,
+        "t10k-images-idx3-ubyte": rows,
+        "=1.png": [["'=1.png", "'=5"]],
+    }.items():
+        assert cli(predict_digits, name, "--model", "m.npz", "--out", "out.csv")[0] == 0
+        assert list(csv.reader(Path("out.csv").read_text().splitlines())) == [
+            ["ImageId", "Label"],
+            *expected,
+        ]
+    assert_refused(cli(predict_digits, "test.csv", "--out", "test.csv"), "--out", "input")
+    assert_refused(cli(predict_digits, "test.csv", "--model", "=1.png"), "=1.png", ".npz")
+
+
+@pytest.mark.parametrize("method", ["mlp", "ann", "cnn", "knn", "svm"])
+def test_any_method(cli, mnist, method):
+    Image.fromarray(255 - mnist.test.images[0]).resize((200, 200)).save("7.png")
+    status, out, _ = cli(predict_digits, "7.png", "--model", FIXTURES / f"format1/{method}.npz")
+    name, text, confidence = out.split("\t")
+    assert (status, name, len(text)) == (0, "7.png", 1) and 0 < float(confidence) <= 1
+
+
+def test_the_default_model_is_kept_until_the_recipe_changes(small, monkeypatch, capsys):
+    monkeypatch.setattr(datasets, "load", lambda: small)
+    monkeypatch.setattr("jitdigits.hands.EACH", 6)
+    trained = []
+    for epochs in (1, 1, 2):
+        monkeypatch.setitem(predict_digits.RECIPE, "epochs", epochs)
+        predict_digits.load_model()
+        trained.append("Training" in capsys.readouterr().err)
+    assert trained == [True, False, True] and len(list(Path("cache").rglob("*.npz"))) == 2
+
+
+def test_the_pad_reads_what_is_drawn(model):
+    pad = Pad(model)
+    pad.press(80, 60)
+    pad.move(200, 60)
+    pad.move(120, 230)
+    pad.lift()
+    assert "Read: 7" in pad.answer.value
+    pad.clear()
+    assert "Draw a digit" in pad.answer.value

@@ -1,0 +1,209 @@
+"""The methods' command lines."""
+
+import json
+import re
+import signal
+import sys
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import ann_mnist
+import cnn_mnist
+import knn_mnist
+import mlp_mnist
+import mlp_xor
+import svm_mnist
+from helpers import FIXTURES, ROOT, assert_refused, python, start
+from jitdigits import command, losslog
+from jitdigits.errors import InputError
+
+
+def test_the_main_job(cli):
+    status, out, _ = cli(mlp_mnist, "--json", "report.json", "--save", "model.npz")
+    epochs = "".join(rf"Epoch {n}, Loss: \d\.\d{{6}} Time: \d+\.\d{{6}}\n" for n in range(1, 11))
+    assert status == 0 and re.fullmatch(
+        r"Loading training data...\nLoading test data...\nInitializing neural network...\n"
+        rf"Training neural network...\n{epochs}Testing neural network...\nTest Accuracy: "
+        r"9\d.\d\d%\n",
+        out,
+    )
+    report, log = (
+        json.loads(Path("report.json").read_text()),
+        np.loadtxt("training_loss.txt", delimiter=","),
+    )
+    assert report["accuracy"] == np.trace(report["confusion"]) / 10_000 >= 0.973
+    assert log[:, 1] == pytest.approx([epoch["loss"] for epoch in report["epochs"]], abs=1e-6)
+    assert report["train_seconds"] >= log[:, 2].sum() - 1e-4
+    assert [np.load("model.npz")[name].shape for name in ("W1", "b2")] == [(128, 784), (10,)]
+
+
+def test_xor(cli):
+    cases = re.findall(r"Input: (\d) (\d), Expected: (\d), Predicted: (.*)", cli(mlp_xor)[1])
+    assert ["".join(case[:3]) for case in cases] == ["000", "011", "101", "110"]
+    assert all(abs(float(output) - int(expected)) < 0.05 for _, _, expected, output in cases)
+
+
+def test_flags_override_a_preset(cli, small_folder):
+    cli(
+        mlp_mnist,
+        "--data",
+        small_folder,
+        "--hidden",
+        9,
+        "--preset",
+        "fast",
+        "--no-deskew",
+        "--validation",
+        100,
+        "--json",
+        "r.json",
+    )
+    settings = json.loads(Path("r.json").read_text())["settings"]
+    assert (settings["hidden"], settings["deskew"], settings["schedule"]) == ([9], False, "linear")
+    assert np.loadtxt("training_loss.txt", delimiter=",").shape == (settings["epochs"], 5)
+
+
+@pytest.mark.parametrize(
+    ("script", "flags"),
+    [(mlp_mnist, "--preset fast"), (ann_mnist, ""), (cnn_mnist, ""), (cnn_mnist, "--preset fast")],
+)
+def test_an_interrupted_run_resumes_bit_for_bit(cli, small_folder, monkeypatch, script, flags):
+    def interrupt(line):
+        if line.startswith("Epoch 2"):
+            raise KeyboardInterrupt
+
+    flags = ["--data", small_folder, *flags.split(), "--epochs", 4]
+    cli(script, *flags, "--save", "whole.npz", "--log", "whole.txt")
+    with monkeypatch.context() as patch:
+        patch.setattr(command, "say", interrupt)
+        assert cli(script, *flags, "--save", "part.npz")[0] == 130
+    assert len(losslog.read("training_loss.txt")) == 2
+    cli(script, "--data", small_folder, "--resume", "part.npz", "--save", "part.npz")
+    for name in set(np.load("whole.npz")) - {"history"}:
+        assert_array_equal(np.load("whole.npz")[name], np.load("part.npz")[name])
+    logs = [np.loadtxt(name, delimiter=",")[:, :2] for name in ("whole.txt", "training_loss.txt")]
+    assert_array_equal(*logs)
+
+
+def test_more_epochs_equal_one_longer_run(cli, small_folder):
+    cli(mlp_mnist, "--data", small_folder, "--save", "ten.npz")
+    cli(mlp_mnist, "--data", small_folder, "--epochs", 5, "--save", "five.npz")
+    cli(
+        mlp_mnist,
+        "--data",
+        small_folder,
+        "--resume",
+        "five.npz",
+        "--epochs",
+        10,
+        "--save",
+        "more.npz",
+    )
+    assert_array_equal(np.load("ten.npz")["W1"], np.load("more.npz")["W1"])
+    assert_refused(
+        cli(mlp_mnist, "--data", small_folder, "--resume", "five.npz", "--hidden", 9), "--hidden"
+    )
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGINT")
+def test_ctrl_c_leaves_a_model_and_its_log(small_folder):
+    process = start(
+        ROOT / "mlp_mnist.py", "--data", small_folder, "--epochs", 10**6, "--save", "m.npz"
+    )
+    next(line for line in process.stdout if line.startswith("Epoch 3"))
+    process.send_signal(signal.SIGINT)
+    err = process.communicate()[1]
+    assert process.returncode == 130 and "Traceback" not in err
+    assert len(mlp_mnist.MLP.load("m.npz").history_) >= len(losslog.read("training_loss.txt")) >= 3
+
+
+@pytest.mark.parametrize(
+    ("script", "flags", "words"),
+    [
+        (mlp_mnist, "--hidden 0", ["--hidden"]),
+        (mlp_mnist, "--hidden 999999999", ["limit"]),
+        (mlp_mnist, "--lr nan", ["--lr"]),
+        (mlp_mnist, "--epoch 1", ["--epoch"]),
+        (mlp_mnist, "--save no/model.npz", ["--save", "folder"]),
+        (mlp_mnist, "--save x --json x", ["--json", "--save"]),
+        (mlp_mnist, "--resume absent.npz", ["absent.npz"]),
+        (mlp_mnist, "--validation 600", ["--validation"]),
+        (mlp_mnist, "--data absent", ["absent"]),
+        (cnn_mnist, "--layers conv4x29", ["--layers", "28x28"]),
+        (ann_mnist, "--preset best", ["it has classic"]),
+        (knn_mnist, "--preset fast", ["classic, best"]),
+        (svm_mnist, "--C -1", ["--C"]),
+    ],
+)
+def test_mistakes_get_one_line_and_spare_the_old_log(cli, small_folder, script, flags, words):
+    Path("training_loss.txt").write_text("old")
+    assert_refused(cli(script, "--data", small_folder, *flags.split()), *words)
+    assert Path("training_loss.txt").read_text() == "old"
+
+
+def test_divergence_and_chance(cli, small_folder):
+    Path("m.npz").write_text("old")
+    assert_refused(
+        cli(mlp_mnist, "--data", small_folder, "--lr", 1e6, "--save", "m.npz"), "lower", "--lr"
+    )
+    assert Path("m.npz").read_text() == "old"
+    status, _, err = cli(mlp_mnist, "--data", small_folder, "--epochs", 0)
+    assert status == 0 and "chance" in err
+
+
+def test_the_interpreter_runs_the_same_source(cli, small_folder):
+    flags = [
+        "--data",
+        small_folder,
+        "--train-limit",
+        20,
+        "--test-limit",
+        2,
+        "--epochs",
+        1,
+        "--hidden",
+        5,
+    ]
+    cli(mlp_mnist, *flags, "--save", "compiled.npz")
+    for engine in ("plain", "tuned"):
+        python(
+            ROOT / "mlp_mnist.py",
+            *flags,
+            "--engine",
+            engine,
+            "--save",
+            "m.npz",
+            NUMBA_DISABLE_JIT="1",
+        )
+        assert np.load("m.npz")["W1"] == pytest.approx(np.load("compiled.npz")["W1"], abs=1e-6)
+
+
+def test_help_neither_compiles_nor_needs_the_peers():
+    code = (
+        "import sys; sys.modules.update(dict.fromkeys(['sklearn', 'torch', 'distributed']))\n"
+        "import compare_methods, predict_digits, mlp_mnist; mlp_mnist.main(['--help'])"
+    )
+    out, err = python("-c", code, PYTHONPATH=str(ROOT), NUMBA_DEBUG_CACHE="1")
+    assert "--hidden" in out and "[cache]" not in out and not err
+
+
+def test_loss_logs_open_as_saved():
+    clean = (FIXTURES / "format1" / "training_loss.txt").read_text()
+    epochs = losslog.read(FIXTURES / "format1" / "training_loss.txt")
+    assert "".join(map(losslog.line, epochs)) == clean and len(epochs[0]) == 5
+    european = "My run\n\nepoch;loss\n" + clean.replace(",", ";").replace(".", ",")
+    Path("log.txt").write_text(european, "utf-16")
+    assert losslog.read("log.txt") == epochs
+    Path("log.txt").write_text(clean + "3,oops\n")
+    with pytest.raises(InputError, match="line 3"):
+        losslog.read("log.txt")
+
+
+def test_requirements_match_the_project():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    listed = (ROOT / "requirements.txt").read_text().splitlines()[1:]
+    assert listed == project["dependencies"] + project["optional-dependencies"]["notebook"]

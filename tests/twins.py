@@ -1,0 +1,129 @@
+"""Each method again, in plain float64 NumPy. Nothing here comes from the code under test."""
+
+import re
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import ndimage
+
+
+def sigmoid(z):
+    return 1 / (1 + np.exp(-z))
+
+
+def softmax(z):
+    e = np.exp(z - z.max(axis=-1, keepdims=True))
+    return e / e.sum(axis=-1, keepdims=True)
+
+
+def mlp_layers(W, b, x):
+    a = [x]
+    for weights, bias in zip(W[:-1], b[:-1], strict=True):
+        a.append(np.maximum(weights @ a[-1] + bias, 0))
+    return a, softmax(W[-1] @ a[-1] + b[-1])
+
+
+def mlp_step(W, b, x, label, lr, skip_below=0):
+    a, p = mlp_layers(W, b, x)
+    loss, delta = -np.log(p[label]), p - np.eye(len(p))[label]
+    for n in reversed(range(len(W) if loss >= skip_below else 0)):
+        below = (W[n].T @ delta) * (a[n] > 0)
+        W[n] -= lr * np.outer(delta, a[n])
+        b[n] -= lr * delta
+        delta = below
+    return loss
+
+
+def ann_layers(W, b, x, slope):
+    h = sigmoid(slope * (W[0] @ x + b[0]))
+    return h, sigmoid(slope * (W[1] @ h + b[1]))
+
+
+def ann_step(W, b, x, label, lr, slope=0.01):
+    h, o = ann_layers(W, b, x, slope)
+    error = o - np.eye(len(o))[label]
+    d2 = error * o * (1 - o)
+    d1 = (W[1].T @ d2) * h * (1 - h)
+    for n, (delta, below) in enumerate([(d1, x), (d2, h)]):
+        W[n] -= lr * np.outer(delta, below)
+        b[n] -= lr * delta
+    return error @ error / 2
+
+
+def cnn_outputs(layers, output, W, b, images):
+    x, weights = images[:, None] / 255, iter(zip(W, b, strict=True))
+    for word in [*layers.split("-"), "dense"]:
+        if word.startswith("conv"):
+            w, bias = next(weights)
+            patches = sliding_window_view(x, w.shape[2:], axis=(2, 3))
+            x = np.einsum("ncyxij,mcij->nmyx", patches, w) + bias[:, None, None]
+        elif word.startswith("dense"):
+            w, bias = next(weights)
+            x = (x.reshape(len(x), -1) @ w.T + bias)[..., None, None]
+        elif pool := re.fullmatch(r"(max|mean)(\d+)", word):
+            k = int(pool[2])
+            windows = sliding_window_view(x, (k, k), axis=(2, 3))[:, :, ::k, ::k]
+            x = getattr(windows, pool[1])(axis=(4, 5))
+        else:
+            x = np.maximum(x, 0) if word == "relu" else sigmoid(x)
+    return (softmax if output == "softmax" else sigmoid)(x[..., 0, 0])
+
+
+def cnn_losses(layers, output, W, b, images, labels):
+    o = cnn_outputs(layers, output, W, b, images)
+    y = np.eye(o.shape[1])[labels]
+    return -np.log((o * y).sum(axis=1)) if output == "softmax" else ((o - y) ** 2).sum(axis=1) / 2
+
+
+def central_difference(loss, array, index, step=1e-6):
+    kept = array[index]
+    array[index] = kept + step
+    above = loss()
+    array[index] = kept - step
+    below = loss()
+    array[index] = kept
+    return (above - below) / (2 * step)
+
+
+def neighbours(images, queries, k):
+    u, v = (x.reshape(len(x), -1).astype(np.float64) for x in (queries, images))
+    distances = (u * u).sum(1)[:, None] + (v * v).sum(1) - 2 * u @ v.T  # exact below 2^53
+    nearest = np.argsort(distances, axis=1, kind="stable")[:, :k]
+    return np.take_along_axis(distances, nearest, 1), nearest
+
+
+def deformed_distance(query, image, reach):
+    def gradients(x):
+        framed = np.pad(x.astype(np.float64), reach + 2)
+        return np.stack([ndimage.sobel(framed, axis, mode="constant") for axis in (0, 1)])
+
+    a, b, total = gradients(query), gradients(image), 0
+    for y, x in np.ndindex(query.shape):
+        top, left = y + reach + 1, x + reach + 1
+        patch = a[:, top : top + 3, left : left + 3]
+        total += min(
+            ((patch - b[:, top + dy : top + dy + 3, left + dx : left + dx + 3]) ** 2).sum()
+            for dy in range(-reach, reach + 1)
+            for dx in range(-reach, reach + 1)
+        )
+    return total
+
+
+def kernel_matrix(u, v, kernel, gamma, coef0=1, degree=2):
+    u, v = (x.reshape(len(x), -1) / 255 for x in (u, v))
+    if kernel == "rbf":
+        return np.exp(-gamma * ((u * u).sum(1)[:, None] + (v * v).sum(1) - 2 * u @ v.T))
+    return u @ v.T if kernel == "linear" else (gamma * u @ v.T + coef0) ** degree
+
+
+def warped(image, deskew, affine, bend_y, bend_x):
+    middle = (np.array(image.shape) - 1) / 2
+    y, x = np.indices(image.shape)
+    centre, slant = middle, 0
+    if deskew and image.any():
+        centre = ndimage.center_of_mass(image)
+        spread = np.cov([y.ravel(), x.ravel()], aweights=image.ravel(), bias=True)
+        slant = np.clip(spread[0, 1] / spread[0, 0], -1, 1) if spread[0, 0] > 1e-3 else 0
+    v, u = np.tensordot(affine, [y - middle[0], x - middle[1], np.ones(image.shape)], 1)
+    places = [centre[0] + v + bend_y, centre[1] + u + bend_x + slant * (v + bend_y)]
+    return ndimage.map_coordinates(image.astype(np.float64), places, order=1, mode="grid-constant")
