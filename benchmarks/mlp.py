@@ -96,7 +96,7 @@ def _whole_process(data: Dataset, args: argparse.Namespace) -> None:
         print(f"First run: {cold['compile_seconds']:.1f} s of compilation")
         print(f"Warm run: {warm['peak_mb']:.0f} MB at the peak, accuracy {warm['accuracy']:.2%}")
 
-        names = [f"{folder}/train-{kind}-ubyte" for kind in ("images-idx3", "labels-idx1")]
+        names = [f"{folder}/train-{kind}-ubyte.gz" for kind in ("images-idx3", "labels-idx1")]
         for name, array in zip(names, data.train, strict=True):
             idx.write(name, array.astype(np.uint8))
         contenders = {"jitdigits": lambda: script("mlp", "--data", args.data)["process_seconds"]}
@@ -107,7 +107,8 @@ def _whole_process(data: Dataset, args: argparse.Namespace) -> None:
         show("Whole process, ten epochs", medians(contenders, args.repeats))
 
         for name, array in zip(names, data.train, strict=True):
-            idx.write(name, np.concatenate([array.astype(np.uint8)] * 10))
+            Path(name).unlink()
+            idx.write(name.removesuffix(".gz"), np.concatenate([array.astype(np.uint8)] * 10))
             idx.write(name.replace("train-", "t10k-"), array[:10_000].astype(np.uint8))
         large, raw = script("mlp", "--data", folder), 10 * data.train.images.nbytes / 1e6
         print(

@@ -1,7 +1,9 @@
 """What `main()` of every method does: read the flags, load, train, test, and report."""
 
 import argparse
+import atexit
 import contextlib
+import gc
 from collections.abc import Sequence
 from typing import Any
 
@@ -30,6 +32,7 @@ def run(
     argv: Sequence[str] | None,
 ) -> None:
     args = options.method_parser(cls, presets, description).parse_args(argv)
+    atexit.register(gc.freeze)  # or Python spends a tenth of a second tidying Numba's objects
     with one_line_errors(), announcing_compilation():
         model = cls.load(args.resume) if args.resume else cls()
         if args.preset is not None:

@@ -12,6 +12,7 @@ import numpy as np
 from jitdigits.kernels.compiler import kernel
 from jitdigits.kernels.simd import fill, fma, load, store
 
+U = np.uint64  # an unsigned index needs no test for being negative
 LANES = 8
 ROWS = 6  # 6 rows of 16 sums take 12 of AVX2's 16 registers
 DEPTH = 320  # this many rows of B stay in the L1 cache
@@ -31,23 +32,25 @@ def tile(
 ) -> None:
     """sums = rows m..m + 5 of the product (repeating the last, if fewer), columns j..j + width."""
     last = len(a_rows) - 1
-    a0, a1, a2 = A[a_rows[m] :], A[a_rows[min(m + 1, last)] :], A[a_rows[min(m + 2, last)] :]
-    a3, a4, a5 = (
-        A[a_rows[min(m + 3, last)] :],
-        A[a_rows[min(m + 4, last)] :],
-        A[a_rows[min(m + 5, last)] :],
-    )
+    r0, r1, r2 = a_rows[U(m)], a_rows[U(min(m + 1, last))], a_rows[U(min(m + 2, last))]
+    r3, r4 = a_rows[U(min(m + 3, last))], a_rows[U(min(m + 4, last))]
+    r5 = a_rows[U(min(m + 5, last))]
     s0 = s1 = s2 = s3 = s4 = s5 = fill(np.float32(0), width)
     for k in range(len(a_depth)):
-        at, b = a_depth[k], load(B, j + b_rows[k], width)
-        s0, s1, s2 = fma(a0[at], b, s0), fma(a1[at], b, s1), fma(a2[at], b, s2)
-        s3, s4, s5 = fma(a3[at], b, s3), fma(a4[at], b, s4), fma(a5[at], b, s5)
+        at, b = U(a_depth[k]), load(B, j + b_rows[k], width)
+        s0, s1, s2 = fma(A[at + r0], b, s0), fma(A[at + r1], b, s1), fma(A[at + r2], b, s2)
+        s3, s4, s5 = fma(A[at + r3], b, s3), fma(A[at + r4], b, s4), fma(A[at + r5], b, s5)
     store(sums, 0, s0)
     store(sums, 16, s1)
     store(sums, 32, s2)
     store(sums, 48, s3)
     store(sums, 64, s4)
     store(sums, 80, s5)
+
+
+@kernel
+def add_run(sums: np.ndarray, i: int, C: np.ndarray, at: int) -> None:
+    store(C, at, load(C, at, LANES) + load(sums, i, LANES))
 
 
 @kernel
@@ -73,11 +76,7 @@ def add_product(
                 else:
                     tile(A, a_rows, m, depth, B, rows, run * LANES, 8, sums)
                 for row in range(min(ROWS, len(a_rows) - m)):
-                    at = np.int64(c_rows[np.uint64(m + row)])
-                    store(C, at + left, load(C, at + left, LANES) + load(sums, 16 * row, LANES))
+                    at = np.int64(c_rows[U(m + row)])
+                    add_run(sums, 16 * row, C, at + left)
                     if wide:
-                        store(
-                            C,
-                            at + right,
-                            load(C, at + right, LANES) + load(sums, 16 * row + 8, LANES),
-                        )
+                        add_run(sums, 16 * row + 8, C, at + right)

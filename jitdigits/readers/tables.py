@@ -132,32 +132,34 @@ class _Rows:
             raise InputError("no column is left for pixels; give one image in each row")
 
     def _plain(self, line: str) -> str:
+        line = line if self.separator else " ".join(line.split())
         return line.replace(",", ".") if self.decimal_comma else line
 
     def _split(self, line: str) -> Row:
         reader = csv.reader(
             [self._plain(line)], delimiter=self.separator or " ", skipinitialspace=True
         )
-        return [_bare(cell) for cell in next(reader) if cell or self.separator]
+        return [_bare(cell) for cell in next(reader)]
 
     def parse(self, batch: list[Line]) -> tuple[np.ndarray, np.ndarray]:
         """The pixels of these lines, and the text of the columns that may hold the label."""
-        import pandas  # slow to import
+        from pyarrow import csv as arrow  # slow to import
 
+        names = list(map(str, range(self.width)))
+        types = {names[c]: "float32" for c in self.inner}
+        types |= {names[c]: "string" for c in self.plan.label}
+        content = b"".join(self._plain(line).encode() + b"\n" for _, line in batch)
         with contextlib.suppress(ValueError):
-            table = pandas.read_csv(
-                io.BytesIO("\n".join(self._plain(line) for _, line in batch).encode()),
-                sep=self.separator or r"\s+",
-                header=None,
-                converters=dict.fromkeys(self.plan.label, _bare),
-                skipinitialspace=True,
-                na_filter=False,
-                low_memory=False,
+            table = arrow.read_csv(
+                io.BytesIO(content),
+                arrow.ReadOptions(use_threads=False, column_names=names, block_size=len(content)),
+                arrow.ParseOptions(delimiter=self.separator or " "),
+                arrow.ConvertOptions(column_types=types, include_columns=list(types)),
             )
-            if table.shape == (len(batch), self.width):
-                values = _checked(table[self.inner].to_numpy(np.float32))
-                if values is not None:
-                    return values, table[self.plan.label].to_numpy(object)
+            values = _checked(np.array(table.columns[: len(self.inner)]).T)
+            if values is not None and len(values) == len(batch):
+                cells = [list(map(_bare, c.to_pylist())) for c in table.columns[len(self.inner) :]]
+                return values, np.array(cells, object).reshape(len(cells), len(batch)).T
 
         for number, line in batch:  # something is wrong: find out where
             if len(row := self._split(line)) != self.width:
@@ -178,6 +180,8 @@ def _checked(values: np.ndarray) -> np.ndarray | None:
     """Pixels, as bytes if that loses nothing. None if any is out of range."""
     if not (values.min() >= 0 and values.max() <= 255):
         return None
+    if (values[0] % 1).any():
+        return values
     small = values.astype(np.uint8)
     return small if (small == values).all() else values
 
