@@ -27,7 +27,7 @@ from jitdigits.settings import choice, setting, widths
 PRESETS: Presets = {
     "classic": {},
     "fast": {
-        "hidden": 384,
+        "hidden": 256,
         "epochs": 10,
         "lr": 0.015,
         "schedule": "linear",

@@ -8,6 +8,7 @@ A pair's decision is f(x) = Σ y[i] α[i] K(x[i], x) + b. The α come from the d
 jitdigits/dual.py solves. The images with α > 0 are the support vectors.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations, product
@@ -29,15 +30,16 @@ from jitdigits.warps import shifted
 
 PRESETS: Presets = {
     "classic": {},
-    "best": {"deskew": True, "virtual": 1, "kernel": "rbf", "gamma": "scale", "C": 10.0},
+    "best": {"deskew": True, "virtual": 2, "kernel": "rbf", "gamma": "2xscale", "C": 10.0},
 }
+SCALE = re.compile(r"(?:([1-9][0-9]?)x)?scale")
 LARGEST_KERNEL_VALUE = 1e30  # kernel values are float32, and the solver adds and divides by them
 
 
 def _check_gamma(value: Any) -> Any:
-    if isinstance(value, str) and value != "scale":
-        raise InputError("must be a positive number, or scale")
-    return value if value in (None, "scale") else number(above=0)(value)
+    if isinstance(value, str) and not SCALE.fullmatch(value):
+        raise InputError("must be a positive number, scale, or a multiple such as 2xscale")
+    return value if value is None or isinstance(value, str) else number(above=0)(value)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -53,14 +55,15 @@ class SVM(Classifier):
     gamma: float | str | None = setting(
         None,
         _check_gamma,
-        "a number, or scale for 1 / (pixels x variance) (default: 1 for poly, 1 / pixels for rbf)",
+        "a number, scale for 1 / (pixels x variance), or a multiple such as 2xscale "
+        "(default: 1 for poly, 1 / pixels for rbf)",
     )
     degree: int = setting(2, whole(0, 1000), "of the polynomial kernel")
     coef0: float = setting(1.0, number(), "of the polynomial kernel")
     virtual: int = setting(
         0,
-        whole(0, 16),
-        "train again on the support vectors, moved this many pixels in 8 directions",
+        whole(0, 4),
+        "train again on the support vectors, moved by up to this many pixels",
     )
     tol: float = setting(0.001, number(above=0, most=1), "the solver's stopping tolerance")
     max_iter: int = setting(
@@ -75,7 +78,8 @@ class SVM(Classifier):
         self._solve_pairs(images, targets)
         if self.virtual:
             # A digit moved by a pixel is the same digit, and only support vectors shape the answer.
-            moves = list(product((0, -self.virtual, self.virtual), repeat=2))
+            steps, reach = range(-self.virtual, self.virtual + 1), max(1.5, self.virtual)
+            moves = [move for move in product(steps, steps) if np.hypot(*move) <= reach]
             images = np.concatenate([shifted(self.support_vectors_, *move) for move in moves])
             targets = np.tile(np.repeat(np.arange(len(self.classes_)), self.n_support_), len(moves))
             self._solve_pairs(images, targets)
@@ -155,10 +159,14 @@ class SVM(Classifier):
         return -f[:, 0] if len(self.classes_) == 2 else f
 
     def _gamma_for(self, images: np.ndarray) -> float:
-        if self.gamma == "scale":
+        if scale := SCALE.fullmatch(str(self.gamma)):
             squares = norms_of(images.reshape(len(images), -1)).sum() / images.size
             variance = (squares - (images.sum(dtype=np.int64) / images.size) ** 2) / 255**2
-            return float(1 / (self.n_features_in_ * variance)) if variance > 0 else 1.0
+            return (
+                float(int(scale[1] or 1) / (self.n_features_in_ * variance))
+                if variance > 0
+                else 1.0
+            )
         return float(self.gamma or (1 / self.n_features_in_ if self.kernel == "rbf" else 1))
 
     def _gram(self, images: np.ndarray) -> Gram:

@@ -86,6 +86,11 @@ def test_duplicate_and_blank_images(kernel, recwarn):
     assert not recwarn.list
 
 
+def test_gamma_as_a_multiple_of_scale(small):
+    gamma = SVM(kernel="rbf", gamma="2xscale").fit(*small.train).settings_["gamma"]
+    assert gamma == pytest.approx(2 / (784 * (small.train.images / 255).var()))
+
+
 def test_virtual_support_vectors_forgive_a_shift(small):
     moved = np.roll(small.test.images, 2, axis=2), small.test.labels
     plain, virtual = (
