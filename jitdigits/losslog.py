@@ -22,7 +22,7 @@ def read(path: PathLike) -> list[Epoch]:
         rows = file.read().replace('"', "").splitlines()
     for number, row in enumerate(rows, 1):
         row = row.strip().rstrip(",;\t ")
-        if not row or (not epochs and row[0].isalpha()):
+        if not row or (not epochs and not row[0].isdigit()):
             continue
         cells = re.split("[;\t]" if re.search("[;\t]", row) else ",", row)
         try:

@@ -1,6 +1,7 @@
 """The command line of a method's script, made from the settings of its class."""
 
 import argparse
+import io
 import sys
 from typing import Any, NoReturn
 
@@ -17,6 +18,8 @@ class Parser(argparse.ArgumentParser):
     """No abbreviations, and errors of one line."""
 
     def __init__(self, description: str | None) -> None:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # a console may lack a letter of some label
+            sys.stdout.reconfigure(errors="backslashreplace")
         super().__init__(
             description=description,
             allow_abbrev=False,

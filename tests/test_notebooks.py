@@ -12,7 +12,6 @@ from predict_digits import load_model
 def outputs_of(name, folder, before=""):
     book = nbformat.read(ROOT / "notebooks" / f"{name}.ipynb", 4)
     book.cells.insert(0, nbformat.v4.new_code_cell(before))
-    shutil.copy(ROOT / "mlp_mnist.py", folder)
     NotebookClient(book, resources={"metadata": {"path": folder}}).execute()
     return [
         kind

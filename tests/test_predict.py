@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ from jitdigits import datasets, photo
 from jitdigits.pad import Pad
 from knn_mnist import KNN
 
-COUNT = 100  # digits for each condition
+COUNT = int(os.environ.get("SCENE_DIGITS", 100))  # digits for each condition
 
 
 @pytest.fixture(scope="session")
@@ -42,7 +43,9 @@ def test_within_two_points_of_the_clean_digits(model, mnist, condition):
     for image, label in zip(images, labels, strict=True):
         Path("scene").write_bytes(scenes.scene(condition, image, rng))
         right += predict_digits._read_picture(Path("scene"), model).text == str(label)
-    assert right >= (model.predict(images) == labels).sum() - 0.02 * COUNT
+    clean = (model.predict(images) == labels).sum()
+    print(f"{condition}: {right / COUNT:.1%}, clean {clean / COUNT:.1%}")
+    assert right >= clean - 0.02 * COUNT
 
 
 def test_a_page_in_reading_order(cli, default_file, mnist):

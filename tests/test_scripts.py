@@ -191,6 +191,10 @@ def test_help_neither_compiles_nor_needs_the_peers():
     assert "--hidden" in out and "[cache]" not in out and not err
 
 
+def test_a_console_with_few_letters():
+    assert "--kernel" in python(ROOT / "svm_mnist.py", "--help", PYTHONIOENCODING="ascii")[0]
+
+
 def test_loss_logs_open_as_saved():
     clean = (FIXTURES / "format1" / "training_loss.txt").read_text()
     epochs = losslog.read(FIXTURES / "format1" / "training_loss.txt")

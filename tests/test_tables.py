@@ -90,6 +90,19 @@ def test_other_columns_are_passed_over(digits):
         assert_reads(*digits)
 
 
+def test_sorted_columns_and_a_spacer(digits):
+    table = frame(*digits).sort_index(axis=1)
+    table.insert(9, "", "")
+    table.to_csv(PATH, index=False)
+    assert_reads(*digits)
+
+
+def test_a_missing_pixel_column_is_noticed(digits):
+    frame(*digits).drop(columns="pixel7").to_csv(PATH, index=False)
+    with pytest.warns(Notice, match="143 pixels make no square"):
+        tables.read(PATH)
+
+
 def test_emnist_is_transposed(digits):
     frame(digits[0].transpose(0, 2, 1), digits[1]).to_csv("emnist-x.csv", header=False, index=False)
     assert_reads(*digits, Path("emnist-x.csv"))

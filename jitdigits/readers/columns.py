@@ -55,7 +55,8 @@ def plan(header: Row | None, rows: list[Row], label: str | None, pixels: int | N
 
     names = [name.lower() for name in header or []]
     used = [c for c in range(len(rows[0])) if any(row[c] for row in [*rows, header] if row)]
-    columns = list(range(used[0], used[-1] + 1))
+    spacers = header or is_image(len(used) - 1)  # else an empty column is missing pixels
+    columns = used if spacers else list(range(used[0], used[-1] + 1))
     while names and len(columns) > 2 and INDEX_NAME.fullmatch(names[columns[0]]):
         if not names[columns[0]] and is_image(len(columns) - 1) and not _counts(rows, columns[0]):
             break  # an unnamed label, unless it numbers the rows
@@ -76,9 +77,19 @@ def plan(header: Row | None, rows: list[Row], label: str | None, pixels: int | N
         raise InputError(f"the label could be {' or '.join(names[c] for c in found[:5])}; {ASK}")
     if ignored := [names[c] or str(c + 1) for c in others if c not in found]:
         notify(f"columns that are neither label nor pixels were passed over: {', '.join(ignored)}")
-    if found:
-        return Plan([c for c in columns if c not in others + found], found)
-    return Plan(columns, [] if is_image(len(columns)) else [columns[0], columns[-1]])
+    if found or is_image(len(columns)):
+        return Plan(_in_order([c for c in columns if c not in others + found], names), found)
+    return Plan(columns, [columns[0], columns[-1]])
+
+
+def _in_order(pixels: list[int], names: Row) -> list[int]:
+    """By their numbers, for some programs sort the columns as pixel1, pixel10, pixel100."""
+    if not names or len({re.sub(r"\d+", "0", names[c]) for c in pixels}) > 1:
+        return pixels
+    numbers = {c: tuple(map(int, re.findall(r"\d{1,9}", names[c]))) for c in pixels}
+    is_x_then_y = pixels == sorted(pixels, key=lambda c: numbers[c][::-1])
+    is_numbered = len(set(numbers.values())) == len(pixels)
+    return sorted(pixels, key=lambda c: numbers[c]) if is_numbered and not is_x_then_y else pixels
 
 
 def _counts(rows: list[Row], column: int, in_order: bool = False) -> bool:

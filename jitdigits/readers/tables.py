@@ -13,7 +13,7 @@ from typing import NamedTuple, TextIO
 import numpy as np
 
 from jitdigits import arrays, text
-from jitdigits.errors import InputError, blaming
+from jitdigits.errors import InputError, blaming, notify
 from jitdigits.readers import Labelled, columns, file_images
 from jitdigits.readers.columns import Row, as_number
 from jitdigits.readers.idx_sets import upright
@@ -43,7 +43,10 @@ def read(path: Path, label_column: str | None = None) -> Labelled:
                 f"its {table.pixels.shape[1]} columns look like pixels with no label; label such "
                 "images with predict_digits.py, or name the label's column with --label-column"
             )
-        return Labelled.checked(upright(file_images(table.pixels), path), _labels(table))
+        images, labels = file_images(table.pixels), _labels(table)
+        if images.shape[1] == 1:
+            notify(f"{path}: {images.shape[2]} pixels make no square, so each image is one row")
+        return Labelled.checked(upright(images, path), labels)
 
 
 def read_images(path: Path, label_column: str | None, pixels: int) -> np.ndarray:
