@@ -74,12 +74,12 @@ def run(data: Dataset, args: argparse.Namespace) -> None:
         show("One epoch, every thread", medians(every, args.repeats))
         show("One epoch, one thread", medians(one, args.repeats))
 
-    subset = ["--data", args.data, "--train-limit", 200, "--test-limit", 1, "--epochs", 1]
-    compiled = script("mlp", *subset)["train_seconds"]
-    interpreted = script("mlp", *subset, "--engine", "plain", NUMBA_DISABLE_JIT="1")[
-        "train_seconds"
-    ]
-    show("One epoch of 200 images", {"jitdigits": compiled, "interpreter": interpreted})
+    subset = ["--data", args.data, "--train-limit", 200, "--test-limit", 1, "--epochs", 2]
+    reports = {
+        "jitdigits": script("mlp", *subset),
+        "interpreter": script("mlp", *subset, "--engine", "plain", NUMBA_DISABLE_JIT="1"),
+    }
+    show("A second epoch of 200 images", {n: r["epochs"][1]["seconds"] for n, r in reports.items()})
 
     def per_weight(hidden: int) -> float:
         return _ours(data, hidden=hidden) * 128 / hidden
