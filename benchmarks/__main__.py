@@ -10,7 +10,7 @@ import platform
 import llvmlite.binding
 import numba
 
-from benchmarks import classical, loading, mlp, networks
+from benchmarks import classical, loading, mlp, networks, sweep
 from jitdigits import datasets
 from jitdigits.errors import one_line_errors
 from jitdigits.options import Parser, typed
@@ -24,6 +24,7 @@ SUITES = {
     "knn": classical.knn,
     "svm": classical.svm,
     "loading": loading.run,
+    "sweep": sweep.run,
 }
 
 parser = Parser(__doc__)
