@@ -30,7 +30,7 @@ def principal_directions(images: np.ndarray) -> np.ndarray:
     sample -= sample.mean(axis=0)
     count = max(1, min(DIRECTIONS, pixels, (1 << 22) // pixels))
     basis = np.random.default_rng(0).standard_normal((pixels, count), np.float32)
-    with threadpool_limits(1, "blas"):
+    with threadpool_limits(1, "blas"), np.errstate(all="ignore"):  # Arm BLAS raises false alarms
         for _ in range(3):
             basis = np.linalg.qr(sample.T @ (sample @ basis))[0]
     return basis.T
