@@ -54,6 +54,15 @@ def test_first_runs_at_once_then_damage_then_an_edit():
     assert probe() == ["2.0", "0"]
 
 
+def test_a_cached_kernel_may_use_numbas_own_library():
+    """Loading skips most of Numba's set-up, but hashing, random numbers and BLAS must link."""
+    more = "len({'a', 'b'}) + np.dot(z, z) + np.random.randint(7, 8) + sorted([5, 4])[0]"
+    Path("jitdigits/kernels/probe.py").write_text(
+        "import numpy as np" + CALLER.replace("a[0] + a[1]", more)
+    )
+    assert [probe(), probe()] == [["26.0", "0"], ["26.0", "1"]]
+
+
 def test_nowhere_to_write():
     Path("jitdigits/kernels/__pycache__").touch()  # a file in the way stops root, too
     Path("home").touch()

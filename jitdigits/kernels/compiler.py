@@ -15,6 +15,7 @@ from typing import Any
 
 import numba
 from numba.core import caching, config, serialize
+from numba.core.runtime import rtsys
 
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 _STAMP = hashlib.sha256(_SOURCES + numba.__version__.encode()).digest()
@@ -47,6 +48,17 @@ class _Files:
             draft.replace(self.path(key))
 
 
+class _Cache(caching.FunctionCache):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file = _Files(self.cache_path, f"{function.__module__}.{function.__name__}")
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba would first set up its whole compiler (0.4 s). Loading needs only its runtime."""
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
+
+
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile `function` so that it releases the GIL and may reorder sums (NaN stays NaN)."""
     if config.DISABLE_JIT:
@@ -59,7 +71,5 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
         forceinline=True,  # so that small kernels with good names cost nothing to call
     )
     with contextlib.suppress(RuntimeError):  # no writable cache folder: compile in every run
-        cache: Any = caching.FunctionCache(function)
-        cache._cache_file = _Files(cache.cache_path, f"{function.__module__}.{function.__name__}")
-        compiled._cache = cache
+        compiled._cache = _Cache(function)
     return compiled
