@@ -7,9 +7,7 @@ import numpy as np
 
 from jitdigits.kernels.dense import Layers, Work
 from jitdigits.kernels.dots import COLUMNS, ROWS, Groups, pack_groups, pack_panels, squared_norms
-from jitdigits.kernels.sparse import TILE, Sparse, list_nonzero
-
-CACHE_LINE = 64
+from jitdigits.kernels.sparse import CACHE_LINE, TILE
 
 
 def round_up(count: int, step: int) -> int:
@@ -43,18 +41,6 @@ def from_tiles(tiles: np.ndarray, W: np.ndarray) -> None:
     for t, tile in enumerate(tiles):
         rows = W[t * TILE : (t + 1) * TILE]
         rows[:] = tile[:, : len(rows)].T
-
-
-def to_sparse(images: np.ndarray) -> Sparse:
-    """The non-zero pixels of each image, scaled to 0..1."""
-    room = np.count_nonzero(images) + 8
-    sparse = (
-        np.empty(len(images) + 1, np.int64),
-        np.empty(room, np.int32),
-        np.empty(room, np.float32),
-    )
-    list_nonzero(images.reshape(len(images), -1), sparse)
-    return sparse
 
 
 def to_groups(vectors: np.ndarray, which: np.ndarray | None = None) -> Groups:

@@ -25,14 +25,15 @@ DIVERGED_LOSS = 100  # guessing among 4096 classes costs 8.3
 
 
 class Chunk(NamedTuple):
-    """The next stretch of an epoch, in training order."""
+    """The next stretch of an epoch: images[chosen], which need not be copied out."""
 
-    images: Any  # (n, pixels) bytes, or what the network's `encode` made of them
-    targets: np.ndarray
+    images: np.ndarray  # (n, pixels) bytes
+    chosen: np.ndarray
+    targets: np.ndarray  # of the chosen images
     rates: np.ndarray  # the learning rate at each image
 
 
-Chunks = Callable[..., Iterator[Chunk]]  # chunks(size, encode=None) walks through one epoch
+Chunks = Callable[[int], Iterator[Chunk]]  # chunks(size) walks through one epoch
 
 
 @dataclass(kw_only=True, eq=False)
@@ -156,16 +157,18 @@ class Network(Classifier):
         order = rng.permutation(len(images)) if self.shuffle else order
         warp = self._warp(rng)
 
-        def chunks(size: int, encode: Callable[[np.ndarray], Any] | None = None) -> Iterator[Chunk]:
-            def prepare(part: slice) -> Chunk:
-                chosen = order[part]
-                flat = warp(images.take(chosen, axis=0)).reshape(len(chosen), -1)
-                done = (epoch + np.arange(part.start, part.stop) / len(images)) / self.epochs
-                return Chunk(encode(flat) if encode else flat, targets[chosen], self._rates(done))
+        def prepare(part: slice) -> Chunk:
+            source, chosen = images, order[part]
+            if warp.active:
+                source, chosen = warp(images.take(chosen, axis=0)), np.arange(len(chosen))
+            done = (epoch + np.arange(part.start, part.stop) / len(images)) / self.epochs
+            flat = source.reshape(len(source), -1)
+            return Chunk(flat, chosen, targets[order[part]], self._rates(done))
 
+        def chunks(size: int) -> Iterator[Chunk]:
             parts = pieces(len(images), size)
-            # One helper at most, so that random draws keep their order.
-            helpers = min(1, self._threads - 1, len(parts) - 1)
+            # One helper at most warps ahead, so that random draws keep their order.
+            helpers = min(1, self._threads - 1, len(parts) - 1) if warp.active else 0
             return iter(
                 progress(in_background(prepare, parts, helpers), f"Epoch {epoch + 1}", len(parts))
             )
@@ -177,7 +180,7 @@ class Network(Classifier):
         weights = sum(W.size for W in self.W)
         return max(1, min(2048, (1 << 20) // self.n_features_in_, (1 << 28) // weights))
 
-    def _warp(self, rng: np.random.Generator) -> Callable[[np.ndarray], np.ndarray]:
+    def _warp(self, rng: np.random.Generator) -> warps.Warp:
         return warps.Warp(self.image_shape_, rng, self.deskew)
 
     def _rates(self, done: np.ndarray) -> np.ndarray:
@@ -267,7 +270,7 @@ class AugmentedNetwork(Network):
         0.0, number(least=0), "skip the backward pass of images whose loss is below this"
     )
 
-    def _warp(self, rng: np.random.Generator) -> Callable[[np.ndarray], np.ndarray]:
+    def _warp(self, rng: np.random.Generator) -> warps.Warp:
         return warps.Warp(
             self.image_shape_, rng, self.deskew, self.rotate, self.zoom, self.shift, self.elastic
         )

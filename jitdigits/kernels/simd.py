@@ -100,6 +100,22 @@ def store(array: np.ndarray, index: int, vector: np.ndarray) -> None:
     array.reshape(-1)[index : index + len(vector)] = vector
 
 
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> None:
+        data = context.make_array(array)(context, builder, args[0]).data
+        address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, I32, I32, I32])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(hint, [address, I32(0), I32(3), I32(1)])  # to read, in every cache, as data
+
+    return types.void(array, types.intp), emit
+
+
+@_compiled_as(_prefetch)
+def prefetch(array: np.ndarray, index: int) -> None:
+    """A hint that `array.flat[index]` is needed soon. It changes nothing, even out of bounds."""
+
+
 def _fill(_: Any, value: Any, lanes: Any) -> Any:
     if not isinstance(lanes, types.IntegerLiteral):
         return None

@@ -20,52 +20,64 @@ from jitdigits.kernels.dense import (
     cross_entropy,
     forward_from_first,
 )
-from jitdigits.kernels.simd import bits, fill, fma, load, store
+from jitdigits.kernels.simd import bits, fill, fma, load, prefetch, store
 
 TILE = 64
-WHITE = np.float32(255)
-
-# Image s has the values[k] at the pixels[k], for k from starts[s] up to starts[s + 1].
-Sparse = tuple[np.ndarray, np.ndarray, np.ndarray]  # starts, pixels, values
+CACHE_LINE = 64  # bytes
+GREY = np.arange(256, dtype=np.float32) / 255  # x[i] = GREY[image[i]]
 
 # For each pattern of 8 bits: which are set, and how many.
 SET_BITS = np.array(
-    [sorted(range(8), key=lambda bit: not n >> bit & 1) for n in range(256)], np.int32
+    [sorted(range(8), key=lambda bit: not n >> bit & 1) for n in range(256)], np.uint32
 )
 BIT_COUNT = np.array([n.bit_count() for n in range(256)])
 
 
 @kernel
-def list_nonzero(images: np.ndarray, sparse: Sparse) -> None:
-    """Fill `sparse` from (n, pixels) bytes, with values in 0..1. Takes 8 pixels at a time."""
-    starts, pixels, values = sparse
-    size = images.shape[1]
-    count = starts[0] = 0
-    for s in range(len(images)):
-        for i in range(0, size - 7, 8):
-            pattern = bits(load(images, s * size + i, 8) > 0)
-            store(pixels, count, load(SET_BITS, 8 * pattern, 8) + i)
-            count += BIT_COUNT[pattern]
-        for i in range(size - size % 8, size):
-            pixels[count] = i
-            count += images[s, i] > 0
-        starts[s + 1] = count
-        mine, found = values[starts[s] : count], pixels[starts[s] : count]
-        for k in range(len(mine)):
-            mine[k] = np.float32(images[s, np.uint32(found[k])]) / WHITE
+def room_for(tiles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Room for a list of pixels, and for one number per output in whole tiles."""
+    return np.empty(tiles.shape[1], np.uint32), np.zeros(len(tiles) * TILE, np.float32)
+
+
+@kernel
+def nonzero(image: np.ndarray, found: np.ndarray) -> np.ndarray:
+    """np.flatnonzero(image), written into `found`. Takes 8 pixels at a time."""
+    size, count = len(image), 0
+    for i in range(0, size - 7, 8):
+        pattern = bits(load(image, i, 8) > 0)
+        store(found, count, load(SET_BITS, 8 * pattern, 8) + i)
+        count += BIT_COUNT[pattern]
+    for i in range(size - size % 8, size):
+        found[count] = i
+        count += image[i] > 0
+    return found[:count]
+
+
+@kernel
+def fetch_next(images: np.ndarray, chosen: np.ndarray, s: int) -> None:
+    """Shuffled images lie far apart, so ask memory for the next one before it is needed."""
+    if s + 1 < len(chosen):
+        size = images.shape[1]
+        for i in range(0, size + CACHE_LINE - 1, CACHE_LINE):
+            prefetch(images, chosen[s + 1] * size + i)
 
 
 @kernel
 def sparse_matvec(
-    tiles: np.ndarray, sparse: Sparse, s: int, b: np.ndarray, room: np.ndarray, z: np.ndarray
+    tiles: np.ndarray,
+    image: np.ndarray,
+    pixels: np.ndarray,
+    b: np.ndarray,
+    room: np.ndarray,
+    z: np.ndarray,
 ) -> None:
-    """z = W x + b for image s. `room` holds a whole number of tiles."""
-    starts, pixels, values = sparse
+    """z = W x + b, where `pixels` lists what is not zero in the image."""
     for t in range(len(tiles)):
-        tile = t * tiles.shape[1] * TILE
         sums = fill(ZERO, TILE)
-        for k in range(np.uint64(starts[s]), np.uint64(starts[s + 1])):  # spares a test for k < 0
-            sums = fma(values[k], load(tiles, tile + pixels[k] * np.int64(TILE), TILE), sums)
+        for k in range(len(pixels)):
+            i = pixels[k]
+            row = (t * len(image) + i) * TILE
+            sums = fma(GREY[image[i]], load(tiles, row, TILE), sums)
         store(room, t * TILE, sums)
     for j in range(len(z)):
         z[j] = room[j] + b[j]
@@ -74,8 +86,8 @@ def sparse_matvec(
 @kernel
 def sparse_update(
     tiles: np.ndarray,
-    sparse: Sparse,
-    s: int,
+    image: np.ndarray,
+    pixels: np.ndarray,
     b: np.ndarray,
     room: np.ndarray,
     dz: np.ndarray,
@@ -85,16 +97,15 @@ def sparse_update(
 
     Runs backwards: the rows read last are still in the L1 cache.
     """
-    starts, pixels, values = sparse
     for j in range(len(dz)):
         room[j] = -lr * dz[j]
         b[j] += room[j]
     for t in range(len(tiles) - 1, -1, -1):
-        tile = t * tiles.shape[1] * TILE
         step = load(room, t * TILE, TILE)
-        for k in range(starts[s + 1] - 1, starts[s] - 1, -1):
-            row = tile + pixels[np.uint64(k)] * np.int64(TILE)
-            store(tiles, row, fma(values[np.uint64(k)], step, load(tiles, row, TILE)))
+        for k in range(len(pixels) - 1, -1, -1):
+            i = pixels[np.uint64(k)]  # unsigned, which spares a test for k < 0
+            row = (t * len(image) + i) * TILE
+            store(tiles, row, fma(GREY[image[i]], step, load(tiles, row, TILE)))
 
 
 @kernel
@@ -103,35 +114,39 @@ def train_tuned(
     W: Layers,
     b: Layers,
     work: Work,
-    sparse: Sparse,
+    images: np.ndarray,
+    chosen: np.ndarray,
     labels: np.ndarray,
     rates: np.ndarray,
     skip_below: float,
 ) -> float:
-    """`train_plain` of dense.py, with `tiles` standing in for W[0]."""
+    """`train_plain` of dense.py on images[chosen], with `tiles` standing in for W[0]."""
     z, a, dz, _ = work
-    room = np.zeros(len(tiles) * TILE, np.float32)
+    found, room = room_for(tiles)
     total = 0.0
-    for s in range(len(labels)):
-        sparse_matvec(tiles, sparse, s, b[0], room, z[0])
+    for s in range(len(chosen)):
+        image = images[chosen[s]]
+        pixels = nonzero(image, found)
+        sparse_matvec(tiles, image, pixels, b[0], room, z[0])
+        fetch_next(images, chosen, s)
         forward_from_first(W, b, z, a)
         loss = cross_entropy(z[-1], a[-1], labels[s])
         if loss >= skip_below:
             backward_to_first(W, b, work, labels[s], rates[s])
-            sparse_update(tiles, sparse, s, b[0], room, dz[0], rates[s])
+            sparse_update(tiles, image, pixels, b[0], room, dz[0], rates[s])
         total += loss
     return total
 
 
 @kernel
 def predict_tuned(
-    tiles: np.ndarray, W: Layers, b: Layers, work: Work, sparse: Sparse, p: np.ndarray
+    tiles: np.ndarray, W: Layers, b: Layers, work: Work, images: np.ndarray, p: np.ndarray
 ) -> None:
     """p[s] = the probabilities of image s."""
     z, a, _, _ = work
-    room = np.zeros(len(tiles) * TILE, np.float32)
-    for s in range(len(p)):
-        sparse_matvec(tiles, sparse, s, b[0], room, z[0])
+    found, room = room_for(tiles)
+    for s in range(len(images)):
+        sparse_matvec(tiles, images[s], nonzero(images[s], found), b[0], room, z[0])
         forward_from_first(W, b, z, a)
         for k in range(p.shape[1]):
             p[s, k] = a[-1][k]
