@@ -14,6 +14,7 @@ import numpy as np
 from jitdigits import arrays, warps
 from jitdigits.classifier import Classifier
 from jitdigits.errors import Diverged, InputError, notify
+from jitdigits.layouts import aligned
 from jitdigits.losslog import COLUMNS, Epoch
 from jitdigits.modelfile import ModelFile
 from jitdigits.settings import choice, flag, number, setting, switch, whole
@@ -115,8 +116,8 @@ class Network(Classifier):
                 f"{count:,} weights are over the limit of {MAX_WEIGHTS:,}; "
                 "use smaller --hidden or --layers"
             )
-        self.W = tuple(np.zeros(shape, np.float32) for shape in shapes)
-        self.b = tuple(np.zeros(shape[0], np.float32) for shape in shapes)
+        self.W = tuple(aligned(shape) for shape in shapes)
+        self.b = tuple(aligned(shape[:1]) for shape in shapes)
         self._initialise(np.random.default_rng([self.seed, 0]))
         self.history_: list[Epoch] = []
         self._checksum = _checksum(images, targets)
