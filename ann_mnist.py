@@ -15,7 +15,7 @@ import numpy as np
 
 from jitdigits import command
 from jitdigits.kernels.ann import predict_sigmoid, train_sigmoid
-from jitdigits.layouts import from_tiles, to_tiles, workspace
+from jitdigits.layouts import from_tiles, to_sparse, to_tiles, workspace
 from jitdigits.network import Chunks, Network, squared_errors
 from jitdigits.options import Presets
 from jitdigits.settings import number, setting, whole
@@ -47,8 +47,8 @@ class ANN(Network):
         """For each image in turn: forward, loss, backward, and one step down the gradient."""
         tiles, work, slope = to_tiles(self.W[0]), workspace(self.b), np.float32(self.slope)
         loss = 0.0
-        for images, chosen, labels, rates in chunks(self._chunk_size()):
-            loss += train_sigmoid(tiles, self.W, self.b, work, slope, images, chosen, labels, rates)
+        for sparse, labels, rates in chunks(self._chunk_size(), encode=to_sparse):
+            loss += train_sigmoid(tiles, self.W, self.b, work, slope, sparse, labels, rates)
         from_tiles(tiles, self.W[0])
         return loss
 
@@ -58,10 +58,10 @@ class ANN(Network):
 
         def forward(some: np.ndarray) -> np.ndarray:
             o = np.empty((len(some), len(self.classes_)), np.float32)
-            predict_sigmoid(tiles, self.W, self.b, workspace(self.b), slope, some, o)
+            predict_sigmoid(tiles, self.W, self.b, workspace(self.b), slope, to_sparse(some), o)
             return o
 
-        return self._in_pieces(forward, images.reshape(len(images), -1), self._chunk_size())
+        return self._in_pieces(forward, images, self._chunk_size())
 
     def _losses(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
         return squared_errors(outputs, targets)

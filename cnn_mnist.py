@@ -137,13 +137,12 @@ class CNN(AugmentedNetwork):
 
         loss, decay = 0.0, np.float32(self.decay)
         with team(self._threads) as run:
-            for images, chosen, labels, rates in chunks(
+            for images, labels, rates in chunks(
                 self.batch * max(1, self._chunk_size() // self.batch)
             ):
                 for batch in pieces(len(labels), self.batch):
                     transpose(layout.records, weights, transposed)
-                    some = images.take(chosen[batch], axis=0)
-                    loss += sum(run(partial(add_gradient, some, labels[batch]), shards))
+                    loss += sum(run(partial(add_gradient, images[batch], labels[batch]), shards))
                     take_mean(gradients, batch.stop - batch.start, mean)
                     self._steps += 1
                     if self.optimizer == "adam":

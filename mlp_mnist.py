@@ -19,7 +19,7 @@ import numpy as np
 from jitdigits import command
 from jitdigits.kernels.dense import train_plain
 from jitdigits.kernels.sparse import predict_tuned, train_tuned
-from jitdigits.layouts import from_tiles, to_tiles, workspace
+from jitdigits.layouts import from_tiles, to_sparse, to_tiles, workspace
 from jitdigits.network import AugmentedNetwork, Chunks
 from jitdigits.options import Presets
 from jitdigits.settings import choice, setting, widths
@@ -81,14 +81,14 @@ class MLP(AugmentedNetwork):
         W, b, work, skip_below = self.W, self.b, workspace(self.b), float(self.skip_below)
         loss = 0.0
         if self.engine == "plain":
-            for images, chosen, labels, rates in chunks(self._chunk_size()):
-                xs = images[chosen] / np.float32(255)  # (n, pixels), in 0..1
+            for images, labels, rates in chunks(self._chunk_size()):
+                xs = images / np.float32(255)  # (n, pixels), in 0..1
                 loss += train_plain(W, b, work, xs, labels, rates, skip_below)
         else:
             # The same steps, but the first layer visits only the pixels that are not zero.
             tiles = to_tiles(W[0])
-            for images, chosen, labels, rates in chunks(self._chunk_size()):
-                loss += train_tuned(tiles, W, b, work, images, chosen, labels, rates, skip_below)
+            for sparse, labels, rates in chunks(self._chunk_size(), encode=to_sparse):
+                loss += train_tuned(tiles, W, b, work, sparse, labels, rates, skip_below)
             from_tiles(tiles, W[0])
         return loss
 
@@ -98,10 +98,10 @@ class MLP(AugmentedNetwork):
 
         def forward(some: np.ndarray) -> np.ndarray:
             p = np.empty((len(some), len(self.classes_)), np.float32)
-            predict_tuned(tiles, self.W, self.b, workspace(self.b), some, p)
+            predict_tuned(tiles, self.W, self.b, workspace(self.b), to_sparse(some), p)
             return p
 
-        return self._in_pieces(forward, images.reshape(len(images), -1), self._chunk_size())
+        return self._in_pieces(forward, images, self._chunk_size())
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from jitdigits.kernels.dense import Layers, Work
 from jitdigits.kernels.dots import COLUMNS, ROWS, Groups, pack_groups, pack_panels, squared_norms
-from jitdigits.kernels.sparse import CACHE_LINE, TILE
+from jitdigits.kernels.sparse import CACHE_LINE, TILE, Sparse, list_nonzero
 
 
 def round_up(count: int, step: int) -> int:
@@ -41,6 +41,19 @@ def from_tiles(tiles: np.ndarray, W: np.ndarray) -> None:
     for t, tile in enumerate(tiles):
         rows = W[t * TILE : (t + 1) * TILE]
         rows[:] = tile[:, : len(rows)].T
+
+
+def to_sparse(images: np.ndarray, which: np.ndarray | None = None) -> Sparse:
+    """The non-zero pixels of images[which], or of all of them, scaled to 0..1."""
+    which = np.arange(len(images)) if which is None else which
+    room = len(which) * images[0].size
+    sparse = (
+        np.empty(len(which) + 1, np.int64),
+        np.empty(room, np.uint32),
+        np.empty(room, np.float32),
+    )
+    list_nonzero(images.reshape(len(images), -1), which, sparse)
+    return sparse
 
 
 def to_groups(vectors: np.ndarray, which: np.ndarray | None = None) -> Groups:

@@ -26,15 +26,18 @@ DIVERGED_LOSS = 100  # guessing among 4096 classes costs 8.3
 
 
 class Chunk(NamedTuple):
-    """The next stretch of an epoch: images[chosen], which need not be copied out."""
+    """The next stretch of an epoch, in training order."""
 
-    images: np.ndarray  # (n, pixels) bytes
-    chosen: np.ndarray
-    targets: np.ndarray  # of the chosen images
+    images: Any  # (n, pixels) bytes, or what the network's `encode` made of them
+    targets: np.ndarray
     rates: np.ndarray  # the learning rate at each image
 
 
-Chunks = Callable[[int], Iterator[Chunk]]  # chunks(size) walks through one epoch
+Chunks = Callable[..., Iterator[Chunk]]  # chunks(size), or chunks(size, encode), is one epoch
+
+
+def _rows(images: np.ndarray, which: np.ndarray) -> np.ndarray:
+    return images.take(which, axis=0).reshape(len(which), -1)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -158,18 +161,17 @@ class Network(Classifier):
         order = rng.permutation(len(images)) if self.shuffle else order
         warp = self._warp(rng)
 
-        def prepare(part: slice) -> Chunk:
-            source, chosen = images, order[part]
-            if warp.active:
-                source, chosen = warp(images.take(chosen, axis=0)), np.arange(len(chosen))
-            done = (epoch + np.arange(part.start, part.stop) / len(images)) / self.epochs
-            flat = source.reshape(len(source), -1)
-            return Chunk(flat, chosen, targets[order[part]], self._rates(done))
+        def chunks(size: int, encode: Callable[..., Any] = _rows) -> Iterator[Chunk]:
+            def prepare(part: slice) -> Chunk:
+                source, which = images, order[part]
+                if warp.active:
+                    source, which = warp(images.take(which, axis=0)), np.arange(len(which))
+                done = (epoch + np.arange(part.start, part.stop) / len(images)) / self.epochs
+                return Chunk(encode(source, which), targets[order[part]], self._rates(done))
 
-        def chunks(size: int) -> Iterator[Chunk]:
             parts = pieces(len(images), size)
-            # One helper at most warps ahead, so that random draws keep their order.
-            helpers = min(1, self._threads - 1, len(parts) - 1) if warp.active else 0
+            # One helper at most, so that random draws keep their order.
+            helpers = min(1, self._threads - 1, len(parts) - 1)
             return iter(
                 progress(in_background(prepare, parts, helpers), f"Epoch {epoch + 1}", len(parts))
             )

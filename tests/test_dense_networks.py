@@ -10,6 +10,7 @@ import twins
 from ann_mnist import ANN
 from helpers import random_images
 from jitdigits.kernels import dense, exponential
+from jitdigits.layouts import to_sparse
 from mlp_mnist import MLP
 
 shapes = st.tuples(st.integers(1, 9), st.integers(2, 9))
@@ -38,6 +39,15 @@ def test_mlp_follows_its_twin(engine, shape, hidden, classes, skip_below, densit
     W, b = assert_follows(model, lambda *args: twins.mlp_step(*args, 0.01, skip_below), X, y)
     expected = [twins.mlp_layers(W, b, x.ravel() / 255)[1] for x in X]
     assert_allclose(model.predict_proba(X), expected, atol=1e-5)
+
+
+@given(shapes, st.lists(st.integers(0, 10), min_size=1), st.sampled_from([0, 0.3, 1]))
+def test_pixel_lists_of_chosen_images(shape, which, density):
+    X, _ = random_images(0, 11, shape, density=density)
+    starts, pixels, values = to_sparse(X, np.array(which))
+    for image, start, end in zip(X[which], starts[:-1], starts[1:], strict=True):
+        assert pixels[start:end].tolist() == np.flatnonzero(image).tolist()
+        assert_allclose(values[start:end], image[image > 0] / 255, rtol=1e-6)
 
 
 def test_deep_mlp_follows_its_twin(small):

@@ -5,7 +5,7 @@ import numpy as np
 from jitdigits.kernels.compiler import kernel
 from jitdigits.kernels.dense import Layers, Work, matvec, matvec_backward, sgd_update
 from jitdigits.kernels.exponential import sigmoid, sigmoid_backward, squared_error
-from jitdigits.kernels.sparse import fetch_next, nonzero, room_for, sparse_matvec, sparse_update
+from jitdigits.kernels.sparse import TILE, Sparse, sparse_matvec, sparse_update
 
 
 @kernel
@@ -24,20 +24,16 @@ def train_sigmoid(
     b: Layers,
     work: Work,
     slope: float,
-    images: np.ndarray,
-    chosen: np.ndarray,
+    sparse: Sparse,
     labels: np.ndarray,
     rates: np.ndarray,
 ) -> float:
-    """One SGD step for each of images[chosen]. Returns the sum of the losses."""
+    """One SGD step for each image. Returns the sum of the losses."""
     z, a, dz, da = work
-    found, room = room_for(tiles)
+    room = np.zeros(len(tiles) * TILE, np.float32)
     total = 0.0
-    for s in range(len(chosen)):
-        image = images[chosen[s]]
-        pixels = nonzero(image, found)
-        sparse_matvec(tiles, image, pixels, b[0], room, z[0])
-        fetch_next(images, chosen, s)
+    for s in range(len(labels)):
+        sparse_matvec(tiles, sparse, s, b[0], room, z[0])
         forward_from_first(W, b, work, slope)
         total += squared_error(a[1], labels[s], da[1])
 
@@ -46,25 +42,19 @@ def train_sigmoid(
         matvec_backward(W[1], dz[1], da[0])
         sigmoid_backward(a[0], da[0], dz[0])  # d1 = (W2ᵀ d2) h (1 - h)
         sgd_update(W[1], b[1], a[0], dz[1], rates[s])
-        sparse_update(tiles, image, pixels, b[0], room, dz[0], rates[s])
+        sparse_update(tiles, sparse, s, b[0], room, dz[0], rates[s])
     return total
 
 
 @kernel
 def predict_sigmoid(
-    tiles: np.ndarray,
-    W: Layers,
-    b: Layers,
-    work: Work,
-    slope: float,
-    images: np.ndarray,
-    o: np.ndarray,
+    tiles: np.ndarray, W: Layers, b: Layers, work: Work, slope: float, sparse: Sparse, o: np.ndarray
 ) -> None:
     """o[s] = the outputs for image s."""
     z, a, _, _ = work
-    found, room = room_for(tiles)
+    room = np.zeros(len(tiles) * TILE, np.float32)
     for s in range(len(o)):
-        sparse_matvec(tiles, images[s], nonzero(images[s], found), b[0], room, z[0])
+        sparse_matvec(tiles, sparse, s, b[0], room, z[0])
         forward_from_first(W, b, work, slope)
         for k in range(o.shape[1]):
             o[s, k] = a[1][k]

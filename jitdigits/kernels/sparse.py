@@ -24,7 +24,10 @@ from jitdigits.kernels.simd import bits, fill, fma, load, prefetch, store
 
 TILE = 64
 CACHE_LINE = 64  # bytes
-GREY = np.arange(256, dtype=np.float32) / 255  # x[i] = GREY[image[i]]
+GREY = np.arange(256, dtype=np.float32) / 255  # each byte as a value in 0..1
+
+# Image s has the values[k] at the pixels[k], for k from starts[s] up to starts[s + 1].
+Sparse = tuple[np.ndarray, np.ndarray, np.ndarray]  # starts, pixels, values
 
 # For each pattern of 8 bits: which are set, and how many.
 SET_BITS = np.array(
@@ -34,50 +37,41 @@ BIT_COUNT = np.array([n.bit_count() for n in range(256)])
 
 
 @kernel
-def room_for(tiles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Room for a list of pixels, and for one number per output in whole tiles."""
-    return np.empty(tiles.shape[1], np.uint32), np.zeros(len(tiles) * TILE, np.float32)
-
-
-@kernel
-def nonzero(image: np.ndarray, found: np.ndarray) -> np.ndarray:
-    """np.flatnonzero(image), written into `found`. Takes 8 pixels at a time."""
-    size, count = len(image), 0
-    for i in range(0, size - 7, 8):
-        pattern = bits(load(image, i, 8) > 0)
-        store(found, count, load(SET_BITS, 8 * pattern, 8) + i)
-        count += BIT_COUNT[pattern]
-    for i in range(size - size % 8, size):
-        found[count] = i
-        count += image[i] > 0
-    return found[:count]
-
-
-@kernel
-def fetch_next(images: np.ndarray, chosen: np.ndarray, s: int) -> None:
-    """Shuffled images lie far apart, so ask memory for the next one before it is needed."""
-    if s + 1 < len(chosen):
-        size = images.shape[1]
+def list_nonzero(images: np.ndarray, chosen: np.ndarray, sparse: Sparse) -> None:
+    """Fill `sparse` from images[chosen], which are rows of bytes. Takes 8 pixels at a time."""
+    starts, pixels, values = sparse
+    size = images.shape[1]
+    count = starts[0] = 0
+    for s in range(len(chosen)):
+        # Shuffled images lie far apart, so ask memory for each one two turns early.
+        soon = chosen[min(s + 2, len(chosen) - 1)]
         for i in range(0, size + CACHE_LINE - 1, CACHE_LINE):
-            prefetch(images, chosen[s + 1] * size + i)
+            prefetch(images, soon * size + i)
+
+        image = images[chosen[s]]
+        for i in range(0, size - 7, 8):
+            pattern = bits(load(image, i, 8) > 0)
+            store(pixels, count, load(SET_BITS, 8 * pattern, 8) + i)
+            count += BIT_COUNT[pattern]
+        for i in range(size - size % 8, size):
+            pixels[count] = i
+            count += image[i] > 0
+        starts[s + 1] = count
+        for k in range(np.uint64(starts[s]), np.uint64(count)):  # spares a test for k < 0
+            values[k] = GREY[image[pixels[k]]]
 
 
 @kernel
 def sparse_matvec(
-    tiles: np.ndarray,
-    image: np.ndarray,
-    pixels: np.ndarray,
-    b: np.ndarray,
-    room: np.ndarray,
-    z: np.ndarray,
+    tiles: np.ndarray, sparse: Sparse, s: int, b: np.ndarray, room: np.ndarray, z: np.ndarray
 ) -> None:
-    """z = W x + b, where `pixels` lists what is not zero in the image."""
+    """z = W x + b for image s. `room` holds a whole number of tiles."""
+    starts, pixels, values = sparse
     for t in range(len(tiles)):
+        tile = t * tiles.shape[1] * TILE
         sums = fill(ZERO, TILE)
-        for k in range(len(pixels)):
-            i = pixels[k]
-            row = (t * len(image) + i) * TILE
-            sums = fma(GREY[image[i]], load(tiles, row, TILE), sums)
+        for k in range(np.uint64(starts[s]), np.uint64(starts[s + 1])):
+            sums = fma(values[k], load(tiles, tile + pixels[k] * np.int64(TILE), TILE), sums)
         store(room, t * TILE, sums)
     for j in range(len(z)):
         z[j] = room[j] + b[j]
@@ -86,8 +80,8 @@ def sparse_matvec(
 @kernel
 def sparse_update(
     tiles: np.ndarray,
-    image: np.ndarray,
-    pixels: np.ndarray,
+    sparse: Sparse,
+    s: int,
     b: np.ndarray,
     room: np.ndarray,
     dz: np.ndarray,
@@ -97,15 +91,16 @@ def sparse_update(
 
     Runs backwards: the rows read last are still in the L1 cache.
     """
+    starts, pixels, values = sparse
     for j in range(len(dz)):
         room[j] = -lr * dz[j]
         b[j] += room[j]
     for t in range(len(tiles) - 1, -1, -1):
+        tile = t * tiles.shape[1] * TILE
         step = load(room, t * TILE, TILE)
-        for k in range(len(pixels) - 1, -1, -1):
-            i = pixels[np.uint64(k)]  # unsigned, which spares a test for k < 0
-            row = (t * len(image) + i) * TILE
-            store(tiles, row, fma(GREY[image[i]], step, load(tiles, row, TILE)))
+        for k in range(starts[s + 1] - 1, starts[s] - 1, -1):
+            row = tile + pixels[np.uint64(k)] * np.int64(TILE)
+            store(tiles, row, fma(values[np.uint64(k)], step, load(tiles, row, TILE)))
 
 
 @kernel
@@ -114,39 +109,35 @@ def train_tuned(
     W: Layers,
     b: Layers,
     work: Work,
-    images: np.ndarray,
-    chosen: np.ndarray,
+    sparse: Sparse,
     labels: np.ndarray,
     rates: np.ndarray,
     skip_below: float,
 ) -> float:
-    """`train_plain` of dense.py on images[chosen], with `tiles` standing in for W[0]."""
+    """`train_plain` of dense.py, with `tiles` standing in for W[0]."""
     z, a, dz, _ = work
-    found, room = room_for(tiles)
+    room = np.zeros(len(tiles) * TILE, np.float32)
     total = 0.0
-    for s in range(len(chosen)):
-        image = images[chosen[s]]
-        pixels = nonzero(image, found)
-        sparse_matvec(tiles, image, pixels, b[0], room, z[0])
-        fetch_next(images, chosen, s)
+    for s in range(len(labels)):
+        sparse_matvec(tiles, sparse, s, b[0], room, z[0])
         forward_from_first(W, b, z, a)
         loss = cross_entropy(z[-1], a[-1], labels[s])
         if loss >= skip_below:
             backward_to_first(W, b, work, labels[s], rates[s])
-            sparse_update(tiles, image, pixels, b[0], room, dz[0], rates[s])
+            sparse_update(tiles, sparse, s, b[0], room, dz[0], rates[s])
         total += loss
     return total
 
 
 @kernel
 def predict_tuned(
-    tiles: np.ndarray, W: Layers, b: Layers, work: Work, images: np.ndarray, p: np.ndarray
+    tiles: np.ndarray, W: Layers, b: Layers, work: Work, sparse: Sparse, p: np.ndarray
 ) -> None:
     """p[s] = the probabilities of image s."""
     z, a, _, _ = work
-    found, room = room_for(tiles)
-    for s in range(len(images)):
-        sparse_matvec(tiles, images[s], nonzero(images[s], found), b[0], room, z[0])
+    room = np.zeros(len(tiles) * TILE, np.float32)
+    for s in range(len(p)):
+        sparse_matvec(tiles, sparse, s, b[0], room, z[0])
         forward_from_first(W, b, z, a)
         for k in range(p.shape[1]):
             p[s, k] = a[-1][k]
