@@ -72,7 +72,11 @@ def test_nowhere_to_write():
 @pytest.mark.skipif(platform.machine().lower() not in ("x86_64", "amd64"), reason="x86 only")
 def test_a_processor_without_wide_vectors():
     """The tuned kernels against their twins again, compiled for plain SSE2."""
-    tests = ["test_dense_networks.py::test_ann_follows_its_twin", "test_knn.py::test_real_digits"]
+    tests = [
+        "test_dense_networks.py::test_ann_follows_its_twin",
+        "test_cnn.py::test_outputs_and_gradients",
+        "test_knn.py::test_real_digits",
+    ]
     paths = [ROOT / "tests" / test for test in tests]
     python(
         "-m",

@@ -14,7 +14,7 @@ from jitdigits.layouts import to_sparse
 from mlp_mnist import MLP
 
 shapes = st.tuples(st.integers(1, 9), st.integers(2, 9))
-widths = st.sampled_from([1, 7, 63, 64, 65, 130])
+widths = st.sampled_from([1, 7, 63, 64, 65, 128, 130])
 
 
 def weights_of(model):

@@ -10,11 +10,11 @@ The columns j come in runs of LANES neighbours, and `c_columns` has one entry fo
 import numpy as np
 
 from jitdigits.kernels.compiler import kernel
-from jitdigits.kernels.simd import fill, fma, load, store
+from jitdigits.kernels.simd import REGISTER, fill, fma, load, store
 
 U = np.uint64  # an unsigned index needs no test for being negative
 LANES = 8
-ROWS = 6  # 6 rows of 16 sums take 12 of AVX2's 16 registers
+ROWS, WIDTH = 6, 2 * REGISTER  # the sums of a full tile take 12 registers, and AVX2 has 16
 DEPTH = 320  # this many rows of B stay in the L1 cache
 
 
@@ -40,17 +40,36 @@ def tile(
         at, b = U(a_depth[k]), load(B, j + b_rows[k], width)
         s0, s1, s2 = fma(A[at + r0], b, s0), fma(A[at + r1], b, s1), fma(A[at + r2], b, s2)
         s3, s4, s5 = fma(A[at + r3], b, s3), fma(A[at + r4], b, s4), fma(A[at + r5], b, s5)
-    store(sums, 0, s0)
-    store(sums, 16, s1)
-    store(sums, 32, s2)
-    store(sums, 48, s3)
-    store(sums, 64, s4)
-    store(sums, 80, s5)
+    store(sums, 0 * WIDTH, s0)
+    store(sums, 1 * WIDTH, s1)
+    store(sums, 2 * WIDTH, s2)
+    store(sums, 3 * WIDTH, s3)
+    store(sums, 4 * WIDTH, s4)
+    store(sums, 5 * WIDTH, s5)
 
 
 @kernel
-def add_run(sums: np.ndarray, i: int, C: np.ndarray, at: int) -> None:
-    store(C, at, load(C, at, LANES) + load(sums, i, LANES))
+def add_strip(
+    A: np.ndarray,
+    a_rows: np.ndarray,
+    a_depth: np.ndarray,
+    B: np.ndarray,
+    b_rows: np.ndarray,
+    C: np.ndarray,
+    c_rows: np.ndarray,
+    c_columns: np.ndarray,
+    j: int,
+    width: int,
+    sums: np.ndarray,
+) -> int:
+    """Add columns j..j + width of the product to C, and return the next j."""
+    for m in range(0, len(a_rows), ROWS):
+        tile(A, a_rows, m, a_depth, B, b_rows, j, width, sums)
+        for row in range(min(ROWS, len(a_rows) - m)):
+            for run in range(width // LANES):
+                at = np.int64(c_rows[U(m + row)]) + c_columns[U(j) // U(LANES) + U(run)]
+                store(C, at, load(C, at, LANES) + load(sums, row * WIDTH + run * LANES, LANES))
+    return j + width
 
 
 @kernel
@@ -64,19 +83,14 @@ def add_product(
     c_rows: np.ndarray,
     c_columns: np.ndarray,
 ) -> None:
-    sums = np.empty(ROWS * 16, np.float32)
+    sums = np.empty(ROWS * WIDTH, np.float32)
     for k in range(0, len(a_depth), DEPTH):
         depth, rows = a_depth[k : k + DEPTH], b_rows[k : k + DEPTH]
-        for run in range(0, len(c_columns), 2):
-            wide = run + 1 < len(c_columns)
-            left, right = np.int64(c_columns[run]), np.int64(c_columns[run + wide])
-            for m in range(0, len(a_rows), ROWS):
-                if wide:
-                    tile(A, a_rows, m, depth, B, rows, run * LANES, 16, sums)
-                else:
-                    tile(A, a_rows, m, depth, B, rows, run * LANES, 8, sums)
-                for row in range(min(ROWS, len(a_rows) - m)):
-                    at = np.int64(c_rows[U(m + row)])
-                    add_run(sums, 16 * row, C, at + left)
-                    if wide:
-                        add_run(sums, 16 * row + 8, C, at + right)
+        j, end = 0, len(c_columns) * LANES
+        while j < end:  # a vector's width must be a constant, so each has its own call
+            if end - j >= WIDTH:
+                j = add_strip(A, a_rows, depth, B, rows, C, c_rows, c_columns, j, WIDTH, sums)
+            elif end - j >= 16:
+                j = add_strip(A, a_rows, depth, B, rows, C, c_rows, c_columns, j, 16, sums)
+            else:
+                j = add_strip(A, a_rows, depth, B, rows, C, c_rows, c_columns, j, 8, sums)

@@ -12,11 +12,15 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, config, types
+from numba.core import cgutils, codegen, config, types
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
 I32 = ir.IntType(32)
+
+# The floats that tiles reckon in one register. It sets their size, and never the order of a sum.
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+REGISTER = 16 if "+avx512f" in _FEATURES.split(",") else 8
 
 
 class Vector(types.Type):

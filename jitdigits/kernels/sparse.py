@@ -20,9 +20,9 @@ from jitdigits.kernels.dense import (
     cross_entropy,
     forward_from_first,
 )
-from jitdigits.kernels.simd import bits, fill, fma, load, prefetch, store
+from jitdigits.kernels.simd import REGISTER, bits, fill, fma, load, prefetch, store
 
-TILE = 64
+TILE = 8 * REGISTER
 CACHE_LINE = 64  # bytes
 GREY = np.arange(256, dtype=np.float32) / 255  # each byte as a value in 0..1
 
