@@ -36,13 +36,13 @@ compare: $(VENV)/ready ## run every classic method beside its published accuracy
 	$(PY) compare_methods.py $(ARGS)
 
 build_mnist: $(VENV)/ready ## set up, and compile the MLP's kernels ahead of time
-	$(PY) -c "from mlp_mnist import MLP; X, y = [[0, 9], [9, 0]], [0, 1]; MLP().fit(X, y).predict(X)"
+	$(PY) mlp_mnist.py --train-limit 500 --test-limit 100 --epochs 1 --log $(VENV)/warm-up.txt
 
 build_simple: $(VENV)/ready ## set up, and check that XOR compiles (its one loop is never cached)
 	$(PY) -c "import mlp_xor; mlp_xor.train.compile('f8[:, ::1], f8[::1], f8[::1], f8[::1], f8, i8')"
 
 data_download: $(VENV)/ready ## fetch what is missing of DATASET=mnist, fashion or kmnist
-	$(PY) -m jitdigits.downloads $(DATASET)
+	$(PY) -m jitdigits.inputs.downloads $(DATASET)
 
 notebook: $(VENV)/with-notebook ## open the notebooks in Jupyter
 	$(PY) -m notebook notebooks $(ARGS)

@@ -1,206 +1,236 @@
 """A convolutional network, trained on mini-batches. The classic one is a small sigmoid LeNet.
 
     python cnn_mnist.py --epochs 1
-    python cnn_mnist.py --preset fast        # 99% in seconds
+    python cnn_mnist.py --preset fast        # 99.3% in about a second
     python cnn_mnist.py --preset fast --layers conv8x5-max2-relu-dense64-relu
+    python cnn_mnist.py --preset general --data fashion
 
-Layers: conv6x5 (6 maps, 5x5), max2 and mean2 (2x2 pooling), relu, sigmoid, dense100. A last dense
-layer, with an output for each class, is added for you. The kernels are in
-jitdigits/kernels/layers.py.
+Layers: conv6x5 (6 channels, 5x5), conv6x5same (zero-padded), max2 and mean2 (2x2 pooling),
+dense100, norm (batch norm), drop30 (dropout, in percent), relu, leaky, tanh, sigmoid. A last dense
+layer, with an output for each class, is added for you. Each is defined in jitdigits/cnn/layers.py.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from jitdigits import command
-from jitdigits.convnet import Layout
-from jitdigits.kernels.convnet import adam, backward, forward, sgd, take_mean, transpose
-from jitdigits.layers import Layer, layer_list, parse
-from jitdigits.layouts import aligned
-from jitdigits.modelfile import ModelFile
-from jitdigits.network import AugmentedNetwork, Chunks, squared_errors
-from jitdigits.options import Presets
-from jitdigits.settings import choice, number, setting, whole
-from jitdigits.threads import checkpoint, pieces, team
+from jitdigits import command, settings
+from jitdigits.classifier import Classifier
+from jitdigits.cnn import layer_list
+from jitdigits.cnn.check import check_gradients
+from jitdigits.cnn.layers import BatchNorm, Layer
+from jitdigits.errors import one_line_errors
+from jitdigits.kernels.losses import sigmoid_losses, softmax_losses
+from jitdigits.settings import Presets, choice, number, setting, whole
+from jitdigits.storage import losslog, weights
+from jitdigits.storage.modelfile import ModelFile
+from jitdigits.support.stopwatch import Stopwatch
+from jitdigits.training import history, metrics, minibatch, schedules
+from jitdigits.training.augmentation import Warp
+from jitdigits.training.memory import Memory
+from jitdigits.training.minibatch import Shard
+from jitdigits.training.program import Calls
 
+MODERN = {"output": "softmax", "optimizer": "adam", "schedule": "onecycle", "decay": 0.1}
 PRESETS: Presets = {
     "classic": {},
-    "fast": {
-        "layers": "conv16x5-max3-relu-conv32x3-max2-relu-dense128-relu",
-        "output": "softmax",
-        "optimizer": "adam",
-        "epochs": 2,
+    "fast": MODERN
+    | {
+        "layers": "conv6x5-max2-norm-relu-conv18x3-max2-norm-relu-dense96-relu",
+        "epochs": 3,
         "batch": 64,
-        "lr": 0.008,
-        "schedule": "linear",
+        "lr": 0.012,
+        "momentum": 0.7,
         "skip_below": 0.1,
         "deskew": True,
+        "rotate": 6,
+        "zoom": 0.08,
     },
-    "best": {
-        "layers": "conv32x5-max2-relu-conv64x3-relu-conv128x3-max2-relu-dense256-relu",
-        "output": "softmax",
-        "optimizer": "adam",
-        "epochs": 40,
-        "batch": 128,
-        "lr": 0.003,
-        "decay": 0.05,
-        "schedule": "onecycle",
-        "skip_below": 0.002,
-        "deskew": True,
-        "elastic": 0.035,
-        "rotate": 10,
-        "zoom": 0.12,
-        "shift": 0.05,
+    "best": MODERN
+    | {
+        "layers": "conv18x5-max2-norm-relu-conv30x3same-norm-relu-conv30x3-max2-norm-relu-conv60x3same",
+        "lr": 0.006,
+    },
+    "general": MODERN
+    | {
+        "layers": "conv24x3same-max2-norm-relu-conv48x3same-norm-relu-conv48x3same-max2"
+        "-norm-relu-conv96x3same-max2-norm-relu-drop20",
+        "lr": 0.006,
     },
 }
 
 
+def step(layers: list[Layer], output: str, smoothing: float, shard: Shard) -> Calls:
+    """The kernel calls that take a shard, some 16 images of a batch, forward and backward.
+
+    The trainer makes these calls for every shard, and then moves the weights down the mean
+    gradient. In the classic network, the maps are (channels, height, width, images):
+
+        (1, 28, 28, n) -conv-> (6, 24, 24, n) -pool-> (6, 12, 12, n)
+                       -conv-> (12, 8, 8, n)  -pool-> (12, 4, 4, n)  -dense-> (10, 1, 1, n)
+    """
+    layers = layer_list.connect(layers, shard)  # each layer's x is the y of the one below
+    calls = []
+    for layer in layers:
+        calls += layer.forward()
+
+    z, dz = layers[-1].y[:, 0, 0], layers[-1].dy[:, 0, 0]  # (10, n)
+    loss = softmax_losses if output == "softmax" else sigmoid_losses
+    epsilon = np.array([smoothing], np.float32)
+    calls.append(partial(loss, z, shard.labels, epsilon, shard.outputs, shard.losses, dz))
+
+    if shard.needs_gradient:
+        for layer in reversed(layers):
+            if layer.weight_shape or layer.needs_dx:  # the image itself needs no gradient
+                calls += layer.backward()
+    return calls
+
+
 @dataclass(kw_only=True, eq=False)
-class CNN(AugmentedNetwork):
-    """`W[l]` is (maps, input maps, height, width), or (outputs, inputs) in a dense layer."""
+class CNN(Classifier):
+    """`W[n]` is (channels, input channels, height, width), or (outputs, inputs) in a dense layer.
+
+    In batch norm, `W[n]` is each channel's scale and `b[n]` its shift.
+    """
 
     method = "cnn"
 
     layers: str | Sequence[str] = setting(
-        "conv6x5-sigmoid-mean2-conv12x5-sigmoid-mean2", layer_list, "the hidden layers"
+        "conv6x5-sigmoid-mean2-conv12x5-sigmoid-mean2",
+        layer_list.check,
+        "the hidden layers",
+        fixed=True,
     )
     output: str = setting(
         "sigmoid",
         choice("sigmoid", "softmax"),
         "sigmoid with squared error, or softmax with cross-entropy",
     )
+    epochs: int = settings.epochs(100)
+    lr: float = settings.learning_rate(1.0)
+    shuffle: bool = settings.shuffle(True)
+    engine: str = settings.ENGINE
     batch: int = setting(50, whole(1), "images for each step")
-    optimizer: str = setting("sgd", choice("sgd", "adam"), "sgd or adam")
+    optimizer: str = setting("sgd", choice("sgd", "adam"), "sgd or adam", fixed=True)
+    momentum: float = setting(
+        0.0, number(least=0, most=0.9999), "of SGD; with Adam, it replaces the first beta, 0.9"
+    )
     decay: float = setting(
         0.0, number(least=0), "weight decay: each step also takes away lr x decay of a weight"
     )
-    epochs: int = 100
-    lr: float = 1.0
+    label_smoothing: float = setting(
+        0.0, number(least=0, most=0.9), "the share of each target that is spread over all classes"
+    )
+    schedule: str = settings.SCHEDULE
+    rotate: float = settings.ROTATE
+    zoom: float = settings.ZOOM
+    shift: float = settings.SHIFT
+    elastic: float = settings.ELASTIC
+    flip: bool = settings.FLIP
+    skip_below: float = settings.SKIP_BELOW
 
-    def _layers(self) -> list[Layer]:
-        return parse(self.settings_["layers"], self.image_shape_, len(self.classes_))
+    def fit(self, X: Any, y: Any) -> Self:
+        for _epoch in self.train(*self.initialise(X, y)):
+            pass
+        return self
 
-    def _layout(self) -> Layout:
-        return Layout(self._layers(), is_softmax=self.settings_["output"] == "softmax")
+    def initialise(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Weights start uniform in ±sqrt(6 / (fan_in + fan_out)), and biases at 0."""
+        images, targets = self.begin_fit(X, y)
+        rng = np.random.default_rng([self.seed, 0])
+        layers = layer_list.with_weights(self.stack())
+        self.W, self.b = weights.zeros([layer.weight_shape for layer in layers])
+        for layer, W in zip(layers, self.W, strict=True):
+            if isinstance(layer, BatchNorm):
+                W[:] = 1
+            else:
+                limit = np.sqrt(6 / ((W.shape[0] + W.shape[1]) * math.prod(W.shape[2:])))
+                W[:] = rng.uniform(-limit, limit, W.shape)
+        self.memory_ = Memory.new(self.W, self.b)
+        self.history_: list[losslog.Epoch] = []
+        self.mark_fitted()
+        return images, targets
 
-    def _shapes(self) -> list[tuple[int, ...]]:
-        return [layer.weight_shape for layer in self._layers() if layer.has_weights]
+    def train(
+        self, images: np.ndarray, targets: np.ndarray, validation: Any = None
+    ) -> Iterator[losslog.Epoch]:
+        """Do the epochs that are left, and yield the record of each."""
+        trainer, n = minibatch.Trainer(self.network(), self.settings_, len(images)), len(images)
+        losses = metrics.cross_entropies if self.output == "softmax" else metrics.squared_errors
+        for epoch in range(len(self.history_), self.epochs):
+            with Stopwatch() as watch:
+                rng = np.random.default_rng([self.seed, 1 + epoch])  # so that resuming is exact
+                order = rng.permutation(n) if self.shuffle else schedules.file_order(targets)
+                warp = Warp(self.image_shape_, self.settings_, rng)  # in `classic`, it does nothing
+                rates = schedules.learning_rates(self.lr, self.schedule, epoch, self.epochs, n)
+                loss = trainer.train(images, targets, order, warp, rates, rng)
+                seconds = watch.seconds
+            yield history.record_epoch(self, loss, seconds, validation, losses)
 
-    def _initialise(self, rng: np.random.Generator) -> None:
-        """Weights are uniform in ±sqrt(6 / (fan_in + fan_out)). Biases stay at 0."""
-        for W in self.W:
-            limit = np.sqrt(6 / ((W.shape[0] + W.shape[1]) * math.prod(W.shape[2:])))
-            W[:] = rng.uniform(-limit, limit, W.shape)
-        self._steps, self._moments = 0, np.zeros((2, len(self._layout().places)), np.float32)
+    def scores(self, images: np.ndarray) -> np.ndarray:
+        return minibatch.outputs(self.network(), images)
 
-    def _train_epoch(self, chunks: Chunks) -> float:
-        """For each batch: the mean gradient of its images' losses, then one step of the
-        optimiser."""
-        layout = self._layout()
-        weights = layout.pack_weights(self.W, self.b)
-        transposed, mean = aligned(weights.shape), aligned(weights.shape)
-        m, v = map(layout.pack, self._moments)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return metrics.probabilities(self.scores(self.prepare(X)))
 
-        # A batch is cut into shards, which threads can share. Their number depends on the batch
-        # size alone, so the sums are the same on any number of threads.
-        shards = min(8, 2 * max(1, self.batch // 64))
-        gradients = aligned((shards, layout.size))
-        room = [
-            (layout.maps(-(-self.batch // shards)), layout.maps(-(-self.batch // shards)))
-            for _ in range(shards)
-        ]
+    def stack(self) -> list[Layer]:
+        """The hidden layers, and a dense one with an output for each class."""
+        text = f"{self.settings_['layers']}-dense{len(self.classes_)}"
+        return layer_list.parse(text, (1, *self.image_shape_))
 
-        def add_gradient(images: np.ndarray, labels: np.ndarray, shard: int) -> float:
-            (a, da), loss = room[shard], 0.0
-            first, end = shard * len(labels) // shards, (shard + 1) * len(labels) // shards
-            for start in range(first, end, len(a)):
-                checkpoint()
-                part = slice(start, min(start + len(a), end))
-                outputs = np.empty((part.stop - start, len(self.classes_)), np.float32)
-                forward(layout.plan, weights, images[part], a, outputs)
-                loss += backward(
-                    layout.plan,
-                    transposed,
-                    outputs,
-                    labels[part],
-                    float(self.skip_below),
-                    a,
-                    da,
-                    gradients[shard],
-                )
-            return loss
-
-        loss, decay = 0.0, np.float32(self.decay)
-        with team(self._threads) as run:
-            for images, labels, rates in chunks(
-                self.batch * max(1, self._chunk_size() // self.batch)
-            ):
-                for batch in pieces(len(labels), self.batch):
-                    transpose(layout.records, weights, transposed)
-                    loss += sum(run(partial(add_gradient, images[batch], labels[batch]), shards))
-                    take_mean(gradients, batch.stop - batch.start, mean)
-                    self._steps += 1
-                    if self.optimizer == "adam":
-                        adam(weights, mean, rates[batch.start], decay, self._steps, m, v)
-                    else:
-                        sgd(weights, mean, rates[batch.start], decay)
-
-        layout.unpack_weights(weights, self.W, self.b)
-        self._moments = np.stack([m[layout.places], v[layout.places]])
-        return loss
-
-    def _scores(self, images: np.ndarray) -> np.ndarray:
-        layout = self._layout()
-        weights = layout.pack_weights(self.W, self.b)
-
-        def outputs_of(some: np.ndarray) -> np.ndarray:
-            a, outputs = (
-                layout.maps(min(12, len(some))),
-                np.empty((len(some), len(self.classes_)), np.float32),
-            )
-            for part in pieces(len(some), len(a)):
-                checkpoint()
-                forward(
-                    layout.plan,
-                    weights,
-                    some[part].reshape(-1, self.n_features_in_),
-                    a,
-                    outputs[part],
-                )
-            return outputs
-
-        return self._in_pieces(outputs_of, images, 480)
-
-    def _losses(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        return (
-            squared_errors(outputs, targets)
-            if self.output == "sigmoid"
-            else super()._losses(outputs, targets)
+    def network(self) -> minibatch.Network:
+        layers, fitted = self.stack(), self.settings_
+        return minibatch.Network(
+            step=partial(step, layers, fitted["output"], fitted["label_smoothing"]),
+            values_per_image=layer_list.values_per_image(layers),
+            W=self.W,
+            b=self.b,
+            memory=self.memory_,
+            pixels=self.n_features_in_,
+            engine=fitted["engine"],
+            threads=self.thread_count(),
         )
 
-    def _arrays(self) -> dict[str, Any]:
-        state = {"adam_moments": self._moments} if self.settings_["optimizer"] == "adam" else {}
-        return super()._arrays() | {"steps": self._steps} | state
+    def arrays(self) -> dict[str, Any]:
+        return weights.entries(self) | self.memory_.entries(self.settings_)
 
-    def _restore(self, stored: ModelFile) -> None:
-        super()._restore(stored)
-        shape = (2, len(self._layout().places))
-        self._steps = int(stored.array("steps", np.int64, (), least=0))
-        is_adam = self.optimizer == "adam"
-        self._moments = (
-            stored.array("adam_moments", np.float32, shape)
-            if is_adam
-            else np.zeros(shape, np.float32)
-        )
+    def restore(self, stored: ModelFile) -> None:
+        shapes = [layer.weight_shape for layer in layer_list.with_weights(self.stack())]
+        weights.restore(self, stored, shapes)
+        self.memory_ = Memory.from_file(stored, self.W, self.b, self.settings_)
 
 
+@one_line_errors()
 def main(argv: Sequence[str] | None = None) -> None:
-    command.run(CNN, PRESETS, __doc__, argv)
+    args, model = command.parse(CNN, PRESETS, __doc__, argv)
+    if args.check_gradients:
+        return check_gradients(model)
+
+    data = command.load_data(args)  # MNIST's four files, each through idx.read
+
+    with Stopwatch(announce=True) as watch:
+        command.say("Initializing neural network...")
+        if args.resume:
+            images, targets = history.resume(model, *data.train)
+        else:
+            images, targets = model.initialise(*data.train)
+
+        command.say("Training neural network...")
+        with losslog.start(args.log, model.history_) as log:
+            for epoch in model.train(images, targets, data.validation):
+                command.save(model, args)  # after every epoch, so that Ctrl-C loses little
+                log.write(losslog.line(epoch))
+                command.say(command.epoch_line(epoch))
+        train_seconds = watch.seconds
+        command.save(model, args)
+
+        command.say("Testing neural network...")
+        report, _ = metrics.evaluate(model, data, train_seconds, watch)
+    command.show_results(report, args)
 
 
 if __name__ == "__main__":

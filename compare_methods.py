@@ -22,20 +22,22 @@ import cnn_mnist
 import knn_mnist
 import mlp_mnist
 import svm_mnist
-from jitdigits import options, text
+from jitdigits import command
 from jitdigits.classifier import Classifier
 from jitdigits.datasets import Dataset
 from jitdigits.errors import InputError, blaming, notify, one_line_errors
-from jitdigits.files import check_outputs, replacing
-from jitdigits.settings import declared, from_text, whole
-from jitdigits.stopwatch import announcing_compilation
+from jitdigits.settings import Presets, declared, preset
+from jitdigits.support import text
+from jitdigits.support.files import check_outputs, replacing
+from jitdigits.support.flags import Parser, from_text, typed, whole
+from jitdigits.support.stopwatch import Stopwatch
+from jitdigits.support.threads import core_count
 from jitdigits.sweep import table, workers
 from jitdigits.sweep.runs import Run
 from jitdigits.sweep.store import Store
 from jitdigits.sweep.table import Row
-from jitdigits.threads import core_count
 
-METHODS: dict[str, tuple[type[Classifier], options.Presets]] = {
+METHODS: dict[str, tuple[type[Classifier], Presets]] = {
     "mlp": (mlp_mnist.MLP, mlp_mnist.PRESETS),
     "ann": (ann_mnist.ANN, ann_mnist.PRESETS),
     "cnn": (cnn_mnist.CNN, cnn_mnist.PRESETS),
@@ -59,7 +61,7 @@ def _runs(
 ) -> list[Run]:
     cls = METHODS[method][0]
     seeds = range(args.seed, args.seed + args.seeds)
-    return [Run(cls, cls(**settings, seed=seed)._resolved(), **more) for seed in seeds]
+    return [Run(cls, cls(**settings, seed=seed).checked_settings(), **more) for seed in seeds]
 
 
 def classic_rows(args: argparse.Namespace) -> list[Row]:
@@ -97,9 +99,10 @@ def sweep_rows(args: argparse.Namespace) -> list[Row]:
             raise InputError(f"--methods: there is no {method!r}; choose from {', '.join(METHODS)}")
         cls, presets = METHODS[method]
         with blaming(f"--methods {family}"):
-            preset = options.preset(presets, preset_name or "classic", method)
+            base = preset(presets, preset_name or "classic", method)
         if args.quick and "epochs" in declared(cls):
-            preset = preset | {"epochs": min(QUICK_EPOCHS, cls(**preset).get_params()["epochs"])}
+            epochs = min(QUICK_EPOCHS, cls(**base).get_params()["epochs"])
+            base = base | {"epochs": epochs}
         own = {name: words for name, words in grid.items() if name in declared(cls)}
         unused -= set(own)
         if (len(rows) + math.prod(map(len, own.values()))) * args.seeds > MAX_RUNS:
@@ -109,7 +112,7 @@ def sweep_rows(args: argparse.Namespace) -> list[Row]:
         for words in product(*own.values()):
             chosen = dict(zip(own, words, strict=True))
             with blaming(f"--grid, for {method}"):
-                runs = _runs(method, preset | {k: from_text(v) for k, v in chosen.items()}, args)
+                runs = _runs(method, base | {k: from_text(v) for k, v in chosen.items()}, args)
             rows.append(
                 Row(" ".join([family, *(f"{k}={v}" for k, v in chosen.items())]), family, runs)
             )
@@ -134,7 +137,7 @@ def _grid(entries: list[str]) -> dict[str, list[str]]:
 
 
 def _load(args: argparse.Namespace) -> Dataset:
-    data = options.load_data(args)
+    data = command.load_data(args, quietly=True)
     if args.grid and not data.validation:
         held = max(1, min(10_000, len(data.train.labels) // 6))
         print(
@@ -227,8 +230,8 @@ def _report(rows: list[Row], data: Dataset, store: Store, folder: Path) -> bool:
     return bool(points)
 
 
-def _parser() -> options.Parser:
-    parser, count = options.Parser(__doc__), options.typed(whole(1, 1024))
+def _parser() -> Parser:
+    parser, count = Parser(__doc__), typed(whole(1, 1024))
     add = parser.add_argument_group("what to run").add_argument
     add(
         "--methods",
@@ -241,7 +244,7 @@ def _parser() -> options.Parser:
     add("--seeds", type=count, default=1, metavar="N", help="runs of each row (default: 1)")
     add(
         "--seed",
-        type=options.typed(whole(0)),
+        type=typed(whole(0)),
         default=0,
         metavar="N",
         help="the first of them (default: 0)",
@@ -249,7 +252,7 @@ def _parser() -> options.Parser:
     add(
         "--quick", action="store_true", help="10,000 training and 2,000 test images, and few epochs"
     )
-    options.add_data_flags(parser)
+    command.add_data_flags(parser)
     group = parser.add_argument_group("where to run")
     group.add_argument(
         "--out",
@@ -274,7 +277,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     if args.quick:
         args.train_limit = args.train_limit or QUICK_IMAGES[0]
         args.test_limit = args.test_limit or QUICK_IMAGES[1]
-    with one_line_errors(), announcing_compilation():
+    with one_line_errors(), Stopwatch(announce=True):
         rows = sweep_rows(args) if args.methods or args.grid else classic_rows(args)
         data = _load(args)
         (args.out / "runs").mkdir(parents=True, exist_ok=True)

@@ -11,16 +11,18 @@ import gzip
 import math
 import os
 import struct
-import zlib
 from io import BufferedIOBase
 
 import numpy as np
+from isal import igzip, isal_zlib  # gzip, three times as fast
 
 __all__ = ["MAX_BYTES", "IdxError", "read", "write"]
 
 MAX_BYTES = 8 << 30
 _TYPES = {0x08: ">u1", 0x09: ">i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _BEST_GZIP_RATIO = 1032  # deflate cannot pack more bytes than this into one
+_Damaged: type[Exception] = isal_zlib.error  # type: ignore[assignment]
+_PIECE = 1 << 24  # bytes read at a time, so that Ctrl-C is heard
 _REMEDY = "download or copy it again"
 
 
@@ -34,9 +36,9 @@ def read(path: str | os.PathLike[str]) -> np.ndarray:
         size = os.fstat(file.fileno()).st_size
         try:
             if file.peek(2)[:2] == b"\x1f\x8b":
-                return _parse(gzip.GzipFile(fileobj=file), size * _BEST_GZIP_RATIO)
+                return _parse(igzip.GzipFile(fileobj=file), size * _BEST_GZIP_RATIO)
             return _parse(file, size)
-        except (EOFError, zlib.error, gzip.BadGzipFile):
+        except (EOFError, _Damaged, igzip.BadGzipFile):
             raise IdxError(f"{path}: the gzip data is truncated or damaged; {_REMEDY}") from None
         except ValueError as error:
             raise IdxError(f"{path}: {error}") from None
@@ -61,13 +63,14 @@ def _parse(stream: BufferedIOBase, most_bytes: int) -> np.ndarray:
             f"the header claims {claimed:,} bytes, over the 8 GiB limit; use a smaller set"
         )
 
-    body = bytearray()  # grows with what is really there, whatever the header says
-    while len(body) <= claimed <= most_bytes and (piece := stream.read(1 << 20)):
-        body += piece
-    if len(body) != claimed:
-        fault = "is truncated" if len(body) < claimed else "holds more than that"
+    body = np.empty(claimed if claimed <= most_bytes else 0, np.uint8)  # only if it can be there
+    found = 0
+    while count := stream.readinto(body[found : found + _PIECE].data):
+        found += count
+    if found < claimed or stream.read(1):
+        fault = "is truncated" if found < claimed else "holds more than that"
         raise IdxError(f"the header claims {claimed:,} bytes but the file {fault}; {_REMEDY}")
-    array = np.frombuffer(body, dtype).reshape(shape)
+    array = body.view(dtype).reshape(shape)
     return array if dtype.isnative else array.byteswap(inplace=True).view(dtype.newbyteorder("="))
 
 

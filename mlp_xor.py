@@ -5,15 +5,13 @@ python mlp_xor.py
 h = sigmoid(W1 x + b1),  o = sigmoid(W2 h + b2),  loss = (o - y)² / 2
 """
 
+import sys
 from collections.abc import Sequence
 
 import numpy as np
 from numba import njit
 
-from jitdigits.errors import one_line_errors
-from jitdigits.options import Parser, typed
-from jitdigits.settings import number, whole
-from jitdigits.stopwatch import announcing_compilation
+from jitdigits.support.flags import Parser, number, quiet_exits, typed, whole
 
 X = np.array([[0.0, 0.0], [0.0, 1.0], [1.0, 0.0], [1.0, 1.0]])
 Y = np.array([0.0, 1.0, 1.0, 0.0])
@@ -61,7 +59,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     rng = np.random.default_rng(args.seed)
     W1, b1 = rng.uniform(-0.5, 0.5, (HIDDEN, 2)), rng.uniform(-0.5, 0.5, HIDDEN)
     W2, b2 = rng.uniform(-0.5, 0.5, HIDDEN), rng.uniform(-0.5, 0.5, 1)
-    with one_line_errors(), announcing_compilation():
+    print("Compiling kernels (a few seconds, not counted in the times)...", file=sys.stderr)
+    with quiet_exits():
         for done in range(0, args.epochs, REPORT_EVERY):
             epochs = min(REPORT_EVERY, args.epochs - done)
             outputs = train(W1, b1, W2, b2, args.lr, epochs)

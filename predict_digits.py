@@ -6,7 +6,7 @@
     python predict_digits.py photo.jpg --model mine.npz     # any model written by --save
 
 The confidence is that of the least certain digit: a network's probability, KNN's share of the k
-votes, or the share of its duels that an SVM's winning class won.
+votes, or the share of its pairwise votes that an SVM's winning class won.
 """
 
 import argparse
@@ -23,15 +23,18 @@ import platformdirs
 
 from ann_mnist import ANN
 from cnn_mnist import CNN
-from jitdigits import datasets, hands, photo, pictures, text
+from jitdigits import datasets, photo
 from jitdigits.classifier import Classifier
 from jitdigits.errors import USER_ERRORS, InputError, blaming, describe, notify, one_line_errors
-from jitdigits.files import PathLike, check_outputs, replacing, write_json
-from jitdigits.modelfile import ModelFile, damaged
-from jitdigits.options import Parser
-from jitdigits.photo import Reading
-from jitdigits.readers import file_images, idx_sets, tables
-from jitdigits.stopwatch import announcing_compilation
+from jitdigits.inputs import idx_sets, pictures, tables
+from jitdigits.inputs.labelled import file_images
+from jitdigits.photo import Reading, hands
+from jitdigits.storage import modelfile
+from jitdigits.storage.modelfile import damaged
+from jitdigits.support import text
+from jitdigits.support.files import PathLike, check_outputs, replacing, write_json
+from jitdigits.support.flags import Parser
+from jitdigits.support.stopwatch import Stopwatch
 from knn_mnist import KNN
 from mlp_mnist import MLP
 from svm_mnist import SVM
@@ -59,10 +62,10 @@ def load_model(path: PathLike | None = None) -> Classifier:
     if path is None:
         return _default_model()
     with blaming(path):
-        stored = ModelFile(path)
+        stored = modelfile.read(path)
         for cls in (MLP, ANN, CNN, KNN, SVM):
             if cls.method == str(stored.entry("method")):
-                return cls._from_file(stored)
+                return cls.from_file(stored)
         raise damaged("its method is unknown")
 
 
@@ -86,7 +89,7 @@ def _default_model() -> Classifier:
     return model
 
 
-def _read_picture(path: Path, model: Classifier) -> Reading:
+def read_picture(path: Path, model: Classifier) -> Reading:
     picture, size = pictures.read(path, max(photo.LONGEST, *model.image_shape_))
     with blaming(path):
         return photo.read(picture, model, size)
@@ -99,7 +102,7 @@ def _read_table(path: Path, model: Classifier, label_column: str | None) -> np.n
     else:
         images = idx_sets.read_images(path)
     with blaming(path):
-        return model._confidences(file_images(images))
+        return model.confidences(file_images(images))
 
 
 def _is_table(path: Path) -> bool:
@@ -148,7 +151,7 @@ def _predict(args: argparse.Namespace) -> bool:
                 words = " ".join(map(str, labels))
                 shown = f"{len(labels)} images" if args.out else words
             else:
-                reading = _read_picture(path, model)
+                reading = read_picture(path, model)
                 digits, words = reading.digits(), reading.text
                 shown = words if digits else "no digit found"
                 rows.append((file, words))
@@ -193,7 +196,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--out", metavar="FILE.csv", help="write ImageId,Label")
     add("--label-column", metavar="COLUMN", help="a CSV's label column, which is passed over")
     args = parser.parse_intermixed_args(argv)
-    with one_line_errors(), announcing_compilation():
+    with one_line_errors(), Stopwatch(announce=True):
         if not _predict(args):
             sys.exit(1)
 

@@ -3,48 +3,82 @@
     python svm_mnist.py                                     # (u·v + 1)², 98.1% in seconds
     python svm_mnist.py --kernel rbf --gamma scale --C 10
     python svm_mnist.py --preset best                       # deskewing and virtual support vectors
+    python svm_mnist.py --engine plain --train-limit 5000
 
 A pair's decision is f(x) = Σ y[i] α[i] K(x[i], x) + b. The α come from the dual problem, which
-jitdigits/dual.py solves. The images with α > 0 are the support vectors.
+`smo` solves with the kernels of jitdigits/kernels/smo.py. Images with α > 0 are the support
+vectors.
 """
 
-import re
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations, product
-from typing import Any
+from itertools import product
+from typing import Any, Self
 
 import numpy as np
 
-from jitdigits import command, dual
+from jitdigits import command, engines, settings
 from jitdigits.classifier import Classifier
-from jitdigits.errors import InputError, notify
-from jitdigits.gram import Gram
-from jitdigits.kernels.svm import Formula, decide
-from jitdigits.layouts import norms_of
-from jitdigits.modelfile import ModelFile, damaged
-from jitdigits.options import Presets
-from jitdigits.settings import choice, number, setting, whole
-from jitdigits.threads import in_parallel
-from jitdigits.warps import shifted
+from jitdigits.errors import notify, one_line_errors
+from jitdigits.inputs.arrays import as_rows
+from jitdigits.kernels.compiler import uncompiled
+from jitdigits.kernels.smo import (
+    best_partner,
+    decide,
+    extremes,
+    intercept,
+    kernel_row,
+    kernel_value,
+    pairwise_vote,
+    smo_step,
+)
+from jitdigits.settings import Presets, choice, number, setting, whole
+from jitdigits.storage.modelfile import ModelFile, damaged
+from jitdigits.support.stopwatch import Stopwatch
+from jitdigits.support.threads import checkpoint, in_pieces
+from jitdigits.svm import formulas
+from jitdigits.svm.pairs import Pairs, Problem
+from jitdigits.training import metrics
+from jitdigits.training.augmentation import shifted
 
 PRESETS: Presets = {
     "classic": {},
     "best": {"deskew": True, "virtual": 2, "kernel": "rbf", "gamma": "2xscale", "C": 10.0},
 }
-SCALE = re.compile(r"(?:([1-9][0-9]?)x)?scale")
-LARGEST_KERNEL_VALUE = 1e30  # kernel values are float32, and the solver adds and divides by them
 
 
-def _check_gamma(value: Any) -> Any:
-    if isinstance(value, str) and not SCALE.fullmatch(value):
-        raise InputError("must be a positive number, scale, or a multiple such as 2xscale")
-    return value if value is None or isinstance(value, str) else number(above=0)(value)
+@uncompiled
+def smo(problem: Problem, images: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float, bool]:
+    """Solve one two-class problem: images (n, 784), y (n,) of ±1. Returns y α, b and success.
+
+    The tuned engine solves the same problem in jitdigits/svm/solver.py, 512 images at a time.
+    """
+
+    @functools.lru_cache(max(2, problem.cache_bytes // (8 * len(y))))
+    def K(i: int) -> np.ndarray:
+        row = np.empty(len(y))  # (n,): row i of the kernel matrix, which is too large to keep
+        kernel_row(problem.formula, images[i], images, row)
+        return row
+
+    diagonal = np.array([kernel_value(problem.formula, image, image) for image in images])
+    low, high = np.minimum(problem.C * y, 0), np.maximum(problem.C * y, 0)  # 0 <= α <= C
+    a, g = np.zeros(len(y)), y.copy()  # a = y α, and the gradient g = y - K a
+
+    for _ in range(problem.most_steps):
+        checkpoint()
+        i, top, bottom = extremes(g, a, low, high)  # a[i] most wants to rise
+        if top - bottom < problem.tolerance:
+            return a, intercept(g, a, low, high), True
+        j = best_partner(i, K(i), diagonal, g, a, low)  # a[j] will fall by as much
+        smo_step(i, j, K(i), K(j), low, high, g, a)
+    return a, intercept(g, a, low, high), False
 
 
 @dataclass(kw_only=True, eq=False)
 class SVM(Classifier):
     method = "svm"
+    advice = "try --gamma scale"
 
     kernel: str = setting(
         "poly",
@@ -54,7 +88,7 @@ class SVM(Classifier):
     C: float = setting(1.0, number(above=0), "the cost of an image on the wrong side of the margin")
     gamma: float | str | None = setting(
         None,
-        _check_gamma,
+        formulas.check_gamma,
         "a number, scale for 1 / (pixels x variance), or a multiple such as 2xscale "
         "(default: 1 for poly, 1 / pixels for rbf)",
     )
@@ -72,124 +106,104 @@ class SVM(Classifier):
     cache_mb: float = setting(
         1024.0, number(above=0), "megabytes for rows of the kernel matrix, over all threads"
     )
+    engine: str = settings.ENGINE
 
-    def _fit(self, images: np.ndarray, targets: np.ndarray) -> None:
-        self.settings_["gamma"] = self._gamma_for(images)
-        self._solve_pairs(images, targets)
+    def fit(self, X: Any, y: Any) -> Self:
+        images, targets = self.begin_fit(X, y)
+        images = self.deskewed(images)
+        self.settings_["gamma"] = formulas.gamma_for(self.gamma, self.kernel, as_rows(images))
+        self.solve_pairs(images, targets)
         if self.virtual:
             # A digit moved by a pixel is the same digit, and only support vectors shape the answer.
             steps, reach = range(-self.virtual, self.virtual + 1), max(1.5, self.virtual)
             moves = [move for move in product(steps, steps) if np.hypot(*move) <= reach]
             images = np.concatenate([shifted(self.support_vectors_, *move) for move in moves])
             targets = np.tile(np.repeat(np.arange(len(self.classes_)), self.n_support_), len(moves))
-            self._solve_pairs(images, targets)
+            self.solve_pairs(images, targets)
+        return self.mark_fitted()
 
-    def _solve_pairs(self, images: np.ndarray, targets: np.ndarray) -> None:
-        gram, classes = self._gram(images), range(len(self.classes_))
-        columns = in_parallel(
-            lambda c: gram.columns(np.flatnonzero(targets == c)),
-            list(classes),
-            self._threads,
-            "Packing",
-        )
-        pairs = list(combinations(classes, 2))
-        cache_bytes = int(self.cache_mb * 2**20) // min(self._threads, len(pairs))
+    def solve_pairs(self, images: np.ndarray, targets: np.ndarray) -> None:
+        """Train a two-class SVM for each pair of classes, and keep their support vectors."""
+        rows, pairs = as_rows(images), Pairs(targets, len(self.classes_), self.thread_count())
+        cache_bytes = int(self.cache_mb * 2**20) // pairs.threads
+        formula = formulas.of(self.settings_, rows)
+        problem = Problem(formula, float(self.C), self.tol, self.max_iter, cache_bytes)
 
-        def solve(pair: tuple[int, int]) -> dual.Solution:
-            positive, negative = columns[pair[0]], columns[pair[1]]
-            return dual.solve(
-                gram, positive, negative, float(self.C), self.tol, self.max_iter, cache_bytes
-            )
+        def solve(c: int, d: int) -> None:
+            which = np.concatenate([pairs.members[c], pairs.members[d]])
+            y = np.where(targets[which] == c, 1.0, -1.0)
+            pairs.record(c, d, which, *smo(problem, rows[which], y))
 
-        solutions = in_parallel(solve, pairs, self._threads, "Pairs of classes")
-        if unfinished := sum(not solution.converged for solution in solutions):
+        if self.engine == "tuned" and engines.unedited(smo):
+            from jitdigits.svm import solver
+
+            solver.solve_pairs(problem, rows, pairs)
+        else:
+            pairs.solve_the_rest(solve)
+        if unfinished := np.count_nonzero(~pairs.converged):
             notify(
                 f"the solver hit its iteration limit before converging for {unfinished} of "
-                f"{len(pairs)} "
-                "pairs of classes; lower --C, or raise --max-iter or --tol"
+                f"{len(pairs.converged)} pairs of classes; lower --C, or raise --max-iter or --tol"
             )
 
         # Keep each support vector once, sorted by class, with its y α against each other class.
-        support = np.unique(np.concatenate([solution.support for solution in solutions]))
+        support = np.flatnonzero(pairs.coefficients.any(axis=0))
         support = support[np.argsort(targets[support], kind="stable")]
-        position = np.empty(len(images), np.int64)
-        position[support] = np.arange(len(support))
-        self.dual_coef_ = np.zeros((len(classes) - 1, len(support)))
-        for (c, d), solution in zip(pairs, solutions, strict=True):
-            self.dual_coef_[np.where(solution.a > 0, d - 1, c), position[solution.support]] = (
-                solution.a
-            )
-        self.support_vectors_ = images[support]
-        self.n_support_ = np.bincount(targets[support], minlength=len(classes))
-        self.intercept_ = np.array([solution.intercept for solution in solutions])
+        self.support_vectors_, self.intercept_ = images[support], pairs.intercepts
+        self.dual_coef_ = pairs.coefficients.take(support, axis=1)
+        self.n_support_ = np.bincount(targets[support], minlength=len(self.classes_))
 
-    def _decisions(self, images: np.ndarray, then: Any) -> np.ndarray:
-        """`then(f)`, a piece at a time, where f[image, pair] > 0 speaks for the pair's
-        first class."""
-        support = self._gram(self.support_vectors_).columns(np.arange(len(self.support_vectors_)))
-        starts = np.concatenate([[0], np.cumsum(self.n_support_)])
+    def decisions(self, images: np.ndarray, then: Any = np.asarray) -> np.ndarray:
+        """`then(f)`, a piece at a time. f[image, pair] > 0 speaks for the pair's first class."""
+        support = as_rows(self.support_vectors_)
+        formula = formulas.of(self.settings_, support, as_rows(images))
+        starts = np.concatenate([[0], np.cumsum(self.n_support_)])  # of each class's vectors
 
-        def piece(some: np.ndarray) -> np.ndarray:
-            K = self._gram(some).matrix(np.arange(len(some)), support)
-            f = np.empty((len(some), len(self.intercept_)))
-            decide(K, self.dual_coef_, starts, self.intercept_, f)
+        def plain_kernel_matrix(queries: np.ndarray) -> np.ndarray:
+            K = np.empty((len(queries), len(support)))
+            for query, row in zip(queries, K, strict=True):
+                checkpoint()
+                kernel_row(formula, query, support, row)
+            return K
+
+        kernel_matrix: Any = plain_kernel_matrix
+        if self.settings_["engine"] == "tuned" and engines.unedited(kernel_row):
+            from jitdigits.svm.kernel_matrix import against
+
+            kernel_matrix = against(support, formula)
+
+        def piece(queries: np.ndarray) -> np.ndarray:
+            f = np.empty((len(queries), len(self.intercept_)))
+            decide(kernel_matrix(queries), self.dual_coef_, starts, self.intercept_, f)
             return then(f)
 
-        return self._in_pieces(
-            piece,
-            images,
-            max(6, min(192, (1 << 22) // (len(support.which) + len(self.intercept_)))),
-        )
+        size = max(6, min(192, (1 << 22) // (len(support) + len(self.intercept_))))  # 32 MB or so
+        return in_pieces(piece, as_rows(images), size, self.thread_count())
 
-    def _scores(self, images: np.ndarray) -> np.ndarray:
-        """The share of its duels that each class wins."""
-        first, second = np.triu_indices(len(self.classes_), 1)
+    def scores(self, images: np.ndarray) -> np.ndarray:
+        """The share of its pairwise votes that each class wins."""
 
         def vote(f: np.ndarray) -> np.ndarray:
             wins = np.zeros((len(f), len(self.classes_)))
-            np.add.at(wins, (np.arange(len(f))[:, None], np.where(f > 0, first, second)), 1)
+            pairwise_vote(f, wins)
             return wins / (len(self.classes_) - 1)
 
-        return self._decisions(images, vote)
+        return self.decisions(images, vote)
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """As scikit-learn's SVC with "ovo": (n, pairs), or for two classes (n,),
-        positive for the second."""
-        f = self._decisions(self._prepare(X), np.asarray)
+        """As scikit-learn's SVC with "ovo": (n, pairs). For two classes (n,), for the second."""
+        f = self.decisions(self.prepare(X))
         return -f[:, 0] if len(self.classes_) == 2 else f
 
-    def _gamma_for(self, images: np.ndarray) -> float:
-        if scale := SCALE.fullmatch(str(self.gamma)):
-            squares = norms_of(images.reshape(len(images), -1)).sum() / images.size
-            variance = (squares - (images.sum(dtype=np.int64) / images.size) ** 2) / 255**2
-            return (
-                float(int(scale[1] or 1) / (self.n_features_in_ * variance))
-                if variance > 0
-                else 1.0
-            )
-        return float(self.gamma or (1 / self.n_features_in_ if self.kernel == "rbf" else 1))
+    def probe_answers(self, probe: np.ndarray) -> np.ndarray:
+        """On a support vector: a high power of the fixed probe's ink could overflow."""
+        return self.decisions(self.support_vectors_[:1] if self.n_support_.any() else probe)
 
-    def _gram(self, images: np.ndarray) -> Gram:
-        kernel, gamma, coef0, degree = (
-            self.settings_[name] for name in ("kernel", "gamma", "coef0", "degree")
-        )
-        if kernel == "linear":
-            gamma, coef0, degree = 1.0, 0.0, 1
-        formula: Formula = kernel == "rbf", gamma / 255**2, coef0, degree  # the kernels see 0..255
-        gram = Gram(images.reshape(len(images), self.n_features_in_), formula)
-        base = formula[1] * gram.norms.max(initial=0) + abs(coef0)
-        if kernel == "poly" and degree and base > LARGEST_KERNEL_VALUE ** (1 / degree):
-            raise InputError(
-                f"kernel values up to {base:.3g}^{degree} would overflow; "
-                "lower --gamma, --coef0 or --degree"
-            )
-        return gram
-
-    def _arrays(self) -> dict[str, Any]:
+    def arrays(self) -> dict[str, Any]:
         names = ("support_vectors", "n_support", "dual_coef", "intercept")
         return {name: getattr(self, name + "_") for name in names}
 
-    def _restore(self, stored: ModelFile) -> None:
+    def restore(self, stored: ModelFile) -> None:
         classes = len(self.classes_)
         self.n_support_ = stored.array("n_support", np.int64, (classes,), least=0, below=2**40)
         count = int(self.n_support_.sum())
@@ -201,12 +215,27 @@ class SVM(Classifier):
         if not isinstance(self.settings_["gamma"], float):
             raise damaged("gamma is not a number")
 
-    def _facts(self) -> dict[str, Any]:
+    def facts(self) -> dict[str, Any]:
         return {"support_vectors": len(self.support_vectors_)}
 
 
+@one_line_errors()
 def main(argv: Sequence[str] | None = None) -> None:
-    command.run(SVM, PRESETS, __doc__, argv)
+    args, model = command.parse(SVM, PRESETS, __doc__, argv)
+
+    data = command.load_data(args)  # MNIST's four files, each through idx.read
+
+    with Stopwatch(announce=True) as watch:
+        command.say("Training SVM...")
+        model.fit(*data.train)
+        train_seconds = watch.seconds
+        command.say(f"Training Time: {train_seconds:.6f}")
+        command.save(model, args)
+
+        command.say("Testing SVM...")
+        report, _ = metrics.evaluate(model, data, train_seconds, watch)
+    command.say(f"Support Vectors: {len(model.support_vectors_)}")
+    command.show_results(report, args)
 
 
 if __name__ == "__main__":

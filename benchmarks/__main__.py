@@ -10,29 +10,33 @@ import platform
 import llvmlite.binding
 import numba
 
-from benchmarks import classical, loading, mlp, networks, sweep
+from benchmarks import classical, loading, mlp, networks, release, sweep
 from jitdigits import datasets
 from jitdigits.errors import one_line_errors
-from jitdigits.options import Parser, typed
 from jitdigits.settings import whole
-from jitdigits.threads import core_count
+from jitdigits.support.flags import Parser, typed
+from jitdigits.support.threads import core_count
 
 SUITES = {
     "mlp": mlp.run,
     "networks": networks.classic,
     "presets": networks.presets,
+    "best": networks.other_best_presets,
     "knn": classical.knn,
     "svm": classical.svm,
+    "classes": classical.many_classes,
     "loading": loading.run,
     "sweep": sweep.run,
+    "release": release.run,
 }
 
 parser = Parser(__doc__)
 parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)} (default: all)")
 parser.add_argument("--data", default="mnist", help="a set of 28x28 images in ten classes")
 parser.add_argument("--repeats", type=typed(whole(1)), default=3, help="runs for each median")
-parser.add_argument("--long", action="store_true", help="add the best presets (most of an hour)")
+parser.add_argument("--long", action="store_true", help="add the slow presets (half an hour)")
 parser.add_argument("--libsvm", action="store_true", help="add scikit-learn's own SVC (minutes)")
+parser.add_argument("--against", metavar="FOLDER", help="another checkout, for the release suite")
 args = parser.parse_args()
 if unknown := set(args.suites) - set(SUITES):
     parser.error(f"there is no suite {min(unknown)}")

@@ -2,6 +2,7 @@
 
 import argparse
 import statistics
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 
 from benchmarks.timing import as_floats, has, medians, script, seconds, show
 from jitdigits.datasets import Dataset
-from jitdigits.threads import core_count
+from jitdigits.support.threads import core_count
 from knn_mnist import KNN
 from svm_mnist import SVM
 
@@ -91,6 +92,23 @@ def svm(data: Dataset, args: argparse.Namespace) -> None:
         show(f"Prediction, {kernel}", {n: statistics.median(t) for n, t in tests.items()})
     report = script("svm", "--data", args.data, "--kernel", "rbf")
     print(f"Peak memory, rbf: {report['peak_mb']:.0f} MB")
+
+
+def many_classes(data: Dataset, args: argparse.Namespace) -> None:
+    """Four images of each class, where the work is all in the number of pairs."""
+    if not has("sklearn"):
+        return
+    from sklearn.svm import SVC
+
+    for classes in (150, 1000):
+        images, y = data.train.images[: 4 * classes], np.arange(4 * classes) % classes
+        ours, theirs = SVM(), SVC(kernel="poly", gamma=1, degree=2, coef0=1)
+        contenders = {
+            "jitdigits": partial(seconds, ours.fit, images, y),
+            "scikit-learn (LIBSVM)": partial(seconds, theirs.fit, as_floats(images, float), y),
+        }
+        with warnings.catch_warnings(action="ignore"):  # that so many classes look like regression
+            show(f"Training on {classes:,} classes", medians(dict(contenders), args.repeats))
 
 
 def _score(scores: list[float], model: Any, X: np.ndarray, y: np.ndarray) -> None:

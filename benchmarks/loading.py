@@ -12,7 +12,7 @@ from PIL import Image
 import predict_digits
 from benchmarks.timing import medians, seconds, show
 from jitdigits.datasets import Dataset
-from jitdigits.readers import tables
+from jitdigits.inputs import tables
 
 
 def run(data: Dataset, args: argparse.Namespace) -> None:
@@ -34,5 +34,5 @@ def run(data: Dataset, args: argparse.Namespace) -> None:
         noise = np.random.default_rng(0).integers(0, 12, (3000, 4000, 3), np.uint8)
         path = Path(folder, "photo.jpg")
         Image.fromarray(np.asarray(grey)[..., None] + noise).save(path, quality=90)
-        read = partial(seconds, predict_digits._read_picture, path, predict_digits.load_model())
+        read = partial(seconds, predict_digits.read_picture, path, predict_digits.load_model())
         show("A 12-megapixel photo of six digits", medians({"jitdigits": read}, args.repeats))

@@ -15,8 +15,8 @@ import numpy as np
 import idx
 from benchmarks.timing import has, medians, process, script, seconds, show
 from jitdigits.datasets import Dataset
-from jitdigits.layouts import aligned
-from jitdigits.threads import core_count
+from jitdigits.kernels.buffers import aligned
+from jitdigits.support.threads import core_count
 from mlp_mnist import MLP
 
 EPOCHS = 5  # a time is the mean of this many, since the first has the densest gradients
@@ -59,6 +59,11 @@ def run(data: Dataset, args: argparse.Namespace) -> None:
     every: dict[str, Callable[[], float]] = {"jitdigits": partial(_ours, data)}
     one: dict[str, Callable[[], float]] = {"jitdigits": partial(_ours, data, threads=1)}
     every["--engine plain"] = partial(_ours, data, engine="plain")
+    if has("jax"):  # it takes the threads that it wants, so it has no row for one thread
+        from benchmarks import jax_mlp
+
+        for batch in (1, 64):
+            every[f"JAX, batch {batch}"] = partial(seconds, jax_mlp.mlp_epoch(data.train, batch))
     if has("torch"):
         from benchmarks import pytorch
 

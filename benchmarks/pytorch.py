@@ -8,8 +8,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from jitdigits.readers import Labelled
-from jitdigits.threads import core_count
+from jitdigits.inputs.labelled import Labelled
+from jitdigits.support.threads import core_count
 
 
 def tensors(part: Labelled) -> tuple[Any, Any]:
@@ -57,7 +57,7 @@ def cnn_epoch(X: Any, y: Any) -> None:
     _epoch(net, loss, X, functional.one_hot(y).float(), 50, _sgd(net, 1.0))
 
 
-def time_to_99(X: Any, y: Any) -> Any:
+def time_to_99(X: Any, y: Any, bfloat16: bool = False) -> Any:
     """The one-epoch recipe of tuomaso/train_mnist_fast."""
     torch.set_num_threads(core_count())
     net = nn.Sequential(
@@ -68,7 +68,7 @@ def time_to_99(X: Any, y: Any) -> Any:
     adam = torch.optim.Adam(net.parameters(), betas=(0.7, 0.9), fused=True)
     cycle = torch.optim.lr_scheduler.OneCycleLR(adam, 0.01, -(-len(y) // 256), cycle_momentum=False)
     _epoch(
-        net,
+        torch.autocast("cpu", torch.bfloat16, enabled=bfloat16)(net.forward),
         functional.cross_entropy,
         X,
         y,

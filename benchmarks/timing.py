@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from jitdigits.stopwatch import Stopwatch
+from jitdigits.support.stopwatch import Stopwatch
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -59,21 +59,22 @@ def show(title: str, times: dict[str, float], notes: dict[str, str] | None = Non
         print(f"  {name:42} {time:9.3f} s {time / first:9.2f}x  {note}", flush=True)
 
 
-def process(*args: str, **env: str) -> dict[str, Any]:
+def process(*args: str, folder: Path = ROOT, **env: str) -> dict[str, Any]:
     """The time and peak memory of `python args`."""
     command = [sys.executable, "-c", _LAUNCHER, *args]
-    done = subprocess.run(command, cwd=ROOT, env=os.environ | env, capture_output=True, text=True)
+    env = os.environ | {"PYTHONPATH": str(folder)} | env
+    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(done.stderr)
     return json.loads(done.stdout)
 
 
-def script(method: str, *flags: object, **env: str) -> dict[str, Any]:
+def script(method: str, *flags: object, **where: Any) -> dict[str, Any]:
     """The same for a method's script, with its --json report."""
-    with tempfile.TemporaryDirectory() as folder:
-        report = Path(folder, "report.json")
+    with tempfile.TemporaryDirectory() as scratch:
+        report = Path(scratch, "report.json")
         log = ["--log", os.devnull] if method in ("mlp", "ann", "cnn") else []
-        used = process(f"{method}_mnist.py", *map(str, flags), *log, "--json", str(report), **env)
+        used = process(f"{method}_mnist.py", *map(str, flags), *log, "--json", str(report), **where)
         return used | json.loads(report.read_text())
 
 

@@ -1,119 +1,101 @@
-"""What all five methods share: scikit-learn's interface, input checks, saving and loading.
+"""The one base class: input checks, saving and loading, and scikit-learn's interface.
 
-A method supplies `_fit`, `_scores`, `_arrays` and `_restore`. Those see only checked 8-bit images,
-(n, height, width), and targets that number the classes from 0.
+A method's script writes `fit`, `scores`, `arrays` and `restore`. They deal in checked 8-bit images,
+(n, height, width), and in targets that number the classes from 0.
+
+A setting's attribute, such as `self.k`, says what the next fit will use. `settings_` is the record
+of the last fit: the model file holds it, and predictions follow it.
 """
 
 import math
-from collections.abc import Callable
+import zlib
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from jitdigits import arrays, modelfile, warps
+from jitdigits import settings
 from jitdigits.errors import InputError, blaming, notify
-from jitdigits.files import PathLike
-from jitdigits.modelfile import ModelFile, damaged
-from jitdigits.settings import checked, declared, optional, setting, switch, whole
-from jitdigits.style import Style
-from jitdigits.threads import core_count, in_parallel, pieces
+from jitdigits.inputs import arrays
+from jitdigits.inputs.style import Style
+from jitdigits.settings import checked, declared
+from jitdigits.storage import modelfile, pickles
+from jitdigits.storage.modelfile import ModelFile, damaged
+from jitdigits.support.files import PathLike
+from jitdigits.support.threads import core_count
+from jitdigits.training.augmentation import deskew
 
 MAX_CLASSES = 4096
+PROBE_TOLERANCE = 1e-3  # of the largest answer: far above rounding, on any processor
 
 
 @dataclass(kw_only=True, eq=False)
 class Classifier:
     method: ClassVar[str]  # its name in model files and reports
+    advice: ClassVar[str] = "try another --lr or more --epochs"  # if it has learnt nothing
 
-    seed: int = setting(0, whole(0, 2**63 - 1), "seed of every random choice")
-    threads: int | None = setting(
-        None, optional(whole(1, 1024)), "threads to use (default: every core)"
-    )
-    deskew: bool = setting(False, switch, "centre each image and straighten its slant")
-
-    def fit(self, X: Any, y: Any) -> Self:
-        """Learn from images `X`, (n, height, width) or (n, pixels), and their labels `y`."""
-        images, targets = self._start(X, y)
-        self._fit(self._deskewed(images), targets)
-        self._fitted = True
-        return self
+    seed: int = settings.SEED
+    threads: int | None = settings.THREADS
+    deskew: bool = settings.DESKEW
 
     def predict(self, X: Any) -> np.ndarray:
         """The label of each image. A tie goes to the lowest label."""
-        best = self._scores(self._prepare(X)).argmax(axis=1)
+        best = self.scores(self.prepare(X)).argmax(axis=1)
         return self.classes_[best]
 
     def score(self, X: Any, y: Any) -> float:
         """The share of images labelled correctly, from 0 to 1."""
-        return float(self._correct(self.predict(X), y).mean())
+        return float(self.correct(self.predict(X), y).mean())
 
     def save(self, path: PathLike) -> None:
         self._require_fitted()
-        common = {
-            "method": self.method,
-            "settings": self.settings_,
-            "classes": self.classes_,
-            "image_shape": self.image_shape_,
-            "style": self._style._asdict(),
-        }
-        modelfile.write(path, common | self._arrays())
+        modelfile.write(path, self._entries())
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
         with blaming(path):
-            return cls._from_file(ModelFile(path))
+            return cls.from_file(modelfile.read(path))
 
-    # What a method supplies.
+    # What a method's script writes. A script may also give them as `_fit(images, targets)`,
+    # `_scores`, `_arrays` and `_restore`, which these defaults call.
 
-    def _fit(self, images: np.ndarray, targets: np.ndarray) -> None:
-        raise NotImplementedError
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn from images `X`, (n, height, width) or (n, pixels), and their labels `y`."""
+        images, targets = self.begin_fit(X, y)
+        self._fit(self.deskewed(images), targets)  # type: ignore[attr-defined]
+        return self.mark_fitted()
 
-    def _scores(self, images: np.ndarray) -> np.ndarray:
+    def scores(self, images: np.ndarray) -> np.ndarray:
         """(n, classes), from 0 to 1: probabilities, or shares of a vote. The largest wins."""
-        raise NotImplementedError
+        return self._scores(images)  # type: ignore[attr-defined]
 
-    def _arrays(self) -> dict[str, Any]:
+    def arrays(self) -> dict[str, Any]:
         """What the model file must hold for this method."""
-        raise NotImplementedError
+        return self._arrays()  # type: ignore[attr-defined]
 
-    def _restore(self, stored: ModelFile) -> None:
-        raise NotImplementedError
+    def restore(self, stored: ModelFile) -> None:
+        self._restore(stored)  # type: ignore[attr-defined]
 
-    def _confidences(self, X: Any) -> np.ndarray:
-        """`_scores` for a user's images, as `predict_proba` would give them."""
-        return self._scores(self._prepare(X))
-
-    def _facts(self) -> dict[str, Any]:
+    def facts(self) -> dict[str, Any]:
         """What --json reports for this method alone."""
         return {}
 
-    # What a method may use.
-
-    @property
-    def _threads(self) -> int:
-        return self.threads or core_count()
-
-    def _in_pieces(
-        self, function: Callable[[np.ndarray], np.ndarray], images: np.ndarray, size: int
-    ) -> np.ndarray:
-        """`function(images)`, computed `size` images at a time on every thread."""
-        parts = [images[part] for part in pieces(len(images), size)]
-        return np.concatenate(in_parallel(function, parts, self._threads, "Testing"))
+    def probe_answers(self, probe: np.ndarray) -> np.ndarray:
+        """Numbers that would change with the mathematics. The model file keeps them."""
+        return np.log(self.scores(probe).astype(np.float64).clip(1e-15))
 
     # The checks that stand between a user's input and the kernels.
 
-    def _resolved(self) -> dict[str, Any]:
-        """Every setting that shapes the result, checked."""
-        settings = {
-            name: checked(name, s.check, getattr(self, name))
-            for name, s in declared(type(self)).items()
-        }
-        del settings["threads"]
-        return settings
+    def checked_settings(self) -> dict[str, Any]:
+        """Every setting that shapes the result."""
+        known = declared(type(self)).items()
+        values = {name: checked(name, s.check, getattr(self, name)) for name, s in known}
+        del values["threads"]
+        return values
 
-    def _start(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
-        settings = self._resolved()
+    def begin_fit(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Check the settings and the data, and forget the last fit. Returns images and targets."""
+        values = self.checked_settings()
         images = arrays.as_images(X)
         classes, targets = np.unique(arrays.as_labels(y, len(images)), return_inverse=True)
         if len(classes) < 2:
@@ -129,20 +111,42 @@ class Classifier:
                 "whole-number pixels count from 0 to 255, but these only reach 1; "
                 "multiply them by 255"
             )
-        self._fitted = False
-        self._describe(settings, classes, images.shape[1:], Style.of(images))
+        self.mark_fitted(False)
+        self._describe(values, classes, images.shape[1:], Style.of(images))
+        self.data_checksum_ = checksum(images, targets)
         return images, targets
 
+    def mark_fitted(self, is_fitted: bool = True) -> Self:
+        self._fitted = is_fitted
+        return self
+
+    def prepare(self, X: Any) -> np.ndarray:
+        """A user's images, checked and made like the training images."""
+        self._require_fitted()
+        images = arrays.fit_shape(arrays.as_images(X), self.image_shape_, np.ndim(X) == 2)
+        return self.deskewed(images)
+
+    def deskewed(self, images: np.ndarray) -> np.ndarray:
+        return deskew(images, self.thread_count()) if self.settings_["deskew"] else images
+
+    def confidences(self, X: Any) -> np.ndarray:
+        """`predict_proba`, or the shares of a vote where the method has no probabilities."""
+        if hasattr(self, "predict_proba"):
+            return self.predict_proba(X)
+        return self.scores(self.prepare(X))
+
+    def correct(self, predicted: np.ndarray, y: Any) -> np.ndarray:
+        true = arrays.class_numbers(self.classes_, arrays.as_labels(y, len(predicted)))
+        return arrays.class_numbers(self.classes_, predicted) == true
+
+    def thread_count(self) -> int:
+        return self.threads or core_count()
+
     def _describe(
-        self, settings: dict[str, Any], classes: np.ndarray, shape: tuple[int, ...], style: Style
+        self, values: dict[str, Any], classes: np.ndarray, shape: tuple[int, ...], style: Style
     ) -> None:
-        self.settings_, self.classes_, self.image_shape_, self._style = (
-            settings,
-            classes,
-            shape,
-            style,
-        )
-        self.n_features_in_ = math.prod(shape)
+        self.settings_, self.classes_, self.style_ = values, classes, style
+        self.image_shape_, self.n_features_in_ = shape, math.prod(shape)
 
     def _require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
@@ -150,29 +154,38 @@ class Classifier:
                 f"this {type(self).__name__} is not fitted yet; call fit or load first"
             )
 
-    def _prepare(self, X: Any) -> np.ndarray:
-        self._require_fitted()
-        return self._deskewed(
-            arrays.fit_shape(arrays.as_images(X), self.image_shape_, np.ndim(X) == 2)
-        )
-
-    def _correct(self, predicted: np.ndarray, y: Any) -> np.ndarray:
-        true = arrays.class_numbers(self.classes_, arrays.as_labels(y, len(predicted)))
-        return arrays.class_numbers(self.classes_, predicted) == true
-
-    def _deskewed(self, images: np.ndarray) -> np.ndarray:
-        return warps.deskew(images, self._threads) if self.settings_["deskew"] else images
+    # The model file, and pickles.
 
     @classmethod
-    def _from_file(cls, stored: ModelFile) -> Self:
-        if (method := str(stored.entry("method"))) != cls.method:
+    def from_file(cls, stored: ModelFile) -> Self:
+        model = cls()
+        model._take(stored)
+        return model
+
+    def _entries(self, with_probe: bool = True) -> dict[str, np.ndarray]:
+        content = {
+            "method": self.method,
+            "settings": self.settings_,
+            "classes": self.classes_,
+            "image_shape": self.image_shape_,
+            "style": self.style_._asdict(),
+        }
+        if with_probe:
+            content["probe_answers"] = self._probe()
+        return modelfile.pack(content | self.arrays())
+
+    def _probe(self) -> np.ndarray:
+        return self.probe_answers(probe_image(self.image_shape_)).astype(np.float64).ravel()
+
+    def _take(self, stored: ModelFile) -> None:
+        if (method := str(stored.entry("method"))) != self.method:
             raise InputError(
-                f"this holds a {method} model, not {cls.method}; open it with that method"
+                f"this holds a {method} model, not {self.method}; open it with that method"
             )
         given = stored.mapping("settings")
+        defaults = {name: s.default for name, s in declared(type(self)).items()}
         try:
-            model = cls().set_params(**given)
-            settings = model._resolved()
+            values = self.set_params(**defaults | given).checked_settings()
         except InputError as error:
             raise damaged(f"settings: {error}") from None
         classes = stored.entry("classes")
@@ -183,10 +196,35 @@ class Classifier:
             raise damaged("classes is not a list of distinct labels")
         shape = tuple(stored.array("image_shape", np.int64, (2,), least=1).tolist())
         arrays.check_size(1, math.prod(shape))
-        model._describe(settings, classes, shape, Style.from_file(stored))
-        model._restore(stored)
-        model._fitted = True
-        return model
+        self._describe(values, classes, shape, Style.from_file(stored))
+        self.restore(stored)
+        self.mark_fitted()
+
+        if "probe_answers" in stored.entries:
+            now = self._probe()
+            then = stored.array("probe_answers", np.float64, now.shape)
+            if not np.abs(now - then).max() <= PROBE_TOLERANCE * max(1, np.abs(then).max()):
+                notify(
+                    f"the code no longer gives the answers that this {self.method} model gave when "
+                    "it was saved; undo the edit to the mathematics, or train the model again"
+                )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The model file's entries, the settings, and any attributes that a user has added."""
+        plain = {name: value for name, value in vars(self).items() if name == name.strip("_")}
+        entries = self._entries() if self.__sklearn_is_fitted__() else None
+        return {"model_file": entries, "attributes": plain}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "model_file" not in state:
+            vars(self).update(pickles.attributes_of_format_1(state))
+            entries = self._entries(with_probe=False) if self.__sklearn_is_fitted__() else None
+            state = {"model_file": entries, "attributes": self.get_params()}
+        vars(self).update(state["attributes"])
+        arguments = self.get_params()
+        if state["model_file"] is not None:
+            self._take(ModelFile(state["model_file"]))
+        self.set_params(**arguments)
 
     # What scikit-learn asks of an estimator.
 
@@ -214,3 +252,15 @@ class Classifier:
             classifier_tags=ClassifierTags(),
             input_tags=InputTags(three_d_array=True, positive_only=True),
         )
+
+
+def checksum(images: np.ndarray, targets: np.ndarray) -> int:
+    """Enough of the training set to notice that a resumed run was given another."""
+    sample = images[:: max(1, len(images) // 256)]
+    return zlib.crc32(sample.tobytes() + targets.astype("<i4").tobytes())
+
+
+def probe_image(shape: tuple[int, ...]) -> np.ndarray:
+    """A fixed image, (1, height, width), with about as much ink as a digit. Never change it."""
+    levels = (np.arange(math.prod(shape)) * 89 + 230) % 251
+    return np.where(levels > 200, levels, 0).astype(np.uint8).reshape(1, *shape)

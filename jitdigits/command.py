@@ -1,135 +1,164 @@
-"""What `main()` of every method does: read the flags, load, train, test, and report."""
+"""The pieces of a script's `main()`: its flags, loading the data, and the lines that it prints."""
 
 import argparse
 import atexit
-import contextlib
 import gc
+import importlib
 from collections.abc import Sequence
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
-import numpy as np
-
-from jitdigits import arrays, losslog, options
+from jitdigits import datasets
 from jitdigits.classifier import Classifier
 from jitdigits.datasets import Dataset
-from jitdigits.errors import notify, one_line_errors
-from jitdigits.files import check_outputs, write_json
-from jitdigits.network import Network
-from jitdigits.settings import declared
-from jitdigits.stopwatch import Stopwatch, announcing_compilation
+from jitdigits.errors import one_line_errors
+from jitdigits.settings import Presets, declared, flag, preset
+from jitdigits.storage.losslog import Epoch
+from jitdigits.support.files import check_outputs, write_json
+from jitdigits.support.flags import Parser, switch, typed, whole
+from jitdigits.support.stopwatch import Stopwatch
+from jitdigits.training.metrics import Report, evaluate
 
-JSON_FORMAT = 1
+Model = TypeVar("Model", bound=Classifier)
 
 
 def say(line: str) -> None:
     print(line, flush=True)
 
 
-def run(
-    cls: type[Classifier],
-    presets: options.Presets,
-    description: str | None,
-    argv: Sequence[str] | None,
-) -> None:
-    args = options.method_parser(cls, presets, description).parse_args(argv)
+def parse(
+    cls: type[Model], presets: Presets, description: str | None, argv: Sequence[str] | None
+) -> tuple[argparse.Namespace, Model]:
+    """The flags, and the model that they describe: a new one, or the one to --resume."""
+    args = _parser(cls, presets, description).parse_args(argv)
+    model = cls.load(args.resume) if args.resume else cls()
+    if args.preset is not None:
+        model.set_params(**cls().get_params() | preset(presets, args.preset, cls.method))
+    model.set_params(**{name: value for name, value in vars(args).items() if name in declared(cls)})
+    if not args.check_gradients:
+        outputs = {"--json": args.json, "--log": args.log}
+        check_outputs({"--save": args.save} | outputs, [args.data, args.test_data])
+        check_outputs(outputs, [args.resume])
+    return args, model
+
+
+def load_data(args: argparse.Namespace, quietly: bool = False) -> Dataset:
+    """`datasets.load` with the data flags. Meanwhile another thread imports Numba."""
     atexit.register(gc.freeze)  # or Python spends a tenth of a second tidying Numba's objects
-    with one_line_errors(), announcing_compilation():
-        model = cls.load(args.resume) if args.resume else cls()
-        if args.preset is not None:
-            model.set_params(
-                **cls().get_params() | options.preset(presets, args.preset, cls.method)
-            )
-        model.set_params(
-            **{name: value for name, value in vars(args).items() if name in declared(cls)}
-        )
-        inputs = [args.data, args.test_data]
-        check_outputs({"--save": args.save, "--json": args.json, "--log": args.log}, inputs)
-        check_outputs({"--json": args.json, "--log": args.log}, [args.resume])
-        data = options.load_data(args, say=say)
-
-        with Stopwatch() as watch:
-            if isinstance(model, Network):
-                train_seconds = _train_network(model, data, args, watch)
-            else:
-                say(f"Training {cls.__name__}...")
-                model.fit(*data.train)
-                train_seconds = watch.seconds
-                say(f"Training Time: {train_seconds:.6f}")
-                if args.save:
-                    model.save(args.save)
-            say(f"Testing {'neural network' if isinstance(model, Network) else cls.__name__}...")
-            report, _ = evaluate(model, data, train_seconds, watch)
-
-        if "support_vectors" in report:
-            say(f"Support Vectors: {report['support_vectors']}")
-        if data.validation:
-            say(f"Validation Accuracy: {report['validation_accuracy']:.2%}")
-        say(f"Test Accuracy: {report['accuracy']:.2%}")
-        if args.json:
-            write_json(args.json, report)
+    files = args.data, args.test_data, args.label_column
+    limits = args.train_limit, args.test_limit, args.validation
+    with ThreadPoolExecutor(1) as helper:
+        helper.submit(_import_numba)
+        return datasets.load(*files, *limits, say=(lambda _: None) if quietly else say)
 
 
-def _train_network(
-    model: Network, data: Dataset, args: argparse.Namespace, watch: Stopwatch
-) -> float:
-    say("Initializing neural network...")
-    training = model._training(*data.train, data.validation, resume=bool(args.resume))
-    next(training)  # every check is behind us: only now is the old log given up
-    say("Training neural network...")
-    done_before = len(model.history_)
-    with open(args.log, "w", buffering=1, encoding="ascii") as log, contextlib.closing(training):
-        log.writelines(map(losslog.line, model.history_))
-        for epoch in filter(None, training):
-            if args.save:
-                model.save(args.save)
-            log.write(losslog.line(epoch))
-            line = "Epoch {epoch}, Loss: {loss:.6f} Time: {seconds:.6f}"
-            if data.validation:
-                line += (
-                    " Validation Loss: {validation_loss:.6f} Accuracy: {validation_accuracy:.2%}"
-                )
-            say(line.format(**epoch))
-    if args.save and len(model.history_) == done_before:
+def _import_numba() -> None:
+    gc.disable()  # the import makes much, and no garbage
+    try:
+        importlib.import_module("jitdigits.kernels.cache").start_runtime()
+    finally:
+        gc.enable()
+
+
+def epoch_line(epoch: Epoch) -> str:
+    line = "Epoch {epoch}, Loss: {loss:.6f} Time: {seconds:.6f}"
+    if "validation_loss" in epoch:
+        line += " Validation Loss: {validation_loss:.6f} Accuracy: {validation_accuracy:.2%}"
+    return line.format(**epoch)
+
+
+def save(model: Classifier, args: argparse.Namespace) -> None:
+    if args.save:
         model.save(args.save)
-    return watch.seconds
 
 
-def evaluate(
-    model: Classifier, data: Dataset, train_seconds: float, watch: Stopwatch
-) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """Test a trained model. Returns the --json report, and which images it got right."""
-    start = watch.seconds
-    predicted = model.predict(data.test.images)
-    test_seconds = watch.seconds - start
-    correct = {"test": model._correct(predicted, data.test.labels)}
-    confusion = arrays.confusion(model.classes_, data.test.labels, predicted)
-    _warn_if_useless(model, confusion)
-    report = {
-        "format": JSON_FORMAT,
-        "method": model.method,
-        "settings": model.settings_,
-        "classes": model.classes_.tolist(),
-        "accuracy": float(correct["test"].mean()),
-        "confusion": confusion.tolist(),
-    }
-    if held := data.validation:
-        correct["validation"] = model._correct(model.predict(held.images), held.labels)
-        report["validation_accuracy"] = float(correct["validation"].mean())
-    report["train_seconds"], report["test_seconds"] = train_seconds, test_seconds
-    return report | {"compile_seconds": watch.compile_seconds} | model._facts(), correct
+def show_results(report: Report, args: argparse.Namespace) -> None:
+    """Print the accuracies, and write --json."""
+    if "validation_accuracy" in report:
+        say(f"Validation Accuracy: {report['validation_accuracy']:.2%}")
+    say(f"Test Accuracy: {report['accuracy']:.2%}")
+    if args.json:
+        write_json(args.json, report)
 
 
-def _warn_if_useless(model: Classifier, confusion: np.ndarray) -> None:
-    true, predicted, count = confusion.sum(axis=1), confusion.sum(axis=0), confusion.sum()
-    if np.count_nonzero(true) < 2 or count < 10:
-        return
-    advice = {"svm": "try --gamma scale", "knn": "try a smaller --k"}.get(
-        model.method, "try another --lr or more --epochs"
+@one_line_errors()
+def run(
+    cls: type[Classifier], presets: Presets, description: str | None, argv: Sequence[str] | None
+) -> None:
+    """A whole `main()`, for a method that learns in one go and has nothing of its own to print."""
+    args, model = parse(cls, presets, description, argv)
+    data = load_data(args)
+    with Stopwatch(announce=True) as watch:
+        say(f"Training {cls.__name__}...")
+        model.fit(*data.train)
+        train_seconds = watch.seconds
+        say(f"Training Time: {train_seconds:.6f}")
+        save(model, args)
+        say(f"Testing {cls.__name__}...")
+        report, _ = evaluate(model, data, train_seconds, watch)
+    show_results(report, args)
+
+
+def add_data_flags(parser: Parser) -> None:
+    add = parser.add_argument_group("data").add_argument
+    add(
+        "--data",
+        default="mnist",
+        metavar="NAME_OR_PATH",
+        help="mnist (default), fashion, kmnist, or your own file or folder",
     )
-    chance = float(true @ predicted) / count**2  # of guesses that ignore the image
-    if np.count_nonzero(predicted) == 1:
-        notify(
-            f"the model predicts one class for every test image, which is chance level; {advice}"
+    add("--test-data", metavar="PATH", help="test images, if --data has none or you want others")
+    add(
+        "--label-column",
+        metavar="COLUMN",
+        help="in a CSV: its name, its number from 1, first or last",
+    )
+    add("--train-limit", type=typed(whole(1)), metavar="N", help="use the first N training images")
+    add("--test-limit", type=typed(whole(1)), metavar="N", help="use the first N test images")
+    add(
+        "--validation",
+        type=typed(whole(0)),
+        default=0,
+        metavar="N",
+        help="hold out the last N training images",
+    )
+
+
+def _parser(cls: type[Classifier], presets: Presets, description: str | None) -> Parser:
+    parser = Parser(description)
+    add = parser.add_argument_group("settings").add_argument
+    add(
+        "--preset",
+        metavar="|".join(presets),
+        help="named settings, which other flags override (default: classic)",
+    )
+    for name, (default, check, text, _) in declared(cls).items():
+        kind: dict[str, Any] = {"type": typed(check)}
+        if check is switch:
+            kind = {"action": argparse.BooleanOptionalAction}
+        text = text if default is None else f"{text} (default: {default})"
+        add(flag(name), default=argparse.SUPPRESS, help=text, **kind)
+    add_data_flags(parser)
+
+    add = parser.add_argument_group("files").add_argument
+    add("--save", metavar="FILE", help="write the model (.npz)")
+    add("--json", metavar="FILE", help="write the settings, results and times")
+    parser.set_defaults(log=None, resume=None, check_gradients=False)
+    if hasattr(cls, "train"):  # a network
+        add(
+            "--log",
+            default="training_loss.txt",
+            metavar="FILE",
+            help="the loss log (default: %(default)s)",
         )
-    elif confusion.trace() / count < chance + 0.02 + 2 * np.sqrt(chance * (1 - chance) / count):
-        notify(f"the accuracy is at chance level; check the labels, or {advice}")
+        add(
+            "--resume",
+            metavar="FILE",
+            help="go on from a saved model, with its settings, up to --epochs",
+        )
+        parser.add_argument(
+            "--check-gradients",
+            action="store_true",
+            help="only compare one step of a small network with central differences",
+        )
+    return parser

@@ -1,4 +1,4 @@
-"""From --data and its fellow flags to training, validation and test sets."""
+"""From the data flags to training, validation and test sets."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jitdigits import arrays, downloads
 from jitdigits.errors import InputError, blaming, notify
-from jitdigits.readers import Labelled, archives, folders, idx_sets, tables
+from jitdigits.inputs import archives, arrays, downloads, idx_sets, tables
+from jitdigits.inputs.labelled import Labelled
 
 HELD_OUT = 0.2  # the share that becomes the test set when there is none
 
@@ -116,6 +116,8 @@ def _open(flag: str, source: str, label_column: str | None) -> Reader:
 
 
 def _class_folders(path: Path, for_test: bool) -> Reader:
+    from jitdigits.inputs import folders  # Pillow is slow to import
+
     train, test = folders.parts(path)
     if first := (test or train) if for_test else train:
         return lambda: folders.read(first), lambda: folders.read(test) if test else None

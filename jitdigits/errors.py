@@ -1,7 +1,6 @@
 """How the project tells users what went wrong: one line, with the cause and the remedy."""
 
 import contextlib
-import os
 import sys
 import warnings
 from collections.abc import Iterator
@@ -9,6 +8,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from idx import IdxError
+from jitdigits.support.flags import quiet_exits
 
 
 class InputError(ValueError):
@@ -69,19 +69,18 @@ def blaming(source: object) -> Iterator[None]:
 def one_line_errors() -> Iterator[None]:
     """Around a command: mistakes and notices become one line on stderr, with no traceback."""
 
+    shown = set()
+
     def show(message: Any, *_where: Any) -> None:
-        print(f"warning: {message}", file=sys.stderr)
+        if str(message) not in shown:
+            shown.add(str(message))
+            print(f"warning: {message}", file=sys.stderr)
 
     with warnings.catch_warnings():
         warnings.showwarning = show  # type: ignore[assignment]
         try:
-            yield
-        except KeyboardInterrupt:
-            print("Interrupted.", file=sys.stderr)
-            sys.exit(130)
-        except BrokenPipeError:  # as under `| head`; keep Python's last flush quiet too
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            sys.exit(141)
+            with quiet_exits():
+                yield
         except USER_ERRORS as error:
             print(f"error: {describe(error)}", file=sys.stderr)
             sys.exit(1)

@@ -11,10 +11,11 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from jitdigits import arrays, losslog
 from jitdigits.classifier import Classifier
-from jitdigits.files import PathLike
+from jitdigits.inputs import arrays
 from jitdigits.photo import Reading
+from jitdigits.storage import losslog
+from jitdigits.support.files import PathLike
 
 Logs = Sequence[PathLike] | Mapping[str, PathLike]  # paths, or paths by the name to show
 
@@ -118,7 +119,7 @@ def confusion(model: Classifier, images: np.ndarray, labels: np.ndarray) -> Figu
 @_as_text
 def mistakes(model: Classifier, images: np.ndarray, labels: np.ndarray, count: int = 24) -> Figure:
     """The wrong answers that the model was surest of."""
-    scores = model._confidences(images)
+    scores = model.confidences(images)
     wrong = np.flatnonzero(scores.argmax(axis=1) != arrays.class_numbers(model.classes_, labels))
     worst = wrong[np.argsort(-scores[wrong].max(axis=1), kind="stable")[:count]]
     figure, panels = _grid(
@@ -136,14 +137,15 @@ def first_layer(model: Any, count: int = 48) -> Figure | None:
     if not hasattr(model, "W"):
         print(f"A {type(model).__name__} has no layers: it keeps training images, not weights.")
         return None
-    W = model.W[0][:count]
+    n = next(n for n, W in enumerate(model.W) if W.ndim > 1)  # not batch norm
+    W = model.W[n][:count]
     if W.ndim == 4:
         W = W[:, 0]
     elif W.shape[1] == model.n_features_in_:
         W = W.reshape(-1, *model.image_shape_)
     else:  # a dense layer after pooling
-        W = W.reshape(len(W), *next(x.window for x in model._layers() if x.has_weights))
-    title = f"First layer, {len(W)} of {len(model.W[0])}: red is positive, blue negative"
+        W = W.reshape(len(W), *[x for x in model.stack() if x.weight_shape][n].source[1:])
+    title = f"First layer, {len(W)} of {len(model.W[n])}: red is positive, blue negative"
     figure, panels = _grid(len(W), 12 if len(W) > 16 else 8, title)
     for axes, weights in zip(panels, W, strict=True):
         _show(axes, weights, cmap="RdBu_r", vmin=-abs(weights).max(), vmax=abs(weights).max())

@@ -1,35 +1,37 @@
 """Hyperparameters. One line in a class declares a constructor argument, a flag and its check:
 
-lr: float = setting(0.01, number(above=0), "learning rate")
+    lr: float = setting(0.01, number(above=0), "learning rate")
 
-A subclass changes the default with a plain `lr: float = 0.1`.
+The settings that several methods have are declared at the end of this file.
 """
 
 import contextlib
 import dataclasses
-import numbers
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jitdigits.errors import InputError
+from jitdigits.support.flags import Check, choice, from_text, number, optional, switch, whole
+from jitdigits.training.schedules import SCHEDULES
 
-Check = Callable[[Any], Any]  # returns the value as JSON stores it, or raises InputError
+Presets = dict[str, dict[str, Any]]
 
 
 class Setting(NamedTuple):
     default: Any
     check: Check
     help: str
+    fixed: bool  # whether a resumed run must leave it as it was
 
 
-def setting(default: Any, check: Check, help: str) -> Any:
-    return dataclasses.field(default=default, metadata={"check": check, "help": help})
+def setting(default: Any, check: Check, help: str, fixed: bool = False) -> Any:
+    details = {"check": check, "help": help, "fixed": fixed}
+    return dataclasses.field(default=default, metadata=details)
 
 
 def declared(cls: type) -> dict[str, Setting]:
-    """The settings of a class, by name."""
+    """The settings of a class, by name. A subclass may change a default: `lr: float = 0.1`."""
     details = {
         name: field.metadata
         for base in reversed(cls.__mro__)
@@ -46,67 +48,57 @@ def flag(name: str) -> str:
 def checked(name: str, check: Check, value: Any) -> Any:
     try:
         return check(value)
-    except InputError as error:
+    except ValueError as error:
         raise InputError(f"{flag(name)} {error}; got {value!r}") from None
 
 
-def from_text(text: str) -> Any:
-    """What a word on the command line means: a number, true or false, or else the word itself."""
-    for kind in (int, float):
-        with contextlib.suppress(ValueError):
-            return kind(text)
-    return {"true": True, "false": False}.get(text.lower(), text)
-
-
-def whole(least: int, most: int = 2**31 - 1) -> Check:
-    def check(value: Any) -> int:
-        if not isinstance(value, int | np.integer) or isinstance(value, bool) or value < least:
-            raise InputError(f"must be a whole number, {least} or more")
-        if value > most:
-            raise InputError(f"must be at most {most:,}")
-        return int(value)
-
-    return check
-
-
-def number(*, above: float | None = None, least: float = -1e30, most: float = 1e30) -> Check:
-    def check(value: Any) -> float:
-        if not isinstance(value, numbers.Real) or isinstance(value, bool):
-            raise InputError("must be a number")
-        if above is not None and not float(value) > above:
-            raise InputError(f"must be a positive number, above {above:g}")
-        if not least <= float(value) <= most:
-            raise InputError(
-                f"must be a number from {above if above is not None else least:g} to {most:g}"
-            )
-        return float(value)
-
-    return check
-
-
-def choice(*names: str) -> Check:
-    def check(value: Any) -> str:
-        if value not in names:
-            raise InputError(f"must be one of {', '.join(names)}")
-        return str(value)
-
-    return check
-
-
-def switch(value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise InputError("must be true or false")
-    return bool(value)
-
-
-def optional(check: Check) -> Check:
-    return lambda value: None if value is None else check(value)
+def preset(presets: Presets, name: str, method: str) -> dict[str, Any]:
+    if name not in presets:
+        raise InputError(f"--preset: {method} has no preset {name!r}; it has {', '.join(presets)}")
+    return presets[name]
 
 
 def widths(value: Any) -> list[int]:
     """Layer widths, given as 128, "256-128" or (256, 128)."""
     parts = [from_text(part) for part in value.split("-")] if isinstance(value, str) else value
-    with contextlib.suppress(InputError):
+    with contextlib.suppress(ValueError):
         if result := [whole(1)(part) for part in (parts if np.iterable(parts) else [parts])]:
             return result
-    raise InputError("must be one or more positive widths, such as 128 or 256-128")
+    raise ValueError("must be one or more positive widths, such as 128 or 256-128")
+
+
+def epochs(default: int) -> Any:
+    return setting(default, whole(0), "passes over the training set; 0 only initialises")
+
+
+def learning_rate(default: float) -> Any:
+    return setting(default, number(above=0), "learning rate")
+
+
+def shuffle(default: bool) -> Any:
+    return setting(default, switch, "reshuffle the training set each epoch")
+
+
+SEED = setting(0, whole(0, 2**63 - 1), "seed of every random choice")
+THREADS = setting(None, optional(whole(1, 1024)), "threads to use (default: every core)")
+DESKEW = setting(False, switch, "centre each image and straighten its slant", fixed=True)
+ENGINE = setting(
+    "tuned", choice("tuned", "plain"), "tuned, or plain for the textbook kernels alone"
+)
+
+# What the presets of the MLP and the CNN add. All are off by default.
+SCHEDULE = setting(
+    "constant", choice(*SCHEDULES), "learning rate over time: constant, linear or onecycle"
+)
+ROTATE = setting(0.0, number(least=0, most=180), "turn training images by up to this many degrees")
+ZOOM = setting(0.0, number(least=0, most=0.9), "stretch each axis by up to this share")
+SHIFT = setting(
+    0.0, number(least=0, most=1), "move training images by up to this share of their size"
+)
+ELASTIC = setting(
+    0.0, number(least=0, most=1), "bend training images by about this share of their size"
+)
+FLIP = setting(False, switch, "mirror half of the training images, left to right")
+SKIP_BELOW = setting(
+    0.0, number(least=0), "skip the backward pass of images whose loss is below this"
+)

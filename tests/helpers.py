@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -6,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import idx
+from jitdigits.training import history
 
 ROOT = Path(__file__).resolve().parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -27,6 +29,25 @@ def random_images(seed, count, shape, classes=3, density=0.4):
     rng = np.random.default_rng(seed)
     images = rng.integers(1, 256, (count, *shape)) * (rng.random((count, *shape)) < density)
     return images.astype(np.uint8), rng.permutation(np.arange(count) % classes)
+
+
+def copy_project():
+    """Into the present folder, where a new Python process finds it first."""
+    shutil.copytree(ROOT / "jitdigits", "jitdigits", ignore=shutil.ignore_patterns("__pycache__"))
+    for script in ROOT.glob("[a-z]*.py"):
+        shutil.copy(script, ".")
+
+
+def edit(file, old, new):
+    text = Path(file).read_text("utf-8")
+    assert old in text
+    Path(file).write_text(text.replace(old, new), "utf-8")
+
+
+def go_on(model, X, y, **settings):
+    """What --resume does."""
+    list(model.set_params(**settings).train(*history.resume(model, X, y)))
+    return model
 
 
 def start(*args, **env):

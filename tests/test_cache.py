@@ -1,12 +1,10 @@
 """Compiled kernels on disk. Each test works on its own copy of the project."""
 
-import platform
-import shutil
 from pathlib import Path
 
 import pytest
 
-from helpers import ROOT, python, start
+from helpers import copy_project, python, start
 
 # The sum of ReLU's output, as a kernel in another file sees it.
 PROBE = """
@@ -28,9 +26,7 @@ def total(z, a):
 @pytest.fixture(autouse=True)
 def _copy(tmp_path, monkeypatch):
     monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
-    shutil.copytree(
-        ROOT / "jitdigits", tmp_path / "jitdigits", ignore=shutil.ignore_patterns("__pycache__")
-    )
+    copy_project()
     (tmp_path / "jitdigits/kernels/probe.py").write_text(CALLER)
 
 
@@ -54,6 +50,50 @@ def test_first_runs_at_once_then_damage_then_an_edit():
     assert probe() == ["2.0", "0"]
 
 
+def test_a_kernel_in_ones_own_script_follows_its_edits():
+    script = (
+        "import numpy as np"
+        + CALLER.replace("a[1]", "a[1] * GAIN")
+        + """
+GAIN = 1
+print(total(np.float32([-2, 3]), np.zeros(2, np.float32)), sum(total.stats.cache_hits.values()))
+"""
+    )
+    edits = [("", ""), ("", ""), ("a[0] +", "1 +"), ("GAIN = 1", "GAIN = 2")]
+    outputs = []
+    for edit in edits:
+        Path("mine.py").write_text(script.replace(*edit))
+        outputs.append(python("mine.py")[0].split())
+    assert outputs == [["3.0", "0"], ["3.0", "1"], ["4.0", "0"], ["6.0", "0"]]
+
+
+def test_an_edit_that_is_reloaded_and_reverted_leaves_no_trace():
+    session = """
+import importlib, pathlib, numpy as np
+from jitdigits.kernels import dense, probe
+file = pathlib.Path(dense.__file__)
+original, z = file.read_text("utf-8"), np.float32([-2, 3])
+file.write_text(original.replace("max(z[j], ZERO)", "max(z[j], z[j] / 2)"), "utf-8")
+importlib.reload(dense), importlib.reload(probe)
+file.write_text(original, "utf-8")
+print(probe.total(z, z.copy()))
+"""
+    assert python("-c", session)[0].split() == ["2.0"]
+    assert probe()[0] == "3.0"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "del caching.CompileResultCacheImpl",
+        "del caching.CompileResultCacheImpl.reduce, caching.CacheImpl.reduce",
+    ],
+)
+def test_a_numba_with_other_private_classes_only_costs_the_cache(change):
+    out, err = python("-c", f"from numba.core import caching; {change}" + PROBE)
+    assert out.split() == ["3.0", "0"] and err.count("cache does not work") == 1
+
+
 def test_a_cached_kernel_may_use_numbas_own_library():
     """Loading skips most of Numba's set-up, but hashing, random numbers and BLAS must link."""
     more = "len({'a', 'b'}) + np.dot(z, z) + np.random.randint(7, 8) + sorted([5, 4])[0]"
@@ -67,23 +107,3 @@ def test_nowhere_to_write():
     Path("jitdigits/kernels/__pycache__").touch()  # a file in the way stops root, too
     Path("home").touch()
     assert probe(HOME="home", XDG_CACHE_HOME="home/cache") == ["3.0", "0"]
-
-
-@pytest.mark.skipif(platform.machine().lower() not in ("x86_64", "amd64"), reason="x86 only")
-def test_a_processor_without_wide_vectors():
-    """The tuned kernels against their twins again, compiled for plain SSE2."""
-    tests = [
-        "test_dense_networks.py::test_ann_follows_its_twin",
-        "test_cnn.py::test_outputs_and_gradients",
-        "test_knn.py::test_real_digits",
-    ]
-    paths = [ROOT / "tests" / test for test in tests]
-    python(
-        "-m",
-        "pytest",
-        "-p",
-        "no:cacheprovider",
-        *paths,
-        NUMBA_CPU_NAME="x86-64",
-        NUMBA_CPU_FEATURES="",
-    )

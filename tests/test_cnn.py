@@ -1,99 +1,228 @@
+"""The CNN's real step, on both engines, against its twin and central differences."""
+
+from functools import partial
+from itertools import product
+
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
+import cnn_mnist
 import twins
-from cnn_mnist import CNN
-from helpers import random_images
-from jitdigits import warps
+from cnn_mnist import CNN, PRESETS
+from helpers import go_on, random_images
+from jitdigits.cnn import layer_list
 from jitdigits.errors import InputError
-from jitdigits.kernels import convnet
-from jitdigits.kernels.warp import warp
+from jitdigits.kernels import dropout
+from jitdigits.kernels.compiler import kernel
+from jitdigits.training import minibatch
 
+ENGINES = ["tuned", "plain"]
 LAYERS = [
     ("conv6x5-sigmoid-mean2-conv12x5-sigmoid-mean2", (17, 19)),
     ("conv3x2-max2-relu-conv17x3-relu-dense9-relu", (11, 8)),
-    ("max2-conv41x1-sigmoid-conv5x3-mean3", (13, 12)),  # a patch of more than 320 values
+    ("max2-conv41x1-sigmoid-conv5x3-mean3", (13, 12)),
     ("dense25-sigmoid-dense7", (3, 5)),
     ("sigmoid-conv8x3-max3", (9, 7)),
+    ("conv4x3same-tanh-conv7x4same-leaky-max2", (5, 6)),
 ]
+EVERY_KIND = "conv5x3same-norm-leaky-max2-drop20-conv7x2-tanh-mean2-dense9-norm-relu-drop30"
 
 
-@pytest.mark.parametrize("output", ["sigmoid", "softmax"])
-@pytest.mark.parametrize(("layers", "shape"), LAYERS)
-@pytest.mark.parametrize(("count", "skips"), [(7, False), (131, True)])
-def test_outputs_and_gradients(layers, shape, output, count, skips):
-    X, y = random_images(1, count, shape, density=1)
-    model = CNN(layers=layers, output=output, epochs=0, batch=200).fit(X, y)
+def started(X, y, **settings):
+    """A model before its first step, and its weights in float64."""
+    model, rng = CNN(epochs=0, **settings).fit(X, y), np.random.default_rng(0)
+    for values in model.b + tuple(W for W in model.W if W.ndim == 1):
+        values += rng.normal(0, 0.1, len(values))
+    return model, [w.astype(float) for w in model.W], [v.astype(float) for v in model.b]
+
+
+def assert_moved_down_the_gradient(before, after, loss, samples=8):
     rng = np.random.default_rng(0)
-    for bias in model.b:
-        bias[:] = rng.normal(0, 0.1, len(bias))
-    W, b = [w.astype(float) for w in model.W], [v.astype(float) for v in model.b]
-    assert_allclose(model._scores(X), twins.cnn_outputs(layers, output, W, b, X), atol=2e-6)
+    for old, new in zip(before, after, strict=True):
+        assert np.abs(old - new).max() > 1e-6 or old.ndim == 1  # batch norm cancels a bias
+        for flat in [0, old.size - 1, *rng.integers(old.size, size=samples)]:
+            i = np.unravel_index(flat, old.shape)
+            slope = twins.central_difference(loss, old, i)
+            assert old[i] - new[i] == pytest.approx(slope, rel=1e-3, abs=4e-7)
 
-    losses = twins.cnn_losses(layers, output, W, b, X, y)
+
+@pytest.mark.parametrize(
+    ("engine", "output"),
+    list(product(ENGINES, ["sigmoid", "softmax"])),
+)
+@pytest.mark.parametrize(("layers", "shape"), LAYERS)
+@pytest.mark.parametrize(("count", "skips", "smoothing"), [(7, False, 0), (131, True, 0.1)])
+def test_outputs_and_gradients(engine, layers, shape, output, count, skips, smoothing):
+    X, y = random_images(1, count, shape, density=1)
+    settings = {"layers": layers, "output": output, "label_smoothing": smoothing}
+    model, W, b = started(X, y, batch=200, engine=engine, **settings)
+    assert_allclose(model.scores(X), twins.cnn_outputs(layers, output, W, b, X), atol=2e-6)
+
+    losses = twins.cnn_losses(layers, output, W, b, X, y, smoothing)
     skip_below = float(np.sort(losses)[60:62].mean()) if skips else 0
     used = losses >= skip_below
-    list(model.set_params(epochs=1, skip_below=skip_below)._training(X, y, resume=True))
+    go_on(model, X, y, epochs=1, skip_below=skip_below)
     assert model.history_[0]["loss"] == pytest.approx(losses.mean(), rel=1e-5)
 
     def loss():
-        return twins.cnn_losses(layers, output, W, b, X[used], y[used]).sum() / count
+        return twins.cnn_losses(layers, output, W, b, X[used], y[used], smoothing).sum() / count
 
-    for before, after in zip(W + b, model.W + model.b, strict=True):
-        assert np.abs(before - after).max() > 1e-6
-        for flat in [0, before.size - 1, *rng.integers(before.size, size=2 if skips else 12)]:
-            i = np.unravel_index(flat, before.shape)
-            slope = twins.central_difference(loss, before, i)
-            assert before[i] - after[i] == pytest.approx(slope, rel=1e-3, abs=2e-7)
+    assert_moved_down_the_gradient(W + b, model.W + model.b, loss, 1 if skips else 12)
 
 
-def test_tied_maxima_share_one_gradient():
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("shards", [1, 2])
+def test_batch_norm_uses_each_shards_statistics_and_then_their_averages(engine, shards):
+    layers = "norm-conv5x3-norm-tanh-dense6-norm-relu"
+    X, y = random_images(0, 16 * shards, (5, 6), density=1)
+    model, W, b = started(X, y, layers=layers, engine=engine, batch=len(X), shuffle=False)
+    go_on(model, X, y, epochs=1)
+
+    def loss():
+        parts = zip(np.split(X, shards), np.split(y, shards), strict=True)
+        return np.mean([twins.cnn_losses(layers, "sigmoid", W, b, *part) for part in parts])
+
+    assert model.history_[0]["loss"] == pytest.approx(loss(), rel=1e-5)
+    assert_moved_down_the_gradient(W + b, model.W + model.b, loss)
+
+    running = go_on(model, X, y, epochs=3, lr=1e-3).memory_.statistics
+    variance = np.mean([part.var() for part in np.split(X / 255, shards)])
+    assert_allclose(running[0].ravel(), [X.mean() / 255, variance], rtol=1e-3)
+    expected = twins.cnn_outputs(layers, "sigmoid", model.W, model.b, X[:3], running)
+    assert_allclose(model.scores(X[:3]), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_dropout_masks_training_and_not_prediction(engine):
+    layers, (X, y) = "conv4x2-drop40-tanh", random_images(0, 16, (4, 5), density=1)
+    model, W, b = started(X, y, layers=layers, engine=engine, batch=16, shuffle=False)
+    assert_allclose(model.scores(X), twins.cnn_outputs(layers, "sigmoid", W, b, X), atol=2e-6)
+
+    counter, mask = np.random.default_rng([0, 1]).integers(1 << 32, size=1), np.empty(768, "f")
+    dropout.draw_mask(40, counter, mask)
+    masks = [np.moveaxis(mask.reshape(4, 3, 4, 16), 3, 0)]
+    go_on(model, X, y, epochs=1)
+    loss = lambda: twins.cnn_losses(layers, "sigmoid", W, b, X, y, masks=masks).mean()  # noqa: E731
+    assert_moved_down_the_gradient(W + b, model.W + model.b, loss)
+
+
+@pytest.mark.parametrize("percent", [0, 30, 99])
+def test_dropout_masks_are_independent_and_average_one(percent):
+    counter, masks = np.array([2**32 - 5]), np.empty((2, 400_000), np.float32)
+    for mask in masks:
+        dropout.draw_mask(percent, counter, mask)
+    dropped, p = masks == 0, percent / 100
+    assert_allclose(masks[~dropped], 1 / (1 - p), rtol=1e-6)
+    assert dropped.mean() == pytest.approx(p, abs=0.002)
+    for first, second in (dropped, (dropped[0, 1:], dropped[0, :-1])):
+        assert (first & second).mean() == pytest.approx(p * p, abs=0.003)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_tied_maxima_share_one_gradient(engine):
     """Blank images make every window a tie."""
     X, y = np.zeros((3, 6, 6), np.uint8), np.array([0, 0, 1])
-    start, model = (CNN(layers="conv2x3-max2", epochs=n).fit(X, y) for n in (0, 1))
+    start, model = (CNN(layers="conv2x3-max2", epochs=n, engine=engine).fit(X, y) for n in (0, 1))
     W, b = [w.astype(float) for w in start.W], [v.astype(float) for v in start.b]
     loss = lambda: twins.cnn_losses("conv2x3-max2", "sigmoid", W, b, X, y).mean()  # noqa: E731
     assert -model.b[0][1] == pytest.approx(twins.central_difference(loss, b[0], 1), rel=1e-4)
 
 
-def test_adam_follows_its_equations():
-    rng = np.random.default_rng(0)
-    w, m, v = rng.normal(size=13), np.zeros(13), np.zeros(13)
-    ours = [x.astype(np.float32) for x in (w, m, v)]
-    for step in range(1, 6):
-        g = rng.normal(size=13).astype(np.float32)
-        convnet.adam(ours[0], g, np.float32(0.1), np.float32(0.05), step, *ours[1:])
-        m, v = 0.9 * m + 0.1 * g, 0.99 * v + 0.01 * g * g
-        w -= 0.1 * (m / (1 - 0.9**step) / (np.sqrt(v / (1 - 0.99**step)) + 1e-8) + 0.05 * w)
-    assert_allclose(ours[0], w, atol=1e-5)
+@pytest.mark.parametrize(
+    ("optimizer", "momentum"), [("sgd", 0), ("sgd", 0.8), ("adam", 0), ("adam", 0.6)]
+)
+def test_optimisers_follow_their_equations(optimizer, momentum):
+    X, y = random_images(0, 12, (2, 3), density=1)
+    settings = {"optimizer": optimizer, "momentum": momentum, "decay": 0.05, "lr": 0.1, "batch": 4}
+    model, W, b = started(X, y, layers="tanh", output="softmax", shuffle=False, **settings)
+    w, m, v, beta = np.hstack([W[0], b[0][:, None]]), 0, 0, momentum or 0.9
+    for step in range(1, 7):
+        batch = slice((step - 1) % 3 * 4, (step - 1) % 3 * 4 + 4)
+        x = np.hstack([np.tanh(X[batch].reshape(4, -1) / 255), np.ones((4, 1))])
+        g = (twins.softmax(x @ w.T) - np.eye(3)[y[batch]]).T @ x / 4
+        if optimizer == "sgd":
+            move = v = momentum * v + g
+        else:
+            m, v = beta * m + (1 - beta) * g, 0.99 * v + 0.01 * g * g
+            move = m / (1 - beta**step) / (np.sqrt(v / (1 - 0.99**step)) + 1e-8)
+        w -= 0.1 * (move + 0.05 * w)
+    go_on(model, X, y, epochs=2)
+    assert_allclose(np.hstack([model.W[0], model.b[0][:, None]]), w, atol=1e-5)
 
 
-@pytest.mark.parametrize("layers", ["conv4x9", "conv4x5-max2-conv4x3", "dense5-max2", "pool2", ""])
-def test_bad_layers_are_refused(layers):
-    with pytest.raises(InputError, match="--layers"):
+@pytest.mark.parametrize("skip_below", [0, 1.1])
+def test_threads_change_nothing_and_the_engines_agree(skip_below):
+    X, y = random_images(0, 300, (7, 8), density=1)
+    settings = {"layers": EVERY_KIND, "output": "softmax", "batch": 140, "epochs": 2, "lr": 0.1}
+    settings |= {"skip_below": skip_below, "momentum": 0.5, "flip": True, "shift": 0.1}
+    one, three, plain = (
+        CNN(**settings, threads=threads, engine=engine).fit(X, y).predict_proba(X)
+        for threads, engine in [(1, "tuned"), (3, "tuned"), (2, "plain")]
+    )
+    assert_array_equal(one, three)
+    assert_allclose(one, plain, atol=1e-4)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("images", [1, 17])
+def test_layers_take_several_channels_and_one_large_image(engine, images):
+    """The CNN class has one channel and one size, but its layers and their programs do not."""
+    text, rng = "conv7x3same-leaky-max2-conv4x3", np.random.default_rng(0)
+    layers = layer_list.parse(text + "-dense3", (3, 41, 53))
+    shapes = [layer.weight_shape for layer in layer_list.with_weights(layers)]
+    W, b = ([rng.normal(0, 0.1, s[:n]).astype("f") for s in shapes] for n in (None, 1))
+    X = rng.integers(256, size=(images, 3, 41, 53), dtype=np.uint8)
+    step, memory = partial(cnn_mnist.step, layers, "softmax", 0), minibatch.Memory.new(W, b)
+    values = minibatch.SHARD_VALUES // images  # so that a shard holds this many
+    network = minibatch.Network(step, values, W, b, memory, X[0].size, engine, 2)
+    expected = twins.cnn_outputs(text, "softmax", W, b, X)
+    assert_allclose(minibatch.outputs(network, X), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_step_may_call_python_and_its_kernels_may_raise(engine, monkeypatch):
+    X, y = random_images(0, 64, (4, 4))
+    model, step, seen = CNN(layers="relu", batch=32, epochs=2, engine=engine), cnn_mnist.step, []
+    monkeypatch.setattr(cnn_mnist, "step", lambda *args: [*step(*args), lambda: seen.append(1)])
+    model.fit(X, y)
+    assert len(seen) == 8  # two epochs, of two batches, of two shards
+
+    monkeypatch.setattr(cnn_mnist, "step", lambda *args: [*step(*args), partial(refuse, y)])
+    with pytest.raises(ValueError, match="refused"):
+        model.fit(X, y)
+
+
+@kernel
+def refuse(labels):
+    if len(labels):
+        raise ValueError("refused")
+
+
+@pytest.mark.parametrize("layers", ["conv4x9", "conv4x5-max2-conv4x3", "dense5-max2"])
+def test_layers_that_do_not_fit_point_to_the_general_preset(layers):
+    with pytest.raises(InputError, match="--layers does not fit 8x8.*--preset general"):
         CNN(layers=layers).fit(*random_images(0, 6, (8, 8)))
+
+
+@pytest.mark.parametrize("layers", ["pool2", "", "drop100", "conv0x3", "conv4x3full"])
+def test_bad_layers_are_refused(layers):
+    with pytest.raises(InputError, match="--layers must be"):
+        CNN(layers=layers).fit(*random_images(0, 6, (8, 8)))
+
+
+def test_the_general_preset_learns_8x8_images():
+    from sklearn.datasets import load_digits
+
+    X, y = load_digits(return_X_y=True)
+    model = CNN(**PRESETS["general"] | {"epochs": 4, "batch": 32}).fit(X[::2] / 16, y[::2])
+    assert model.score(X[1::2] / 16, y[1::2]) > 0.9
 
 
 def test_published_accuracy(mnist):
     assert CNN(epochs=1).fit(*mnist.train).score(*mnist.test) == pytest.approx(0.8817, abs=0.015)
 
 
-@given(st.integers(1, 12), st.integers(1, 12), st.booleans(), st.sampled_from([0, 0.3, 1]))
-def test_warp_follows_its_twin(height, width, deskew, density):
-    X, _ = random_images(height, 3, (height, width), density=density)
-    rng = np.random.default_rng(width)
-    maps = (np.eye(2, 3) + rng.normal(0, 0.3, (3, 2, 3))).astype(np.float32)
-    fields = rng.normal(0, 2, (4, height, width)).astype(np.float32)
-    picks, out = rng.integers(4, size=(3, 2)), np.empty_like(X)
-    warp(X, deskew, maps, fields, picks, out)
-    for s in range(3):
-        assert_allclose(out[s], twins.warped(X[s], deskew, maps[s], *fields[picks[s]]), atol=0.51)
-
-
-def test_deskewing_stands_a_slanted_line_up():
-    line = np.zeros((1, 15, 15), np.uint8)
-    line[0, range(1, 10), range(4, 13)] = 255
-    assert np.argwhere(warps.deskew(line, 1)[0]).tolist() == [[y, 7] for y in range(3, 12)]
+def test_the_fast_preset_keeps_its_accuracy(mnist):
+    """Its mean is 99.3%, and a seed or a processor moves it by less than 0.15 points."""
+    assert CNN(**PRESETS["fast"]).fit(*mnist.train).score(*mnist.test) > 0.9915

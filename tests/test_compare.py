@@ -11,12 +11,19 @@ import pytest
 from scipy import stats
 
 import compare_methods
-from helpers import FIXTURES, ROOT, assert_refused, start, write_idx_set
+from helpers import FIXTURES, ROOT, assert_refused, copy_project, edit, start, write_idx_set
 from jitdigits.sweep import table, workers
 from jitdigits.sweep.runs import Run
 from mlp_mnist import MLP
 
 GRID = ["--methods", "mlp", "knn", "--grid", "lr=0.01,0.03,1e6", "k=1,3", "--seeds", 2]
+WORKER = [
+    "--nthreads=1",
+    "--no-nanny",
+    "--host=127.0.0.1",
+    "--no-dashboard",
+    "--dashboard-address=127.0.0.1:0",
+]
 
 
 def results(folder="comparison", *columns):
@@ -95,7 +102,7 @@ def test_format_1_results_still_open(cli, mnist):
     flags = ["--methods", "mlp", "--grid", "epochs=1,2", "--train-limit", 120, "--test-limit", 40]
     stored = {
         r["settings"]["epochs"]: r
-        for r in (json.loads(p.read_text()) for p in Path().rglob("result.json"))
+        for r in (json.loads(p.read_text()) for p in Path().rglob("mlp-*/result.json"))
     }
     assert "2 of 2 runs are already" in cli(compare_methods, *flags)[2]
     assert float(results()["mlp epochs=2"][0]) == stored[2]["scores"][0]["validation_accuracy"]
@@ -112,12 +119,33 @@ def test_paired_tests():
 
 
 def test_a_dead_process_costs_only_its_own_run(small):
-    runs = [Run(MLP, MLP(epochs=epochs)._resolved()) for epochs in (1, 10**6, 1)]
+    runs = [Run(MLP, MLP(epochs=epochs).checked_settings()) for epochs in (1, 10**6, 1)]
     finished = workers.in_processes(runs, small, 1, jobs=1)
     statuses = [next(finished)[1]["status"]]
     [worker] = [child for child in multiprocessing.active_children() if child.daemon]
     worker.kill()
     assert statuses + [result["status"] for _, result in finished] == ["done", "crashed", "done"]
+
+
+def test_a_worker_with_other_code_is_refused(cli, small_folder):
+    import distributed
+
+    copy_project()
+    edit("jitdigits/kernels/dense.py", "max(z[j], ZERO)", "np.tanh(z[j])")
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "n_workers": 0}
+    with distributed.LocalCluster(processes=True, **local) as cluster:
+        address = cluster.scheduler_address
+        worker = start("-m", "dask", "worker", address, *WORKER, PYTHONPATH=str(Path.cwd()))
+        try:
+            cluster.wait_for_workers(1, 60)
+            [name] = cluster.scheduler.workers
+            flags = "--methods", "mlp", "--data", small_folder, "--scheduler", address
+            status, _, err = cli(compare_methods, *flags)
+        finally:
+            worker.kill()
+            worker.communicate()
+    assert status == 1 and f"worker {name} has other code" in err
+    assert not list(Path().rglob("result.json"))
 
 
 def test_processes_and_a_cluster_agree_though_a_worker_is_killed(cli, small_folder):
@@ -142,19 +170,7 @@ def test_processes_and_a_cluster_agree_though_a_worker_is_killed(cli, small_fold
         n_workers=0, processes=True, host="127.0.0.1", dashboard_address="127.0.0.1:0"
     ) as cluster:
         address = cluster.scheduler_address
-        options = [
-            "--nthreads",
-            1,
-            "--no-nanny",
-            "--host",
-            "127.0.0.1",
-            "--no-dashboard",
-            "--dashboard-address",
-            "127.0.0.1:0",
-        ]
-        pair = [
-            start("-m", "dask", "worker", address, *options, PYTHONPATH=str(ROOT)) for _ in "ab"
-        ]
+        pair = [start("-m", "dask", "worker", address, *WORKER, PYTHONPATH=str(ROOT)) for _ in "ab"]
 
         def kill_one_midway():
             while not list(Path().glob("dask/runs/*/result.json")) and pair[0].poll() is None:

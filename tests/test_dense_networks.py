@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose
 
 import twins
 from ann_mnist import ANN
-from helpers import random_images
-from jitdigits.kernels import dense, exponential
-from jitdigits.layouts import to_sparse
+from helpers import go_on, random_images
+from jitdigits.kernels import activations, dense
+from jitdigits.kernels.tuned.packing import to_pixel_lists
 from mlp_mnist import MLP
 
 shapes = st.tuples(st.integers(1, 9), st.integers(2, 9))
@@ -44,10 +44,10 @@ def test_mlp_follows_its_twin(engine, shape, hidden, classes, skip_below, densit
 @given(shapes, st.lists(st.integers(0, 10), min_size=1), st.sampled_from([0, 0.3, 1]))
 def test_pixel_lists_of_chosen_images(shape, which, density):
     X, _ = random_images(0, 11, shape, density=density)
-    starts, pixels, values = to_sparse(X, np.array(which))
-    for image, start, end in zip(X[which], starts[:-1], starts[1:], strict=True):
-        assert pixels[start:end].tolist() == np.flatnonzero(image).tolist()
-        assert_allclose(values[start:end], image[image > 0] / 255, rtol=1e-6)
+    for image, x in zip(X[which], to_pixel_lists(X, np.array(which)), strict=True):
+        pixels, levels = np.divmod(x[1 : 1 + x[0]], 256)
+        assert pixels.tolist() == np.flatnonzero(image).tolist()
+        assert levels.tolist() == image[image > 0].tolist()
 
 
 def test_deep_mlp_follows_its_twin(small):
@@ -55,10 +55,11 @@ def test_deep_mlp_follows_its_twin(small):
     assert_follows(model, lambda *args: twins.mlp_step(*args, 0.01), *small.train.take(slice(60)))
 
 
-@given(shapes, widths, st.integers(2, 5), st.sampled_from([0.01, 1]))
-def test_ann_follows_its_twin(shape, hidden, classes, slope):
+@pytest.mark.parametrize("engine", ["tuned", "plain"])
+@given(shapes, widths, st.integers(2, 7), st.sampled_from([0.01, 1]))
+def test_ann_follows_its_twin(engine, shape, hidden, classes, slope):
     X, y = random_images(hidden, 11, shape, classes)
-    model = ANN(hidden=hidden, epochs=2, slope=slope)
+    model = ANN(hidden=hidden, epochs=2, slope=slope, engine=engine)
     W, b = assert_follows(model, lambda *args: twins.ann_step(*args, 0.1, slope), X, y)
     outputs = np.array([twins.ann_layers(W, b, x.ravel() / 255, slope)[1] for x in X])
     assert_allclose(model.predict_proba(X), outputs / outputs.sum(1, keepdims=True), atol=1e-4)
@@ -79,7 +80,7 @@ def test_a_step_is_the_central_difference(model):
             return -np.log(twins.mlp_layers(W, b, x)[1] @ target)
         return ((twins.ann_layers(W, b, x, 1)[1] - target) ** 2).sum() / 2
 
-    list(model.set_params(epochs=1)._training(X[:1], y[:1], resume=True))
+    go_on(model, X[:1], y[:1], epochs=1)
     for before, after in zip(W + b, model.W + model.b, strict=True):
         slopes = [twins.central_difference(loss, before, i) for i in np.ndindex(before.shape)]
         assert np.abs(slopes).max() > 1e-3
@@ -96,7 +97,7 @@ def test_huge_logits_do_not_overflow():
 def test_sigmoid_is_good_to_float32():
     z = np.float32([*np.linspace(-39, 39, 1001), -1e30, 1e30])
     a = np.empty_like(z)
-    exponential.sigmoid(z, np.float32(1), a)
+    activations.sigmoid(z, a)
     assert_allclose(a, twins.sigmoid(z.astype(float).clip(-99, 99)), rtol=5e-6, atol=1e-17)
 
 

@@ -8,8 +8,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from jitdigits import datasets, downloads
+from jitdigits import datasets
 from jitdigits.errors import InputError
+from jitdigits.inputs import downloads
 
 
 @pytest.fixture

@@ -11,10 +11,11 @@ from knn_mnist import KNN
 
 
 def assert_exact(X, y, queries, k):
-    distances, indices = KNN(k=k).fit(X, y).kneighbors(queries)
     squared, expected = twins.neighbours(X, queries, k)
-    assert_array_equal(indices, expected)
-    assert_array_equal(distances, np.sqrt(squared))
+    for engine in ("tuned", "plain"):
+        distances, indices = KNN(k=k, engine=engine).fit(X, y).kneighbors(queries)
+        assert_array_equal(indices, expected)
+        assert_array_equal(distances, np.sqrt(squared))
 
 
 @given(

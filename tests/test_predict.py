@@ -42,7 +42,7 @@ def test_within_two_points_of_the_clean_digits(model, mnist, condition):
     rng, (images, labels), right = np.random.default_rng(0), mnist.test.take(slice(COUNT)), 0
     for image, label in zip(images, labels, strict=True):
         Path("scene").write_bytes(scenes.scene(condition, image, rng))
-        right += predict_digits._read_picture(Path("scene"), model).text == str(label)
+        right += predict_digits.read_picture(Path("scene"), model).text == str(label)
     clean = (model.predict(images) == labels).sum()
     print(f"{condition}: {right / COUNT:.1%}, clean {clean / COUNT:.1%}")
     assert right >= clean - 0.02 * COUNT
@@ -82,7 +82,7 @@ def test_degenerate_pictures(model, size):
 def test_mnist_form_is_kept_and_made(model, mnist):
     for image in mnist.test.images[:1000]:
         assert_array_equal(
-            photo.find_digits(Image.fromarray(image), model._style, (28, 28))[0].image, image
+            photo.find_digits(Image.fromarray(image), model.style_, (28, 28))[0].image, image
         )
     for image in mnist.test.images[:5]:
         [digit] = photo.read(Image.fromarray(255 - image), model).found
@@ -143,7 +143,7 @@ def test_any_method(cli, mnist, method):
 
 def test_the_default_model_is_kept_until_the_recipe_changes(small, monkeypatch, capsys):
     monkeypatch.setattr(datasets, "load", lambda: small)
-    monkeypatch.setattr("jitdigits.hands.EACH", 6)
+    monkeypatch.setattr("jitdigits.photo.hands.EACH", 6)
     trained = []
     for epochs in (1, 1, 2):
         monkeypatch.setitem(predict_digits.RECIPE, "epochs", epochs)

@@ -1,5 +1,6 @@
 """The methods' command lines."""
 
+import importlib
 import json
 import re
 import signal
@@ -17,9 +18,11 @@ import knn_mnist
 import mlp_mnist
 import mlp_xor
 import svm_mnist
-from helpers import FIXTURES, ROOT, assert_refused, python, start
-from jitdigits import command, losslog
+from helpers import FIXTURES, ROOT, assert_refused, python, start, write_idx_set
+from jitdigits import command
 from jitdigits.errors import InputError
+from jitdigits.storage import losslog
+from predict_digits import load_model
 
 
 def test_the_main_job(cli):
@@ -69,7 +72,13 @@ def test_flags_override_a_preset(cli, small_folder):
 
 @pytest.mark.parametrize(
     ("script", "flags"),
-    [(mlp_mnist, "--preset fast"), (ann_mnist, ""), (cnn_mnist, ""), (cnn_mnist, "--preset fast")],
+    [
+        (mlp_mnist, "--preset fast"),
+        (ann_mnist, ""),
+        (cnn_mnist, ""),
+        (cnn_mnist, "--preset fast"),
+        (cnn_mnist, "--layers conv4x5-norm-max3-drop30 --momentum 0.9 --lr 0.1 --flip"),
+    ],
 )
 def test_an_interrupted_run_resumes_bit_for_bit(cli, small_folder, monkeypatch, script, flags):
     def interrupt(line):
@@ -110,15 +119,14 @@ def test_more_epochs_equal_one_longer_run(cli, small_folder):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGINT")
-def test_ctrl_c_leaves_a_model_and_its_log(small_folder):
-    process = start(
-        ROOT / "mlp_mnist.py", "--data", small_folder, "--epochs", 10**6, "--save", "m.npz"
-    )
+@pytest.mark.parametrize("script", [mlp_mnist, cnn_mnist])
+def test_ctrl_c_leaves_a_model_and_its_log(small_folder, script):
+    process = start(script.__file__, "--data", small_folder, "--epochs", 10**6, "--save", "m.npz")
     next(line for line in process.stdout if line.startswith("Epoch 3"))
     process.send_signal(signal.SIGINT)
     err = process.communicate()[1]
     assert process.returncode == 130 and "Traceback" not in err
-    assert len(mlp_mnist.MLP.load("m.npz").history_) >= len(losslog.read("training_loss.txt")) >= 3
+    assert len(load_model("m.npz").history_) >= len(losslog.read("training_loss.txt")) >= 3
 
 
 @pytest.mark.parametrize(
@@ -155,31 +163,59 @@ def test_divergence_and_chance(cli, small_folder):
     assert status == 0 and "chance" in err
 
 
-def test_the_interpreter_runs_the_same_source(cli, small_folder):
-    flags = [
-        "--data",
-        small_folder,
-        "--train-limit",
-        20,
-        "--test-limit",
-        2,
-        "--epochs",
-        1,
-        "--hidden",
-        5,
+TINY = {
+    "mlp": "--epochs 1 --hidden 5",
+    "ann": "--epochs 1 --hidden 5",
+    "cnn": "--epochs 1 --layers conv2x3same-norm-relu-max2-drop10-conv2x2-mean2-sigmoid",
+    "knn": "--shortlist 4 --reach 1",
+    "svm": "",
+}
+
+
+@pytest.mark.parametrize("method", TINY)
+def test_the_interpreter_runs_the_same_source(cli, small, method):
+    """The plain engine must also do without the tuned kernels altogether."""
+    parts = [
+        (part.images[:n, 4::3, 4::3], part.labels[:n] % 3)
+        for part, n in [(small.train, 16), (small.test, 2)]
     ]
-    cli(mlp_mnist, *flags, "--save", "compiled.npz")
+    flags = ["--data", write_idx_set("set", *parts), "--deskew", *TINY[method].split()]
+    cli(importlib.import_module(f"{method}_mnist"), *flags, "--save", "compiled.npz")
+    expected = (
+        load_model("compiled.npz").confidences(parts[1][0]),
+        np.load("compiled.npz")["probe_answers"],
+    )
+    code = f"import sys, {method}_mnist as m; m.main(); print(*sys.modules)"
     for engine in ("plain", "tuned"):
-        python(
-            ROOT / "mlp_mnist.py",
-            *flags,
-            "--engine",
-            engine,
-            "--save",
-            "m.npz",
-            NUMBA_DISABLE_JIT="1",
-        )
-        assert np.load("m.npz")["W1"] == pytest.approx(np.load("compiled.npz")["W1"], abs=1e-6)
+        more = "--engine", engine, "--save", "m.npz"
+        out, err = python("-c", code, *flags, *more, NUMBA_DISABLE_JIT="1", PYTHONPATH=str(ROOT))
+        assert not err and ("jitdigits.kernels.tuned." in out) == (engine == "tuned")
+        assert load_model("m.npz").confidences(parts[1][0]) == pytest.approx(expected[0], abs=1e-4)
+        assert np.load("m.npz")["probe_answers"] == pytest.approx(expected[1], rel=1e-3, abs=3e-3)
+
+
+@pytest.mark.parametrize("method", TINY)
+def test_without_bounds_checks_as_users_run_it(cli, small_folder, method):
+    flags = ["--data", small_folder, *(["--epochs", 2] if "--epochs" in TINY[method] else [])]
+    cli(importlib.import_module(f"{method}_mnist"), *flags, "--save", "checked.npz")
+    python(ROOT / f"{method}_mnist.py", *flags, "--save", "m.npz", NUMBA_BOUNDSCHECK="0")
+    ours, checked = (np.load(name)["probe_answers"] for name in ("m.npz", "checked.npz"))
+    assert ours == pytest.approx(checked, rel=1e-3, abs=3e-3)
+
+
+@pytest.mark.parametrize("engine", ["tuned", "plain"])
+@pytest.mark.parametrize(
+    ("script", "flags", "layers"),
+    [
+        (mlp_mnist, "--preset fast --hidden 300-20", 3),
+        (ann_mnist, "", 2),
+        (cnn_mnist, "", 3),
+        (cnn_mnist, "--preset fast --layers conv9x3same-norm-leaky-max2-drop20-dense9-tanh", 4),
+    ],
+)
+def test_check_gradients_passes_sound_code(cli, script, flags, layers, engine):
+    status, out, _ = cli(script, "--check-gradients", "--engine", engine, *flags.split())
+    assert status == 0 and out.count(": right") == layers and not list(Path().iterdir())
 
 
 def test_help_neither_compiles_nor_needs_the_peers():

@@ -43,14 +43,15 @@ def test_agrees_with_libsvm(mnist, settings, classes):
 
 @given(
     st.sampled_from(["linear", "poly", "rbf"]),
-    st.integers(6, 90),
+    st.sampled_from(["tuned", "plain"]),
+    st.sampled_from([6, 31, 90, 193, 260]),  # none, some or all of the classes count as small
     st.integers(3, 9),
     st.sampled_from([0.01, 1, 30]),
     st.integers(0, 4),
 )
-def test_kkt_conditions(kernel, count, side, C, degree):
+def test_kkt_conditions(kernel, engine, count, side, C, degree):
     X, y = random_images(count, count, (side, side + 1), density=1)
-    model = SVM(kernel=kernel, C=C, gamma=0.1, degree=degree).fit(X, y)
+    model = SVM(kernel=kernel, C=C, gamma=0.1, degree=degree, engine=engine).fit(X, y)
     support = [np.flatnonzero((image == X).all(axis=(1, 2)))[0] for image in model.support_vectors_]
     K = twins.kernel_matrix(X, X, kernel, 0.1, degree=degree)
     for pair, (c, d) in enumerate(combinations(range(3), 2)):
@@ -62,6 +63,24 @@ def test_kkt_conditions(kernel, count, side, C, degree):
         assert abs(a.sum()) < 1e-9 and (alpha >= 0).all() and (alpha <= C).all()
         assert (margin[alpha < C] > 1 - 0.003).all() and (margin[alpha > 0] < 1 + 0.003).all()
         assert_allclose(model.decision_function(X)[:, pair], f, atol=2e-3)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "poly", "rbf"])
+def test_the_engines_agree(small, kernel):
+    X, y = small.train.images, small.train.labels % 4
+    tuned, plain = (SVM(kernel=kernel, engine=e).fit(X, y) for e in ("tuned", "plain"))
+    queries = small.test.images
+    assert_allclose(tuned.decision_function(queries), plain.decision_function(queries), atol=0.01)
+
+
+@pytest.mark.filterwarnings("ignore:The number of unique classes")
+def test_many_small_classes_and_a_large_one(mnist):
+    X, queries = mnist.train.images[:700], mnist.test.images[:20]
+    y = np.concatenate([np.arange(600) % 150, np.full(100, 70)])
+    ours = SVM(kernel="rbf", gamma=0.02, C=5).fit(X, y)
+    theirs = SVC(gamma=0.02, C=5, decision_function_shape="ovo").fit(X.reshape(-1, 784) / 255, y)
+    expected = theirs.decision_function(queries.reshape(-1, 784) / 255)
+    assert_allclose(ours.decision_function(queries), expected, atol=0.005)
 
 
 def test_large_images_do_not_overflow():

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from jitdigits.errors import InputError, Notice
-from jitdigits.readers import tables
+from jitdigits.inputs import tables
 
 PATH = Path("table.csv")
 

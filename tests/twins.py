@@ -50,29 +50,63 @@ def ann_step(W, b, x, label, lr, slope=0.01):
     return error @ error / 2
 
 
-def cnn_outputs(layers, output, W, b, images):
-    x, weights = images[:, None] / 255, iter(zip(W, b, strict=True))
+def convolve(x, w, bias):
+    """x is (images, channels, height, width)."""
+    patches = sliding_window_view(x, w.shape[2:], axis=(2, 3))
+    return np.einsum("ncyxij,mcij->nmyx", patches, w) + bias[:, None, None]
+
+
+def convolution_gradients(x, w, dz):
+    patches = sliding_window_view(x, w.shape[2:], axis=(2, 3))
+    framed = np.pad(dz, [(0, 0), (0, 0), *[(k - 1, k - 1) for k in w.shape[2:]]])
+    dx = convolve(framed, w.swapaxes(0, 1)[..., ::-1, ::-1], np.zeros(w.shape[1]))
+    return dx, np.einsum("ncyxij,nmyx->mcij", patches, dz)
+
+
+def windows(x, k):
+    return sliding_window_view(x, (k, k), axis=(2, 3))[:, :, ::k, ::k]
+
+
+ACTIVATIONS = {
+    "relu": lambda x: np.maximum(x, 0),
+    "leaky": lambda x: np.maximum(x, x / 100),
+    "tanh": np.tanh,
+    "sigmoid": sigmoid,
+}
+
+
+def cnn_outputs(layers, output, W, b, images, running=None, masks=None):
+    """In training unless `running` has each batch norm's means and variances. Dropout takes the
+    next of the `masks`, if there are any."""
+    x = images / 255 if images.ndim == 4 else images[:, None] / 255
+    weights, masks = iter(enumerate(zip(W, b, strict=True))), iter(masks or [])
     for word in [*layers.split("-"), "dense"]:
         if word.startswith("conv"):
-            w, bias = next(weights)
-            patches = sliding_window_view(x, w.shape[2:], axis=(2, 3))
-            x = np.einsum("ncyxij,mcij->nmyx", patches, w) + bias[:, None, None]
+            _, (w, bias) = next(weights)
+            extra = w.shape[2] - 1 if word.endswith("same") else 0
+            x = np.pad(x, [(0, 0)] * 2 + [(extra // 2, extra - extra // 2)] * 2)
+            x = convolve(x, w, bias)
         elif word.startswith("dense"):
-            w, bias = next(weights)
+            _, (w, bias) = next(weights)
             x = (x.reshape(len(x), -1) @ w.T + bias)[..., None, None]
         elif pool := re.fullmatch(r"(max|mean)(\d+)", word):
-            k = int(pool[2])
-            windows = sliding_window_view(x, (k, k), axis=(2, 3))[:, :, ::k, ::k]
-            x = getattr(windows, pool[1])(axis=(4, 5))
+            x = getattr(windows(x, int(pool[2])), pool[1])(axis=(4, 5))
+        elif word == "norm":
+            n, (scale, shift) = next(weights)
+            mean, variance = running[n] if running else (x.mean((0, 2, 3)), x.var((0, 2, 3)))
+            last = (np.moveaxis(x, 1, 3) - mean) / np.sqrt(variance + 1e-5) * scale + shift
+            x = np.moveaxis(last, 3, 1)
+        elif word.startswith("drop"):
+            x = x * next(masks, 1)
         else:
-            x = np.maximum(x, 0) if word == "relu" else sigmoid(x)
+            x = ACTIVATIONS[word](x)
     return (softmax if output == "softmax" else sigmoid)(x[..., 0, 0])
 
 
-def cnn_losses(layers, output, W, b, images, labels):
-    o = cnn_outputs(layers, output, W, b, images)
-    y = np.eye(o.shape[1])[labels]
-    return -np.log((o * y).sum(axis=1)) if output == "softmax" else ((o - y) ** 2).sum(axis=1) / 2
+def cnn_losses(layers, output, W, b, images, labels, smoothing=0, masks=None):
+    o = cnn_outputs(layers, output, W, b, images, masks=masks)
+    t = (1 - smoothing) * np.eye(o.shape[1])[labels] + smoothing / o.shape[1]
+    return -(t * np.log(o)).sum(axis=1) if output == "softmax" else ((o - t) ** 2).sum(axis=1) / 2
 
 
 def central_difference(loss, array, index, step=1e-6):

@@ -1,4 +1,5 @@
-"""Every compiled function: arrays in, arrays out; no files, printing or global random state.
+"""The textbook: each equation as plain loops. Start with dense.py. Faster stand-ins are in tuned/.
 
-Kernels trust their arguments. Shapes and labels are checked before they get here.
+Arrays go in and arrays come out: no files, printing or global random state. Kernels trust their
+arguments, so shapes and labels are checked before they get here.
 """

@@ -11,8 +11,8 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from jitdigits.classifier import Classifier
+from jitdigits.inputs.style import Style
 from jitdigits.photo import ink, marks, render
-from jitdigits.style import Style
 
 LONGEST = 1400  # pixels: enough for a ballpoint line on a whole page
 SHORTEST = 96  # smaller pictures are enlarged, so that a stroke is a few pixels wide
@@ -51,8 +51,8 @@ class Reading(NamedTuple):
 
 
 def read(picture: Image.Image, model: Classifier, size: tuple[int, int] | None = None) -> Reading:
-    found = find_digits(picture, model._style, model.image_shape_)
-    scores = model._confidences([digit.image for digit in found]) if found else np.empty((0, 0))
+    found = find_digits(picture, model.style_, model.image_shape_)
+    scores = model.confidences([digit.image for digit in found]) if found else np.empty((0, 0))
     return Reading(picture, size or picture.size, found, model.classes_.tolist(), scores)
 
 

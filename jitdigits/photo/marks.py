@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage, spatial
 
 from jitdigits.errors import InputError
-from jitdigits.style import stroke_width
+from jitdigits.inputs.style import stroke_width
 
 FAINTEST = 0.09  # the least darkness that can be ink
 MAX_MARKS = 5000

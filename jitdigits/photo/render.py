@@ -4,8 +4,8 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
+from jitdigits.inputs.style import Style, border, stroke_width
 from jitdigits.photo.ink import resized
-from jitdigits.style import Style, border, stroke_width
 
 DETAIL = 120  # strokes are adjusted at this size
 

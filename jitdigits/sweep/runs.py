@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jitdigits import command
 from jitdigits.classifier import Classifier
 from jitdigits.datasets import Dataset
 from jitdigits.errors import Diverged, InputError, collecting_notices, describe
-from jitdigits.network import Network
-from jitdigits.stopwatch import Stopwatch
+from jitdigits.support.stopwatch import Stopwatch
+from jitdigits.training.metrics import evaluate
 
 Result = dict[str, Any]  # docs/formats.md lists its keys
 
@@ -40,14 +39,14 @@ def crashed(cause: str) -> Result:
 def execute(run: Run, threads: int, data: Dataset) -> Result:
     train, test = data.train.take(slice(run.limits[0])), data.test.take(slice(run.limits[1]))
     data = data._replace(train=train, test=test)
-    model = run.cls(**run.settings, threads=threads)
+    model: Any = run.cls(**run.settings, threads=threads)
     result: Result = {"status": "done", "error": None, "scores": []}
     with collecting_notices() as messages, Stopwatch() as watch:
         try:
             scoring = 0.0  # seconds that are not training
-            if isinstance(model, Network):
-                for epoch in model._training(*train, data.validation):
-                    if epoch and epoch["epoch"] in run.stops:
+            if hasattr(model, "train"):
+                for epoch in model.train(*model.initialise(*train), data.validation):
+                    if epoch["epoch"] in run.stops:
                         start = watch.seconds
                         result["scores"].append(_score(model, data, start - scoring, watch))
                         scoring += watch.seconds - start
@@ -68,7 +67,7 @@ def execute(run: Run, threads: int, data: Dataset) -> Result:
 
 
 def _score(model: Classifier, data: Dataset, seconds: float, watch: Stopwatch) -> dict[str, Any]:
-    report, correct = command.evaluate(model, data, seconds, watch)
+    report, correct = evaluate(model, data, seconds, watch)
     kept = ("accuracy", "validation_accuracy", "train_seconds", "test_seconds", "support_vectors")
     return {name: report[name] for name in kept if name in report} | {
         "correct": {part: np.packbits(mask).tobytes().hex() for part, mask in correct.items()},

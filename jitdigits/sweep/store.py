@@ -2,16 +2,15 @@
 
 import hashlib
 import json
-import sys
-from functools import cache
 from pathlib import Path
 from typing import Any
 
-from jitdigits import losslog
 from jitdigits.classifier import Classifier
 from jitdigits.datasets import Dataset
 from jitdigits.errors import InputError, notify
-from jitdigits.files import write_json
+from jitdigits.storage import losslog
+from jitdigits.support.files import write_json
+from jitdigits.sweep import code
 from jitdigits.sweep.runs import Result, Run, correct_images
 
 FORMAT = 1
@@ -27,13 +26,6 @@ def fingerprint(data: Dataset) -> str:
     return digest.hexdigest()
 
 
-@cache
-def _code(script: str) -> str:
-    files = sorted(Path(__file__).parents[1].rglob("*.py"))
-    files.append(Path(sys.modules[script].__file__ or ""))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:16]
-
-
 class Store:
     def __init__(self, folder: Path, data: Dataset, classes: dict[str, type[Classifier]]) -> None:
         self.folder, self.data = folder / "runs", fingerprint(data)
@@ -46,7 +38,7 @@ class Store:
                     _check(result)
                     cls = classes[result["method"]]
                     # A setting that is newer than the result had its default.
-                    settings = cls().set_params(**result["settings"])._resolved()
+                    settings = cls().set_params(**result["settings"]).checked_settings()
                     run = Run(cls, settings, result["stops"], result["limits"])
                     self.results[self.key(run)] = result
             except (ValueError, KeyError, TypeError):
@@ -72,7 +64,7 @@ class Store:
         wanted = {self.key(run): run for run in runs}
         done = [k for k in wanted if k in self.results and self.results[k]["status"] != "crashed"]
         if old := sum(
-            self.results[key]["code"] != _code(wanted[key].cls.__module__) for key in done
+            self.results[key]["code"] != code.loaded(wanted[key].cls.__module__) for key in done
         ):
             notify(
                 f"{old} stored runs come from before a change of the code; "
@@ -81,7 +73,7 @@ class Store:
         return [run for key, run in wanted.items() if key not in done]
 
     def add(self, run: Run, result: Result) -> None:
-        origin: Result = {"format": FORMAT, "code": _code(run.cls.__module__)}
+        origin: Result = {"format": FORMAT, "code": code.loaded(run.cls.__module__)}
         result = origin | self._identity(run) | result
         self.results[self.key(run)] = result
         folder = self.folder / self.key(run)

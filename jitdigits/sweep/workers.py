@@ -18,6 +18,7 @@ from threadpoolctl import threadpool_limits
 
 from jitdigits.datasets import Dataset
 from jitdigits.errors import InputError
+from jitdigits.sweep import code
 from jitdigits.sweep.runs import Result, Run, crashed, execute
 
 Finished = Generator[tuple[Run, Result], None, None]
@@ -97,11 +98,14 @@ def on_cluster(runs: list[Run], data: Dataset, threads: int, address: str) -> Fi
             f"--scheduler {address}: no answer; start one with `dask scheduler`"
         ) from None
 
+    hashes = {run.cls.__module__: code.loaded(run.cls.__module__) for run in runs}
     with client:
         for attempt in range(ATTEMPTS):
             try:
                 client.wait_for_workers(1, PATIENCE)
-                client.run(_check_installed)
+                for worker, is_same in client.run(_has_code, hashes).items():
+                    if not is_same:
+                        raise _other_code(worker)
                 [shared] = client.scatter([data], broadcast=True, hash=False)
             except ImportError:
                 raise InputError(
@@ -113,7 +117,9 @@ def on_cluster(runs: list[Run], data: Dataset, threads: int, address: str) -> Fi
                     f"start one with `dask worker {address}`"
                 ) from None
             futures = {
-                client.submit(partial(execute, run, threads), shared, pure=False): run
+                client.submit(
+                    partial(_execute_there, hashes, run, threads), shared, pure=False
+                ): run
                 for run in runs
             }
             runs = []
@@ -123,6 +129,8 @@ def on_cluster(runs: list[Run], data: Dataset, threads: int, address: str) -> Fi
                     continue
                 try:
                     result = future.result()
+                except InputError:
+                    raise
                 except Exception as error:
                     result = crashed(f"the cluster lost it ({type(error).__name__})")
                 yield futures[future], result
@@ -130,5 +138,21 @@ def on_cluster(runs: list[Run], data: Dataset, threads: int, address: str) -> Fi
                 return
 
 
-def _check_installed() -> None:
-    """A worker that can unpickle this function has the package."""
+def _has_code(hashes: dict[str, str]) -> bool:
+    """Whether this worker runs the client's code. One that can unpickle this has the package."""
+    return all(code.loaded(script) == code.on_disk(script) == h for script, h in hashes.items())
+
+
+def _execute_there(hashes: dict[str, str], run: Run, threads: int, data: Dataset) -> Result:
+    if not _has_code(hashes):  # it may have joined late
+        import distributed
+
+        raise _other_code(distributed.get_worker().address)
+    return execute(run, threads, data)
+
+
+def _other_code(worker: str) -> InputError:
+    return InputError(
+        f"--scheduler: the worker {worker} has other code than this machine; "
+        "copy your edits to it, and restart it"
+    )

@@ -1,0 +1,1 @@
+"""What only the CNN needs: its layers, and the list that names them."""

@@ -1,0 +1,1 @@
+"""From files and arrays to checked images and labels: a reader for each form of data."""

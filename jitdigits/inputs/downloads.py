@@ -1,0 +1,109 @@
+"""The named data sets, and fetching them: `python -m jitdigits.inputs.downloads fashion`."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+import platformdirs
+
+from jitdigits.errors import InputError, one_line_errors
+
+FILES = (
+    "train-images-idx3-ubyte.gz",
+    "train-labels-idx1-ubyte.gz",
+    "t10k-images-idx3-ubyte.gz",
+    "t10k-labels-idx1-ubyte.gz",
+)
+MIRRORS = {
+    "mnist": [
+        "https://storage.googleapis.com/cvdf-datasets/mnist/",
+        "https://ossci-datasets.s3.amazonaws.com/mnist/",
+    ],
+    "fashion": ["http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/"],
+    "kmnist": ["http://codh.rois.ac.jp/kmnist/dataset/kmnist/"],
+}
+# Of the published archives, in the order of FILES.
+SHA256 = {
+    "mnist": (
+        "440fcabf73cc546fa21475e81ea370265605f56be210a4024d2ca8f203523609",
+        "3552534a0a558bbed6aed32b30c495cca23d567ec52cac8be1a0730e8010255c",
+        "8d422c7b0a1c1c79245a5bcf07fe86e33eeafee792b84584aec276f5a2dbc4e6",
+        "f7ae60f92e00ec6debd23a6088c31dbd2371eca3ffa0defaefb259924204aec6",
+    ),
+    "fashion": (
+        "3aede38d61863908ad78613f6a32ed271626dd12800ba2636569512369268a84",
+        "a04f17134ac03560a47e3764e11b92fc97de4d1bfaf8ba1a3aa29af54cc90845",
+        "346e55b948d973a97e58d2351dde16a484bd415d4595297633bb08f03db6a073",
+        "67da17c76eaffca5446c3361aaab5c3cd6d1c2608764d35dfb1850b086bf8dd5",
+    ),
+    "kmnist": (
+        "51467d22d8cc72929e2a028a0428f2086b092bb31cfb79c69cc0a90ce135fde4",
+        "e38f9ebcd0f3ebcdec7fc8eabdcdaef93bb0df8ea12bee65224341c8183d8e17",
+        "edd7a857845ad6bb1d0ba43fe7e794d164fe2dce499a1694695a792adfac43c5",
+        "20bb9a0ef54c7db3efc55a92eef5582c109615df22683c380526788f98e42a1c",
+    ),
+}
+
+
+def folder(name: str) -> Path:
+    """Where a named set lives: under $JITDIGITS_DATA, in the checkout, or in the user's cache."""
+    package = Path(__file__).resolve().parents[1]
+    installed = (package / "data").is_dir()  # a wheel carries MNIST inside the package
+    shipped = (package if installed else package.parent) / "data" / name
+    if root := os.environ.get("JITDIGITS_DATA"):
+        chosen = Path(root, name)
+        return shipped if name == "mnist" and not chosen.is_dir() else chosen
+    return (
+        platformdirs.user_cache_path("jitdigits") / name
+        if installed and name != "mnist"
+        else shipped
+    )
+
+
+def fetch(name: str) -> Path:
+    """Download the files of a set that are missing, and return its folder.
+
+    Files that are there are left alone.
+    """
+    target = folder(name)
+    for file, checksum in zip(FILES, SHA256[name], strict=True):
+        if not (target / file).exists() and not (target / file).with_suffix("").exists():
+            _download(MIRRORS[name], checksum, target / file)
+    return target
+
+
+def _download(mirrors: list[str], checksum: str, path: Path) -> None:
+    import pooch  # slow to import, and most runs need no download
+
+    pooch.get_logger().setLevel("ERROR")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    print(f"Downloading {path.name} into {path.parent}...", file=sys.stderr)
+    faults = []
+    for mirror in mirrors:
+        try:
+            pooch.retrieve(
+                mirror + path.name,
+                f"sha256:{checksum}",
+                path.name,
+                path.parent,
+                progressbar=sys.stderr.isatty(),
+            )
+            return
+        except OSError as error:
+            faults.append(f"{mirror}: {type(error).__name__}")
+        except ValueError:
+            faults.append(f"{mirror}: wrong checksum")
+    raise InputError(
+        f"could not download {path.name} ({', '.join(faults)}); "
+        f"check the network, or put the file in {path.parent}"
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(
+        description="Fetch what is missing of a data set.", allow_abbrev=False
+    )
+    parser.add_argument("name", choices=MIRRORS)
+    with one_line_errors():
+        print(f"The data is in {fetch(parser.parse_args().name)}")

@@ -1,0 +1,37 @@
+"""Arrays for kernels to write into, and the sizes that suit the processor."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+CACHE_LINE = 64  # bytes
+
+
+@functools.cache
+def register_floats() -> int:
+    """How many floats the compiled code works on at once: 16 with AVX-512, else 8 (Arm: 2 x 4)."""
+    from numba.core import codegen, config  # slow to import
+
+    chosen = config.CPU_FEATURES
+    features = codegen.get_host_cpu_features() if chosen is None else chosen
+    return 16 if "+avx512f" in features.split(",") else 8
+
+
+def round_up(count: int, step: int) -> int:
+    return -(-count // step) * step
+
+
+def aligned(shape: tuple[int, ...], dtype: Any = np.float32) -> np.ndarray:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % CACHE_LINE
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def aligned_copy(array: np.ndarray, dtype: Any = np.float32) -> np.ndarray:
+    copy = aligned(array.shape, dtype)
+    copy[...] = array
+    return copy

@@ -1,0 +1,73 @@
+"""Cutting a mini-batch into shards: the few images that go through the layers together.
+
+An image is known by its position in the epoch. `batch` is an array of one record, which holds the
+first position and the size of the present batch.
+"""
+
+import numpy as np
+
+from jitdigits.kernels.compiler import kernel
+from jitdigits.kernels.losses import FILLER
+
+GREY = np.arange(256, dtype=np.float32) / 255  # each byte as a value in 0..1
+
+
+@kernel
+def choose_images(
+    batch: np.ndarray,
+    losses: np.ndarray,
+    skip_below: np.ndarray,
+    chosen: np.ndarray,
+    count: np.ndarray,
+) -> None:
+    """chosen = the batch's positions, with those whose loss is below skip_below[0] last.
+
+    count[0] = how many come before those.
+    """
+    first, size = batch[0]["first"], batch[0]["size"]
+    front, back = 0, size - 1
+    for position in range(first, first + size):
+        if losses[position, 0] < skip_below[0]:
+            chosen[back] = position
+            back -= 1
+        else:
+            chosen[front] = position
+            front += 1
+    count[0] = front
+
+
+@kernel
+def load_shard(
+    batch: np.ndarray,
+    chosen: np.ndarray,
+    count: np.ndarray,
+    start: int,
+    images: np.ndarray,
+    targets: np.ndarray,
+    x: np.ndarray,
+    labels: np.ndarray,
+) -> bool:
+    """x[pixel, n] = image chosen[start + n]. Returns True if no image is left for this shard.
+
+    Past the count, other images of the batch fill the shard up. `images` may hold only a stretch
+    of the epoch, which starts at a multiple of its length.
+    """
+    if start >= count[0]:
+        return True
+    for n in range(len(labels)):
+        position = chosen[(start + n) % batch[0]["size"]]
+        labels[n] = targets[position] if start + n < count[0] else FILLER
+        image = images[position % len(images)]
+        for i in range(len(image)):
+            x[i, n] = GREY[image[i]]
+    return False
+
+
+@kernel
+def keep_results(
+    chosen: np.ndarray, count: np.ndarray, start: int, results: np.ndarray, kept: np.ndarray
+) -> None:
+    """kept[position] = results[n], for each image n of the shard but the filler."""
+    for n in range(min(len(results), count[0] - start)):
+        for k in range(results.shape[1]):
+            kept[chosen[start + n], k] = results[n, k]

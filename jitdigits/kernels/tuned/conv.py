@@ -1,0 +1,258 @@
+"""The convolution kernels, as the same sums held in registers.
+
+A tap is one (c, i, j) of the window. It lies at the same distance from the window's corner wherever
+the window is, so the three loops over c, i and j become one. A strip, maps[c, y, :, :], is taken a
+vector at a time. If its length is no multiple of a vector's, the last vector overlaps the one
+before.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from jitdigits.kernels.compiler import kernel
+from jitdigits.kernels.dense import ZERO
+from jitdigits.kernels.tuned.simd import (
+    REGISTER,
+    fill,
+    fma,
+    halves,
+    join,
+    load,
+    on_stack,
+    register_sums,
+    store,
+    where,
+)
+
+U = np.uint64  # an unsigned index needs no test for being negative
+LANES = np.arange(REGISTER, dtype=np.int32)
+ROWS, PAIR = 6, 2 * REGISTER  # the sums of a tile take 12 registers, and AVX2 has 16
+TRIPLE = 3 * REGISTER
+STRETCH = 128  # vectors of three channels of dz that stay in the L1 cache
+STRETCH_FLOATS = STRETCH * TRIPLE
+
+Triple = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+def suits(name: str, args: tuple[np.ndarray, ...]) -> bool:
+    """Whether a kernel here can take these arguments: what it runs along must hold a vector."""
+    if name == "dense_weight_gradient":
+        return len(args[0]) >= REGISTER
+    if name == "conv_input_gradient" and args[0][0].size < ROWS:
+        return False
+    _, _, width, images = (args[-1] if name == "conv_forward" else args[1]).shape
+    return width * images >= REGISTER
+
+
+@kernel
+def tap_distances(x: np.ndarray, W: np.ndarray) -> np.ndarray:
+    """How far x[c, i, j, 0] lies from x[0, 0, 0, 0], for each tap."""
+    _, height, width, images = x.shape
+    _, channels, tall, wide = W.shape
+    taps, t = np.empty(channels * tall * wide, np.int64), 0
+    for c in range(channels):
+        for i in range(tall):
+            for j in range(wide):
+                taps[U(t)] = ((c * height + i) * width + j) * images
+                t += 1
+    return taps
+
+
+@kernel
+def locate(vector: int, length: int) -> tuple[int, int, int]:
+    """Where the vector of this number is, in a channel whose strips have this length.
+
+    Returns its row, its start in the strip, and how many of its lanes the vector before has too.
+    """
+    per_strip = U(length + REGISTER - 1) // U(REGISTER)
+    y: Any = np.int64(U(vector) // per_strip)
+    start = (vector - y * np.int64(per_strip)) * REGISTER
+    overlap = max(0, start + REGISTER - length)
+    return y, start - overlap, overlap
+
+
+@kernel
+def load_new(array: np.ndarray, index: int, overlap: int) -> np.ndarray:
+    """A vector with zeros in the lanes that have been counted already."""
+    return where(load(LANES, 0, REGISTER) >= overlap, load(array, index, REGISTER), ZERO)
+
+
+@kernel
+def six_rows(first: int, rows: int, length: int) -> tuple[int, ...]:
+    """Where rows first..first + 5 of a matrix start. The last row repeats, if there are too few."""
+    r0, r1, r2 = first, min(first + 1, rows - 1), min(first + 2, rows - 1)
+    r3, r4, r5 = min(first + 3, rows - 1), min(first + 4, rows - 1), min(first + 5, rows - 1)
+    return r0 * length, r1 * length, r2 * length, r3 * length, r4 * length, r5 * length
+
+
+@kernel
+def tile(
+    A: np.ndarray,
+    rows: tuple[int, ...],
+    step: int,
+    B: np.ndarray,
+    left: int,
+    right: int,
+    distances: np.ndarray,
+) -> tuple[np.ndarray, ...]:
+    """Six rows by two vectors of a matrix product.
+
+    sums[r] = Σ over k of A[rows[r] + k step] B[(left, right) + distances[k]]
+    """
+    r0, r1, r2, r3, r4, r5 = rows
+    s0 = s1 = s2 = s3 = s4 = s5 = fill(ZERO, PAIR)
+    for k in range(len(distances)):
+        at, far = k * step, distances[k]
+        v = join((load(B, left + far, REGISTER), load(B, right + far, REGISTER)))
+        s0, s1, s2 = fma(A[U(r0 + at)], v, s0), fma(A[U(r1 + at)], v, s1), fma(A[U(r2 + at)], v, s2)
+        s3, s4, s5 = fma(A[U(r3 + at)], v, s3), fma(A[U(r4 + at)], v, s4), fma(A[U(r5 + at)], v, s5)
+    return s0, s1, s2, s3, s4, s5
+
+
+@kernel
+def add_pair(array: np.ndarray, left: int, right: int, pair: np.ndarray) -> None:
+    for_left, for_right = halves(pair)
+    store(array, left, load(array, left, REGISTER) + for_left)
+    store(array, right, load(array, right, REGISTER) + for_right)
+
+
+@kernel
+def even_distances(count: int) -> np.ndarray:
+    """The distances in a buffer that holds one pair of vectors after another."""
+    distances = np.empty(count, np.int64)
+    for k in range(count):
+        distances[k] = k * PAIR
+    return distances
+
+
+@kernel
+def conv_forward(x: np.ndarray, W: np.ndarray, b: np.ndarray, z: np.ndarray) -> None:
+    """A tile is six output channels at two vectors of places, summed over the taps."""
+    outputs, height, width, images = z.shape
+    length, x_length = width * images, x.shape[2] * images
+    weights, taps = W.ravel(), tap_distances(x, W)
+    vectors = height * ((length + REGISTER - 1) // REGISTER)
+    for vector in range(0, vectors, 2):
+        y0, start0, _ = locate(vector, length)
+        y1, start1, _ = locate(min(vector + 1, vectors - 1), length)
+        left, right = y0 * x_length + start0, y1 * x_length + start1
+        for first in range(0, outputs, ROWS):
+            sums = tile(weights, six_rows(first, outputs, len(taps)), 1, x, left, right, taps)
+            for r in range(ROWS):
+                o = min(first + r, outputs - 1)
+                for_left, for_right = halves(sums[r] + b[U(o)])
+                store(z, (o * height + y0) * length + start0, for_left)
+                store(z, (o * height + y1) * length + start1, for_right)
+
+
+@kernel
+def conv_input_gradient(W: np.ndarray, dz: np.ndarray, dx: np.ndarray) -> None:
+    """A tile is six taps at two vectors of places, summed over the output channels."""
+    outputs, height, width, images = dz.shape
+    length, x_length = width * images, dx.shape[2] * images
+    weights, taps = W.ravel(), tap_distances(dx, W)
+    column, distances = np.empty(outputs * PAIR, np.float32), even_distances(outputs)
+    vectors = height * ((length + REGISTER - 1) // REGISTER)
+    cleared = dx.ravel()
+    for k in range(len(cleared)):
+        cleared[k] = 0
+    for vector in range(0, vectors, 2):
+        y0, start0, overlap0 = locate(vector, length)
+        y1, start1, overlap1 = locate(min(vector + 1, vectors - 1), length)
+        if vector + 1 == vectors:  # an odd one out has a partner of zeros
+            overlap1 = REGISTER
+        for o in range(outputs):
+            for_left = load_new(dz, (o * height + y0) * length + start0, overlap0)
+            for_right = load_new(dz, (o * height + y1) * length + start1, overlap1)
+            store(column, o * PAIR, join((for_left, for_right)))
+        left, right = y0 * x_length + start0, y1 * x_length + start1
+        for first in range(0, len(taps), ROWS):
+            t = min(first, len(taps) - ROWS)  # the last tile overlaps the one before
+            rows = t, t + 1, t + 2, t + 3, t + 4, t + 5
+            sums = tile(weights, rows, len(taps), column, 0, REGISTER, distances)
+            for r in range(ROWS):
+                if t + r >= first:
+                    add_pair(dx, left + taps[U(t + r)], right + taps[U(t + r)], sums[r])
+
+
+@kernel
+def three_fmas(v: np.ndarray, d: Triple, sums: Triple) -> Triple:
+    return fma(v, d[0], sums[0]), fma(v, d[1], sums[1]), fma(v, d[2], sums[2])
+
+
+@kernel
+def add_some(array: np.ndarray, index: int, four: np.ndarray, count: int) -> None:
+    """Add a vector of four to the array, or only its first `count`, if that is fewer."""
+    if count >= 4:
+        store(array, index, load(array, index, 4) + four)
+    else:
+        buffer = on_stack(4)
+        store(buffer, 0, four)
+        for k in range(count):
+            array[U(index + k)] += buffer[k]
+
+
+@kernel
+def conv_weight_gradient(x: np.ndarray, dz: np.ndarray, dW: np.ndarray) -> None:
+    """A tile is three output channels by four taps, summed over a stretch of places."""
+    outputs, height, width, images = dz.shape
+    length, x_length = width * images, x.shape[2] * images
+    gradient, taps = dW.ravel(), tap_distances(x, dW)
+    vectors, last = height * ((length + REGISTER - 1) // REGISTER), len(taps) - 1
+    stretches = (vectors + STRETCH - 1) // STRETCH
+    in_x, in_dz = np.empty(STRETCH, np.int64), np.empty(STRETCH, np.int64)
+    overlaps, triples = np.empty(STRETCH, np.int64), on_stack(STRETCH_FLOATS)
+
+    for stretch in range(stretches):
+        begin = stretch * vectors // stretches
+        count = (stretch + 1) * vectors // stretches - begin
+        for k in range(count):
+            y, start, overlaps[k] = locate(begin + k, length)
+            in_x[k], in_dz[k] = y * x_length + start, y * length + start
+        for first in range(0, outputs, 3):
+            for r in range(3):
+                channel = min(first + r, outputs - 1) * height * length
+                for k in range(count):
+                    vector = load_new(dz, channel + in_dz[k], overlaps[k])
+                    store(triples, k * TRIPLE + r * REGISTER, vector)
+
+            for t in range(0, len(taps), 4):
+                t0, t1 = taps[U(t)], taps[U(min(t + 1, last))]
+                t2, t3 = taps[U(min(t + 2, last))], taps[U(min(t + 3, last))]
+                zero = fill(ZERO, REGISTER)
+                s0 = s1 = s2 = s3 = zero, zero, zero
+                for k in range(count):
+                    at, place = k * TRIPLE, in_x[k]
+                    d0, d1 = load(triples, at, REGISTER), load(triples, at + REGISTER, REGISTER)
+                    d = d0, d1, load(triples, at + PAIR, REGISTER)
+                    s0 = three_fmas(load(x, place + t0, REGISTER), d, s0)
+                    s1 = three_fmas(load(x, place + t1, REGISTER), d, s1)
+                    s2 = three_fmas(load(x, place + t2, REGISTER), d, s2)
+                    s3 = three_fmas(load(x, place + t3, REGISTER), d, s3)
+                for r in range(3):
+                    if first + r < outputs:
+                        four = register_sums(join((s0[r], s1[r], s2[r], s3[r])))
+                        add_some(gradient, (first + r) * len(taps) + t, four, len(taps) - t)
+
+
+@kernel
+def dense_weight_gradient(x: np.ndarray, dz: np.ndarray, dW: np.ndarray) -> None:
+    """A tile is six outputs at two vectors of inputs, summed over the images."""
+    (outputs, inputs), images = dW.shape, x.shape[1]
+    column, distances = np.empty(images * PAIR, np.float32), even_distances(images)
+    gradients = dz.ravel()
+    for begin in range(0, inputs, PAIR):
+        left, right = min(begin, inputs - REGISTER), min(begin + REGISTER, inputs - REGISTER)
+        for lane in range(PAIR):  # transpose, with zeros for inputs that have been counted already
+            i = left + lane if lane < REGISTER else right + lane - REGISTER
+            is_new = i >= begin + lane // REGISTER * REGISTER
+            for n in range(images):
+                column[U(n * PAIR + lane)] = x[U(i), n] if is_new else ZERO
+        for first in range(0, outputs, ROWS):
+            sums = tile(
+                gradients, six_rows(first, outputs, images), 1, column, 0, REGISTER, distances
+            )
+            for r in range(ROWS):
+                if first + r < outputs:
+                    add_pair(dW, (first + r) * inputs + left, (first + r) * inputs + right, sums[r])

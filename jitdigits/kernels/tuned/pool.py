@@ -1,0 +1,102 @@
+"""Pooling, on a vector of images at a time. The last vector may overlap the one before."""
+
+from typing import Any
+
+import numpy as np
+
+from jitdigits.kernels.compiler import kernel
+from jitdigits.kernels.dense import ZERO
+from jitdigits.kernels.tuned.simd import REGISTER, fill, load, store, where
+
+
+def suits(_name: str, args: tuple[Any, ...]) -> bool:
+    """Whether a kernel here can take these arguments: the images must fill a vector."""
+    return args[-1].shape[3] >= REGISTER
+
+
+@kernel
+def window_distances(x: np.ndarray, size: int) -> np.ndarray:
+    """How far each place of a window lies from its corner."""
+    distances = np.empty(size * size, np.int64)
+    for k in range(size * size):
+        distances[k] = (k // size * x.shape[2] + k % size) * x.shape[3]
+    return distances
+
+
+@kernel
+def corners(x: np.ndarray, size: int, a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each vector of a channel of `a` starts, and where its window starts in `x`."""
+    _, height, width, images = a.shape
+    count = height * width * ((images + REGISTER - 1) // REGISTER)
+    in_a, in_x, k = np.empty(count, np.int64), np.empty(count, np.int64), 0
+    for row in range(height):
+        for column in range(width):
+            for start in range(0, images, REGISTER):
+                n = min(start, images - REGISTER)
+                in_a[k] = (row * width + column) * images + n
+                in_x[k] = (row * x.shape[2] + column) * size * images + n
+                k += 1
+    return in_a, in_x
+
+
+@kernel
+def clear_leftovers(size: int, dx: np.ndarray) -> None:
+    """Rows and columns that belong to no window have no gradient."""
+    if dx.shape[1] % size or dx.shape[2] % size:
+        cleared = dx.ravel()
+        for k in range(len(cleared)):
+            cleared[k] = 0
+
+
+@kernel
+def max_pool(x: np.ndarray, size: int, a: np.ndarray) -> None:
+    window, (in_a, in_x) = window_distances(x, size), corners(x, size, a)
+    for c in range(len(a)):
+        source, target = x[c], a[c]
+        for k in range(len(in_a)):
+            top = load(source, in_x[k], REGISTER)
+            for place in range(1, len(window)):
+                value = load(source, in_x[k] + window[place], REGISTER)
+                top = where(value > top, value, top)
+            store(target, in_a[k], top)
+
+
+@kernel
+def max_pool_backward(
+    x: np.ndarray, size: int, a: np.ndarray, da: np.ndarray, dx: np.ndarray
+) -> None:
+    window, (in_a, in_x) = window_distances(x, size), corners(x, size, a)
+    clear_leftovers(size, dx)
+    for c in range(len(a)):
+        source, tops, gradients, target = x[c], a[c], da[c], dx[c]
+        for k in range(len(in_a)):
+            top, left_to_give = load(tops, in_a[k], REGISTER), load(gradients, in_a[k], REGISTER)
+            for place in range(len(window)):
+                at = in_x[k] + window[place]
+                given = where(load(source, at, REGISTER) >= top, left_to_give, ZERO)
+                left_to_give = left_to_give - given
+                store(target, at, given)
+
+
+@kernel
+def mean_pool(x: np.ndarray, size: int, a: np.ndarray) -> None:
+    window, (in_a, in_x) = window_distances(x, size), corners(x, size, a)
+    for c in range(len(a)):
+        source, target = x[c], a[c]
+        for k in range(len(in_a)):
+            total = fill(ZERO, REGISTER)
+            for place in range(len(window)):
+                total = total + load(source, in_x[k] + window[place], REGISTER)
+            store(target, in_a[k], total * (1 / len(window)))
+
+
+@kernel
+def mean_pool_backward(size: int, da: np.ndarray, dx: np.ndarray) -> None:
+    window, (in_a, in_x) = window_distances(dx, size), corners(dx, size, da)
+    clear_leftovers(size, dx)
+    for c in range(len(da)):
+        gradients, target = da[c], dx[c]
+        for k in range(len(in_a)):
+            share = load(gradients, in_a[k], REGISTER) * (1 / len(window))
+            for place in range(len(window)):
+                store(target, in_x[k] + window[place], share)

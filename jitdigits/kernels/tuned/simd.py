@@ -1,0 +1,354 @@
+"""Short vectors that live in registers, for the few loops that the compiler cannot tune alone.
+
+Each operation is written twice: what it means, in NumPy (which is what runs under
+NUMBA_DISABLE_JIT=1), and how to say it to LLVM. The LLVM is generic, so the same source becomes
+AVX-512, AVX2 or NEON. Vectors also have `+ - * / > >=`, and a scalar operand fills every lane.
+To use them, read the NumPy halves only.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, config, types
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import intrinsic, lower_builtin, models, register_model
+
+from jitdigits.kernels.buffers import CACHE_LINE, register_floats
+
+I32 = ir.IntType(32)
+
+REGISTER = register_floats()
+
+
+class Vector(types.Type):
+    """Numba's name for `lanes` numbers of one `dtype`."""
+
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(f"Vector({dtype}, {lanes})")
+
+
+@register_model(Vector)
+class _InRegisters(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        lane = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(lane, vector.lanes))
+
+
+def compiled_as(lowering: Any) -> Callable[[Any], Any]:
+    """Decorates what an operation means. Compiled code gets `lowering` in its place."""
+    return lambda meaning: (
+        meaning if config.DISABLE_JIT else intrinsic(prefer_literal=True)(lowering)
+    )
+
+
+def _shuffle(builder: Any, vector: Any, lanes: Any) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(I32, len(lanes))(list(lanes)))
+
+
+def _spread(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> Any:
+    """`value` as a vector: a scalar is copied into every lane."""
+    if isinstance(given, Vector):
+        return value
+    scalar = context.cast(builder, value, given, vector.dtype)
+    first = builder.insert_element(context.get_value_type(vector)(None), scalar, I32(0))
+    return _shuffle(builder, first, [0] * vector.lanes)
+
+
+def _pointer(context: Any, builder: Any, signature: Any, args: Any, vector: Vector) -> Any:
+    """Where `array.flat[index]` is.
+
+    With NUMBA_BOUNDSCHECK=1 both ends of the vector are checked.
+    """
+    array = context.make_array(signature.args[0])(context, builder, args[0])
+    index = context.cast(builder, args[1], signature.args[1], types.intp)
+    if config.BOUNDSCHECK:
+        for end in (index, builder.add(index, index.type(vector.lanes - 1))):
+            cgutils.do_boundscheck(context, builder, end, array.nitems)
+    pointer = builder.gep(array.data, [index], inbounds=True)
+    return builder.bitcast(pointer, context.get_value_type(vector).as_pointer())
+
+
+def _load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+    if array.layout != "C" or not isinstance(lanes, types.IntegerLiteral):
+        return None
+    vector = Vector(array.dtype, lanes.literal_value)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = _pointer(context, builder, signature, args, vector)
+        return builder.load(pointer, typ=context.get_value_type(vector), align=1)
+
+    return vector(array, index, lanes), emit
+
+
+@compiled_as(_load)
+def load(array: np.ndarray, index: int, lanes: int) -> np.ndarray:
+    """`lanes` neighbours from a C-ordered array. `lanes` must be a constant."""
+    return array.reshape(-1)[index : index + lanes].copy()
+
+
+def _store(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    if array.layout != "C" or array.dtype != vector.dtype:
+        return None
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _pointer(context, builder, signature, args, vector), align=1)
+
+    return types.void(array, index, vector), emit
+
+
+@compiled_as(_store)
+def store(array: np.ndarray, index: int, vector: np.ndarray) -> None:
+    array.reshape(-1)[index : index + len(vector)] = vector
+
+
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> None:
+        data = context.make_array(array)(context, builder, args[0]).data
+        address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, I32, I32, I32])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(hint, [address, I32(0), I32(3), I32(1)])  # to read, in every cache, as data
+
+    return types.void(array, types.intp), emit
+
+
+@compiled_as(_prefetch)
+def prefetch(array: np.ndarray, index: int) -> None:
+    """A hint that `array.flat[index]` is needed soon. It changes nothing, even out of bounds."""
+
+
+def _fill(_: Any, value: Any, lanes: Any) -> Any:
+    if not isinstance(lanes, types.IntegerLiteral):
+        return None
+    vector = Vector(types.unliteral(value), lanes.literal_value)
+
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return _spread(context, builder, args[0], value, vector)
+
+    return vector(value, lanes), emit
+
+
+@compiled_as(_fill)
+def fill(value: Any, lanes: int) -> np.ndarray:
+    return np.full(lanes, value)
+
+
+def _fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        factor = _spread(context, builder, args[0], a, c)
+        product = builder.fmul(factor, args[1], flags=["contract"])
+        return builder.fadd(product, args[2], flags=["contract"])
+
+    return c(a, b, c), emit
+
+
+@compiled_as(_fma)
+def fma(a: Any, b: np.ndarray, c: np.ndarray) -> np.ndarray:
+    """Fused multiply-add, on floats."""
+    return a * b + c
+
+
+def _join(_: Any, vectors: Any) -> Any:
+    vector = Vector(vectors.dtype.dtype, vectors.dtype.lanes * vectors.count)
+
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        parts = cgutils.unpack_tuple(builder, args[0])
+        while len(parts) > 1:  # LLVM joins two of one length, so an odd one out is doubled
+            both = ir.VectorType(I32, 2 * parts[0].type.count)(list(range(2 * parts[0].type.count)))
+            pairs = zip(parts[::2], [*parts[1::2], parts[-1]], strict=False)
+            parts = [builder.shuffle_vector(a, b, both) for a, b in pairs]
+        return _shuffle(builder, parts[0], range(vector.lanes))
+
+    return vector(vectors), emit
+
+
+@compiled_as(_join)
+def join(vectors: tuple[np.ndarray, ...]) -> np.ndarray:
+    """Vectors of one length, end to end."""
+    return np.concatenate(vectors)
+
+
+def _halves(_: Any, vector: Any) -> Any:
+    both = types.UniTuple(Vector(vector.dtype, vector.lanes // 2), 2)
+
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        lanes, n = range(vector.lanes), vector.lanes // 2
+        parts = [_shuffle(builder, args[0], half) for half in (lanes[:n], lanes[n:])]
+        return context.make_tuple(builder, both, parts)
+
+    return both(vector), emit
+
+
+@compiled_as(_halves)
+def halves(vector: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return vector[: len(vector) // 2], vector[len(vector) // 2 :]
+
+
+def _register_sums(_: Any, vector: Any) -> Any:
+    count = vector.lanes // REGISTER
+
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        sums, run = args[0], REGISTER
+        while run := run // 2:  # add the upper half of each run of lanes to its lower half
+            lower = [2 * run * r + lane for r in range(count) for lane in range(run)]
+            upper = [lane + run for lane in lower]
+            sums = builder.fadd(_shuffle(builder, sums, lower), _shuffle(builder, sums, upper))
+        return sums
+
+    return Vector(vector.dtype, count)(vector), emit
+
+
+@compiled_as(_register_sums)
+def register_sums(vector: np.ndarray) -> np.ndarray:
+    """The sum of each REGISTER floats of a long vector."""
+    return vector.reshape(-1, REGISTER).sum(axis=1)
+
+
+def _on_stack(_: Any, size: Any) -> Any:
+    if not isinstance(size, types.IntegerLiteral):
+        return None
+    kind = types.Array(types.float32, 1, "C")
+
+    def emit(context: Any, builder: Any, _signature: Any, _args: Any) -> Any:
+        data = cgutils.alloca_once(builder, ir.FloatType(), size.literal_value)
+        data.align = CACHE_LINE
+        array = context.make_array(kind)(context, builder)
+        length, four = (context.get_constant(types.intp, n) for n in (size.literal_value, 4))
+        context.populate_array(
+            array, data=data, shape=[length], strides=[four], itemsize=four, meminfo=None
+        )
+        return array._getvalue()
+
+    return kind(size), emit
+
+
+@compiled_as(_on_stack)
+def on_stack(size: int) -> np.ndarray:
+    """A small buffer that costs nothing to make. `size` must be a constant. Never return it."""
+    return np.empty(size, np.float32)
+
+
+def _pair_fma(_: Any, pair: Any, pairs: Any, total: Any) -> Any:
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        n = total.lanes
+        short, wide = ir.VectorType(ir.IntType(16), 2 * n), ir.VectorType(I32, 2 * n)
+        a = builder.bitcast(_spread(context, builder, args[0], pair, total), short)
+        products = builder.mul(builder.sext(a, wide), builder.sext(args[1], wide))
+        even, odd = (_shuffle(builder, products, range(start, 2 * n, 2)) for start in (0, 1))
+        return builder.add(args[2], builder.add(even, odd))
+
+    return total(pair, pairs, total), emit
+
+
+@compiled_as(_pair_fma)
+def pair_fma(pair: np.int32, pairs: np.ndarray, total: np.ndarray) -> np.ndarray:
+    """Add to each int32 lane the dot product of two int16 pairs (x86: vpmaddwd or vpdpwssd).
+
+    `pair` is two int16 seen as one int32; `pairs` holds two int16 for each lane.
+    """
+    return total + pairs.reshape(-1, 2).astype(np.int32) @ np.array([pair]).view(np.int16)
+
+
+def _as_float64(_: Any, integers: Any) -> Any:
+    vector = Vector(types.float64, integers.lanes)
+
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return builder.sitofp(args[0], context.get_value_type(vector))
+
+    return vector(integers), emit
+
+
+@compiled_as(_as_float64)
+def as_float64(integers: np.ndarray) -> np.ndarray:
+    return integers.astype(np.float64)
+
+
+def _where(_: Any, mask: Any, a: Any, b: Any) -> Any:
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return builder.select(args[0], args[1], _spread(context, builder, args[2], b, a))
+
+    return a(mask, a, b), emit
+
+
+@compiled_as(_where)
+def where(mask: np.ndarray, a: np.ndarray, b: Any) -> np.ndarray:
+    return np.where(mask, a, b)
+
+
+def _bits(_: Any, mask: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return builder.zext(builder.bitcast(args[0], ir.IntType(mask.lanes)), ir.IntType(64))
+
+    return types.int64(mask), emit
+
+
+@compiled_as(_bits)
+def bits(mask: np.ndarray) -> int:
+    """A comparison's result as one number: bit i is lane i."""
+    return sum(1 << int(lane) for lane in np.flatnonzero(mask))
+
+
+def _lowest_bit(_: Any, number: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], ir.IntType(1)(1))
+
+    return number(number), emit
+
+
+@compiled_as(_lowest_bit)
+def lowest_bit(number: int) -> int:
+    """The position of the lowest bit that is set. There must be one."""
+    return (number & -number).bit_length() - 1
+
+
+def _largest_lane(_: Any, vector: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        best, n = args[0], vector.lanes
+        while n := n // 2:
+            a, b = _shuffle(builder, best, range(n)), _shuffle(builder, best, range(n, 2 * n))
+            best = builder.select(builder.fcmp_ordered(">", a, b), a, b)
+        return builder.extract_element(best, I32(0))
+
+    return vector.dtype(vector), emit
+
+
+@compiled_as(_largest_lane)
+def largest_lane(vector: np.ndarray) -> float:
+    """Of floats, whose number must be a power of two."""
+    return vector.max()
+
+
+def _define_operator(
+    function: Any, symbol: str, on_floats: str = "", on_integers: str = ""
+) -> None:
+    """Let `vector <symbol> other` compile. With no instruction names, it is a comparison."""
+
+    @infer_global(function)
+    class _Typing(AbstractTemplate):
+        def generic(self, args: Any, _keywords: Any) -> Any:
+            if isinstance(args[0], Vector):
+                return (args[0] if on_floats else Vector(types.boolean, args[0].lanes))(*args)
+            return None
+
+    @lower_builtin(function, Vector, types.Any)
+    def _emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector, other = signature.args
+        a, b = args[0], _spread(context, builder, args[1], other, vector)
+        is_float = isinstance(vector.dtype, types.Float)
+        if on_floats:
+            return getattr(builder, on_floats if is_float else on_integers)(a, b)
+        if is_float:
+            return builder.fcmp_ordered(symbol, a, b)
+        return (builder.icmp_signed if vector.dtype.signed else builder.icmp_unsigned)(symbol, a, b)
+
+
+_define_operator(operator.add, "+", "fadd", "add")
+_define_operator(operator.sub, "-", "fsub", "sub")
+_define_operator(operator.mul, "*", "fmul", "mul")
+_define_operator(operator.truediv, "/", "fdiv", "sdiv")
+_define_operator(operator.gt, ">")
+_define_operator(operator.ge, ">=")

@@ -1,0 +1,1 @@
+"""What only KNN needs: the index of its tuned engine."""

@@ -1,0 +1,1 @@
+"""What users keep: model files, pickles and the loss log. docs/formats.md describes them."""

@@ -1,0 +1,85 @@
+"""The model file: one .npz for every method. docs/formats.md lists its keys."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from jitdigits.errors import InputError
+from jitdigits.storage import npz
+from jitdigits.support.files import PathLike, replacing
+
+FORMAT = 2
+
+
+def pack(content: dict[str, Any]) -> dict[str, np.ndarray]:
+    """A model file's entries: arrays as they are, and dicts as JSON text."""
+    return {
+        name: np.asarray(json.dumps(value) if isinstance(value, dict) else value)
+        for name, value in ({"format": FORMAT} | content).items()
+    }
+
+
+def write(path: PathLike, entries: dict[str, Any]) -> None:
+    with replacing(path) as file:
+        np.savez(file, **entries)
+
+
+def read(path: PathLike) -> "ModelFile":
+    return ModelFile(npz.read(path))
+
+
+def damaged(fault: str) -> InputError:
+    return InputError(f"damaged model file ({fault}); train and save it again")
+
+
+class ModelFile:
+    """An opened model file, whose entries are checked as they are taken out."""
+
+    def __init__(self, entries: dict[str, np.ndarray]) -> None:
+        self.entries = entries
+        if "format" not in self.entries:
+            raise InputError("not a jitdigits model file; make one with --save")
+        version = int(self.array("format", np.int64, (), least=1))
+        if version > FORMAT:
+            raise InputError(
+                f"model format version {version} is newer than this release reads; "
+                "upgrade jitdigits"
+            )
+
+    def entry(self, name: str) -> np.ndarray:
+        if name not in self.entries:
+            raise damaged(f"{name} is missing")
+        return self.entries[name]
+
+    def array(
+        self,
+        name: str,
+        dtype: Any,
+        shape: tuple[int | None, ...],
+        least: float = -np.inf,
+        below: float = np.inf,
+    ) -> np.ndarray:
+        """A finite array of this shape (None: any size), with `least <= value < below`."""
+        array = self.entry(name)
+        if array.ndim != len(shape) or any(
+            s not in (None, a) for s, a in zip(shape, array.shape, strict=True)
+        ):
+            raise damaged(f"{name} has shape {array.shape}, not {shape}")
+        is_float = np.dtype(dtype).kind == "f"
+        if array.dtype.kind not in ("f" if is_float else "ui"):
+            raise damaged(f"{name} holds {array.dtype}")
+        limits: Any = np.finfo(dtype) if is_float else np.iinfo(dtype)
+        low, high = (array.min(), array.max()) if array.size else (max(least, 0),) * 2
+        if not (max(least, limits.min) <= low and high <= limits.max and high < below):
+            raise damaged(f"{name} has values that are NaN or out of range")
+        return np.require(array, dtype, ["C", "W"])
+
+    def mapping(self, name: str) -> dict[str, Any]:
+        try:
+            content = json.loads(str(self.entry(name)))
+        except json.JSONDecodeError:
+            content = None
+        if not isinstance(content, dict):
+            raise damaged(f"{name} is not a JSON object")
+        return content

@@ -1,0 +1,1 @@
+"""Files, text, threads, the stopwatch and the flag parser. Nothing here knows of digits."""

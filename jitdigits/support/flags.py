@@ -1,0 +1,109 @@
+"""The flag parser, and the checks of a flag's value. It imports nothing else of the project."""
+
+import argparse
+import contextlib
+import io
+import numbers
+import os
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+import numpy as np
+
+Check = Callable[[Any], Any]  # returns the value as JSON stores it, or raises ValueError
+
+
+class Parser(argparse.ArgumentParser):
+    """No abbreviations, and errors of one line."""
+
+    def __init__(self, description: str | None) -> None:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # a console may lack a letter of some label
+            sys.stdout.reconfigure(errors="backslashreplace")
+        super().__init__(
+            description=description,
+            allow_abbrev=False,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+
+    def error(self, message: str) -> NoReturn:
+        print(f"error: {message} (see --help)", file=sys.stderr)
+        sys.exit(2)
+
+
+def typed(check: Check) -> Check:
+    """A check as an argparse type."""
+
+    def convert(text: str) -> Any:
+        try:
+            return check(from_text(text))
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(f"{error}; got {text!r}") from None
+
+    return convert
+
+
+@contextlib.contextmanager
+def quiet_exits() -> Iterator[None]:
+    """Around a command: Ctrl-C, or `| head`, ends it with no traceback."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        sys.exit(130)
+    except BrokenPipeError:  # keep Python's last flush quiet too
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+
+
+def from_text(text: str) -> Any:
+    """What a word on the command line means: a number, true or false, or else the word itself."""
+    for kind in (int, float):
+        with contextlib.suppress(ValueError):
+            return kind(text)
+    return {"true": True, "false": False}.get(text.lower(), text)
+
+
+def whole(least: int, most: int = 2**31 - 1) -> Check:
+    def check(value: Any) -> int:
+        if not isinstance(value, int | np.integer) or isinstance(value, bool) or value < least:
+            raise ValueError(f"must be a whole number, {least} or more")
+        if value > most:
+            raise ValueError(f"must be at most {most:,}")
+        return int(value)
+
+    return check
+
+
+def number(*, above: float | None = None, least: float = -1e30, most: float = 1e30) -> Check:
+    def check(value: Any) -> float:
+        if not isinstance(value, numbers.Real) or isinstance(value, bool):
+            raise ValueError("must be a number")
+        if above is not None and not float(value) > above:
+            raise ValueError(f"must be a positive number, above {above:g}")
+        if not least <= float(value) <= most:
+            raise ValueError(
+                f"must be a number from {above if above is not None else least:g} to {most:g}"
+            )
+        return float(value)
+
+    return check
+
+
+def choice(*names: str) -> Check:
+    def check(value: Any) -> str:
+        if value not in names:
+            raise ValueError(f"must be one of {', '.join(names)}")
+        return str(value)
+
+    return check
+
+
+def switch(value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError("must be true or false")
+    return bool(value)
+
+
+def optional(check: Check) -> Check:
+    return lambda value: None if value is None else check(value)

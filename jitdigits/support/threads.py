@@ -1,0 +1,93 @@
+"""Threads and progress bars. Kernels release the GIL, so plain Python threads use every core.
+
+Work is cut into pieces whose size never depends on the thread count, so neither do results; and
+each piece is short, because Ctrl-C has to wait for a running kernel.
+"""
+
+import contextlib
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numpy as np
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_worker = threading.local()
+
+
+def core_count() -> int:
+    """The cores that this process may use. NUMBA_NUM_THREADS overrides it."""
+    import numba  # slow to import
+
+    return int(numba.config.NUMBA_NUM_THREADS)
+
+
+def pieces(count: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def progress(items: Iterable[Item], label: str, total: int | None = None) -> Iterable[Item]:
+    """Show a bar on stderr, on a terminal or in a notebook only, once the work has
+    taken a second."""
+    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    if not watched:
+        return items
+    from tqdm import tqdm  # slow to import
+
+    return tqdm(items, label, total, leave=False, delay=1)
+
+
+@contextlib.contextmanager
+def _pool(workers: int) -> Iterator[ThreadPoolExecutor]:
+    """Threads that drop their work when the block is left early."""
+    abandoned = threading.Event()
+    pool = ThreadPoolExecutor(workers, initializer=lambda: setattr(_worker, "abandoned", abandoned))
+    try:
+        yield pool
+    finally:
+        abandoned.set()
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def in_background(
+    function: Callable[[Item], Result], items: Iterable[Item], workers: int, ahead: int = 2
+) -> Iterator[Result]:
+    """Like `map`, but `workers` threads (none: the caller) work `ahead` items each in advance."""
+    if workers == 0:
+        yield from map(function, items)
+        return
+    with _pool(workers) as pool:
+        pending: deque[Future[Result]] = deque()
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > ahead * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def checkpoint() -> None:
+    """Call this between kernels in a long piece of work: after Ctrl-C, it ends the piece."""
+    if hasattr(_worker, "abandoned") and _worker.abandoned.is_set():
+        raise CancelledError
+
+
+def in_parallel(
+    function: Callable[[Any], Result], items: list[Any], threads: int, label: str
+) -> list[Result]:
+    """`[function(item) for item in items]` on `threads` threads, with a progress bar."""
+    workers = threads if min(threads, len(items)) > 1 else 0
+    return list(progress(in_background(function, items, workers, len(items)), label, len(items)))
+
+
+def in_pieces(
+    function: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, size: int, threads: int
+) -> np.ndarray:
+    """`function(rows)`, computed `size` rows at a time on every thread."""
+    parts = [rows[part] for part in pieces(len(rows), size)]
+    return np.concatenate(in_parallel(function, parts, threads, "Testing"))

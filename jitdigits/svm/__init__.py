@@ -1,0 +1,1 @@
+"""What only the SVM needs: its kernel formulas and class pairs, and its tuned engine."""

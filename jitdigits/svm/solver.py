@@ -1,0 +1,89 @@
+"""The SVM's tuned solver. kernels/smo.py states the problem.
+
+Each round takes a working set of the images that break the optimality conditions most, solves the
+problem for those alone with SMO, and then corrects every image's gradient for what has changed.
+"""
+
+import numpy as np
+
+from jitdigits.kernels.tuned.smo import solve_working_set
+from jitdigits.support.threads import checkpoint, in_parallel
+from jitdigits.svm.kernel_matrix import Columns, KernelMatrix, RowCache
+from jitdigits.svm.pairs import Pairs, Problem
+from jitdigits.svm.small_classes import solve_small_classes
+
+WORKING_SET = 512
+NEWCOMERS = 256  # places in the working set that go to the worst offenders
+STEPS_PER_ROUND = 100_000
+
+
+def solve_pairs(problem: Problem, images: np.ndarray, pairs: Pairs) -> None:
+    matrix = KernelMatrix(images, problem.formula)
+    solve_small_classes(problem, matrix, pairs)
+    if not pairs.converged.all():
+        columns = in_parallel(matrix.columns, pairs.members, pairs.threads, "Packing")
+        pairs.solve_the_rest(
+            lambda c, d: pairs.record(c, d, *solve(problem, matrix, columns[c], columns[d]))
+        )
+
+
+def solve(
+    problem: Problem, matrix: KernelMatrix, positive: Columns, negative: Columns
+) -> tuple[np.ndarray, np.ndarray, float, bool]:
+    """Returns the images, their y α, the intercept, and whether it has converged."""
+    _, C, tolerance, most_steps, cache_bytes = problem
+    cache = RowCache(matrix, [positive, negative], cache_bytes)
+    y = np.repeat([1.0, -1.0], [len(positive.which), len(negative.which)]) * (cache.which >= 0)
+    low, high = np.minimum(C * y, 0), np.maximum(C * y, 0)
+    a, g = np.zeros(len(y)), y.copy()
+    last_change = np.zeros(len(y))
+    working, steps = np.empty(0, np.int64), 0
+
+    while True:
+        checkpoint()
+        rising, falling = np.where(a < high, g, -np.inf), np.where(a > low, g, np.inf)
+        top, bottom = rising.max(), falling.min()
+        if not top - bottom >= tolerance or steps >= most_steps:
+            break
+
+        # The worst offenders on each side join those of the last round that are inside their box.
+        free = working[(a[working] > low[working]) & (a[working] < high[working])]
+        kept = free[np.argsort(-last_change[free], kind="stable")[: WORKING_SET - NEWCOMERS]]
+        extremes = [rising.argmax(), falling.argmin()]
+        rising[kept], falling[kept] = -np.inf, np.inf
+        count = (WORKING_SET - len(kept)) // 2 - 1
+        working = np.unique(
+            np.concatenate([kept, extremes, _largest(rising, count), _largest(-falling, count)])
+        )
+
+        columns = matrix.columns(cache.which[working])
+        K = matrix.block(cache.which[working], columns)
+        local = np.zeros((4, len(K)))
+        local[:, : len(working)] = (
+            g[working] - (top + bottom) / 2,
+            low[working],
+            high[working],
+            a[working],
+        )
+        # To solve it more closely is wasted work: the other gradients will move.
+        goal = max(0.5 * tolerance, 0.1 * (top - bottom))
+        steps += solve_working_set(
+            K, *local[:3], goal, min(STEPS_PER_ROUND, most_steps - steps), local[3]
+        )
+
+        solved = local[3, : len(working)]
+        moved = solved != a[working]
+        if not moved.any():  # float32 can do no better
+            break
+        last_change[working] = np.abs(solved - a[working])
+        cache.subtract(working[moved], (solved - a[working])[moved], g)
+        a[working] = solved
+
+    inside = (a > low) & (a < high)
+    intercept = g[inside].mean() if inside.any() else (top + bottom) / 2
+    return cache.which[y != 0], a[y != 0], float(intercept), bool(top - bottom < tolerance)
+
+
+def _largest(scores: np.ndarray, count: int) -> np.ndarray:
+    best = np.argpartition(-scores, min(count, len(scores) - 1))[:count]
+    return best[scores[best] > -np.inf]

@@ -1,0 +1,1 @@
+"""What the networks share in training: history, schedules, augmentation, the trainers, metrics."""

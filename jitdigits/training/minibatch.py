@@ -1,0 +1,280 @@
+"""The mini-batch trainer. It knows a network only by its step: the kernel calls for one shard.
+
+A batch is cut into shards, and the shards are dealt to groups. Each group sums its own gradient,
+and threads share the groups. Shards and groups depend on the batch size alone, so every sum is the
+same on any number of threads. For each batch:
+
+    1. with --skip-below: every shard goes forward, for its losses
+    2. the images that are not skipped go forward and backward
+    3. each group takes the optimiser's step for its share of the weights
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jitdigits.kernels.buffers import CACHE_LINE, aligned, aligned_copy, register_floats, round_up
+from jitdigits.kernels.optimisers import adam, sgd, take_mean
+from jitdigits.kernels.shards import choose_images, keep_results, load_shard
+from jitdigits.storage.weights import Layers
+from jitdigits.support.threads import pieces, progress
+from jitdigits.training.augmentation import Warp
+from jitdigits.training.memory import Memory
+from jitdigits.training.program import WAIT, Calls, Program
+from jitdigits.training.schedules import chunk_size
+
+SHARD = 16  # images, so that a shard's maps stay in the cache and fill the widest vectors
+SHARD_VALUES = 1 << 25  # large images get smaller shards, so that one takes 128 MB or so
+MOST_GROUPS = 8
+FLOATS_IN_LINE = CACHE_LINE // 4
+
+# What the kernels know of the present batch. `first` is its position in the epoch.
+BATCH = np.dtype(
+    [
+        ("first", "i8"),
+        ("size", "i8"),
+        ("step", "i8"),
+        ("lr", "f4"),
+        ("momentum", "f4"),
+        ("decay", "f4"),
+    ],
+    align=True,
+)
+
+
+class Shard(NamedTuple):
+    """The arrays that a step works on."""
+
+    x: np.ndarray  # (pixels, images), in 0..1
+    labels: np.ndarray  # (images,)
+    outputs: np.ndarray  # (images, classes)
+    losses: np.ndarray  # (images,)
+    W: Layers
+    b: Layers
+    statistics: dict[int, np.ndarray]  # of batch norm n
+    buffer: Callable[[Any, int], np.ndarray]  # so many zeros; the same ones for the same key
+    # The rest is empty in prediction, and the last two if the shard only goes forward.
+    counter: np.ndarray = np.empty(0)  # (1,), the state of dropout's random numbers
+    measured: np.ndarray = np.empty(0)  # for batch norm n, how many shards it has averaged
+    dW: Layers = ()
+    db: Layers = ()
+
+    @property
+    def is_training(self) -> bool:
+        return len(self.counter) > 0
+
+    @property
+    def needs_gradient(self) -> bool:
+        return bool(self.dW)
+
+
+class Network(NamedTuple):
+    step: Callable[[Shard], Calls]
+    values_per_image: int  # in all of its maps
+    W: Layers
+    b: Layers
+    memory: Memory
+    pixels: int
+    engine: str
+    threads: int
+
+    def largest_shard(self) -> int:
+        return max(1, SHARD_VALUES // self.values_per_image)
+
+
+class Workspace:
+    """One thread's buffers, and the calls that move images into and out of them."""
+
+    def __init__(self, network: Network, batch_size: int, dtype: Any = np.float32) -> None:
+        self.network, self.dtype = network, dtype
+        self.batch = aligned((1,), BATCH)
+        self.chosen, self.count = aligned((batch_size,), np.int64), aligned((1,), np.int64)
+        self.buffers: dict[Any, np.ndarray] = {}
+
+    def buffer(self, key: Any, size: int) -> np.ndarray:
+        if (key, size) not in self.buffers:
+            self.buffers[key, size] = aligned((size,), self.dtype)
+        return self.buffers[key, size]
+
+    def shard(self, size: int, W: Layers, b: Layers, statistics: Any) -> Shard:
+        x = self.buffer("x", self.network.pixels * size).reshape(-1, size)
+        outputs = self.buffer("outputs", size * len(b[-1])).reshape(size, -1)
+        labels, losses = aligned((size,), np.int64), self.buffer("losses", size)
+        return Shard(x, labels, outputs, losses, W, b, statistics, self.buffer)
+
+    def choose(self, losses: np.ndarray, skip_below: float) -> Calls:
+        threshold = np.array([skip_below], np.float32)
+        return [partial(choose_images, self.batch, losses, threshold, self.chosen, self.count)]
+
+    def load(self, shard: Shard, start: int, images: np.ndarray, targets: np.ndarray) -> Calls:
+        where = self.batch, self.chosen, self.count, start
+        return [partial(load_shard, *where, images, targets, shard.x, shard.labels)]
+
+    def keep(self, start: int, results: np.ndarray, kept: np.ndarray) -> Calls:
+        rows = results.reshape(len(results), -1)
+        return [partial(keep_results, self.chosen, self.count, start, rows, kept)]
+
+
+def batch_records(count: int, size: int) -> np.ndarray:
+    batches = np.zeros(-(-count // size), BATCH)
+    batches["first"] = np.arange(0, count, size)
+    batches["size"] = np.minimum(size, count - batches["first"])
+    return batches
+
+
+class Trainer:
+    def __init__(self, network: Network, settings: dict[str, Any], count: int) -> None:
+        """For epochs of `count` images."""
+        self.network, self.settings = network, settings
+        self.batch_size = min(settings["batch"], count)
+        self.shards = max(1, self.batch_size // (2 * SHARD) * 2)  # even, for two threads
+        self.groups = min(self.shards, MOST_GROUPS, 2 * max(1, self.batch_size // 64))
+
+        # All the weights lie in one vector, W1, b1, W2, ..., and so does each group's gradient.
+        self.size = sum(p.size for p in network.W + network.b)
+        self.weights, self.mean = aligned((self.size,)), aligned((self.size,))
+        self.gradients = aligned((self.groups, round_up(self.size, FLOATS_IN_LINE)))
+        self.moments = [aligned_copy(moment) for moment in network.memory.moments]
+        self.statistics = [
+            {n: aligned_copy(values) for n, values in network.memory.statistics.items()}
+            for _ in range(self.groups)
+        ]
+        self.counters = [aligned((1,), np.int64) for _ in range(self.groups)]
+        self.measured = [aligned((len(network.W),), np.int64) for _ in range(self.groups)]
+
+        batches = max(1, chunk_size(network.W, network.pixels) // self.batch_size)
+        self.chunk = aligned((batches * self.batch_size, network.pixels), np.uint8)
+        self.targets, self.losses = np.zeros(count, np.int64), aligned((count, 1))
+        self.program: Program | None = None
+
+    def train(
+        self,
+        images: np.ndarray,
+        targets: np.ndarray,
+        order: np.ndarray,
+        warp: Warp,
+        rates: np.ndarray,
+        rng: np.random.Generator,
+    ) -> float:
+        """One epoch through images[order]. Changes the network, and returns the mean loss."""
+        program = self.program = self.program or self._program()
+        network, threads = self.network, len(program.blocks)
+        batches = batch_records(len(order), self.batch_size)
+        batches["step"] = network.memory.steps + 1 + np.arange(len(batches))
+        batches["lr"] = rates[batches["first"]]
+        batches["momentum"], batches["decay"] = self.settings["momentum"], self.settings["decay"]
+        chunks = pieces(len(order), len(self.chunk))
+        draws = [warp.draw(chunk.stop - chunk.start) for chunk in chunks]
+        self.targets[:] = targets[order]
+        self._copy_in(rng)
+
+        def job(thread: int, play: Callable[[np.ndarray], None]) -> None:
+            work = list(zip(chunks, draws, strict=True))
+            for chunk, (maps, picks) in progress(work, "Training") if thread == 0 else work:
+                which, prepared = order[chunk], self.chunk.reshape(-1, *images.shape[1:])
+                mine = slice(thread * len(which) // threads, (thread + 1) * len(which) // threads)
+                warp.apply(images, which[mine], (maps[mine], picks[mine]), prepared[mine])
+                play(batches[chunk.start // self.batch_size : -(-chunk.stop // self.batch_size)])
+
+        program.run(job)
+        self._copy_out(len(batches))
+        return float(self.losses.mean(dtype=np.float64))
+
+    def _program(self) -> Program:
+        threads, skip_below = min(self.network.threads, self.groups), self.settings["skip_below"]
+        # A shard fills one register at least. After skipping, it is no larger than that.
+        smallest = min(register_floats(), self.network.largest_shard())
+        size = max(smallest, min(-(-self.batch_size // self.shards), self.network.largest_shard()))
+        spaces = [Workspace(self.network, self.batch_size) for _ in range(threads)]
+        programs = []
+        for thread, space in enumerate(spaces):
+            mine = range(thread, self.groups, threads)
+            blocks = [WAIT, space.choose(self.losses, -np.inf)]
+            if skip_below:
+                blocks += self._pass(space, mine, size, backward=False, keep_losses=True)
+                blocks += [WAIT, space.choose(self.losses, skip_below)]
+                blocks += self._pass(space, mine, smallest, backward=True, keep_losses=False)
+            else:
+                blocks += self._pass(space, mine, size, backward=True, keep_losses=True)
+            programs.append([*blocks, WAIT, *(self._update(space, group) for group in mine)])
+        return Program(programs, [space.batch for space in spaces], self.network.engine)
+
+    def _pass(
+        self, space: Workspace, groups: range, size: int, backward: bool, keep_losses: bool
+    ) -> list[Calls]:
+        """A block for each shard of these groups. It ends at once if no image is left for it."""
+        blocks = []
+        for group in groups:
+            dW, db = self._layers(self.gradients[group]) if backward else ((), ())
+            shard = space.shard(size, *self._layers(self.weights), self.statistics[group])._replace(
+                counter=self.counters[group], measured=self.measured[group], dW=dW, db=db
+            )
+            step = self.network.step(shard)
+            for start in range(group * size, self.batch_size, self.groups * size):
+                keep = space.keep(start, shard.losses, self.losses) if keep_losses else []
+                blocks.append(space.load(shard, start, self.chunk, self.targets) + step + keep)
+        return blocks
+
+    def _update(self, space: Workspace, group: int) -> Calls:
+        share = round_up(math.ceil(self.size / self.groups), FLOATS_IN_LINE)
+        part = slice(group * share, (group + 1) * share)
+        g, (m, v) = self.mean[part], (moment[part] for moment in self.moments)
+        optimiser = adam if self.settings["optimizer"] == "adam" else sgd
+        return [
+            partial(take_mean, space.batch, self.gradients, part.start, g),
+            partial(optimiser, space.batch, g, m, v, self.weights[part]),
+        ]
+
+    def _layers(self, vector: np.ndarray) -> tuple[Layers, Layers]:
+        """A vector like `weights`, seen as W and b."""
+        views, start = [], 0
+        for pair in zip(self.network.W, self.network.b, strict=True):
+            for p in pair:
+                views.append(vector[start : start + p.size].reshape(p.shape))
+                start += p.size
+        return tuple(views[::2]), tuple(views[1::2])
+
+    def _copy_in(self, rng: np.random.Generator) -> None:
+        W, b = self._layers(self.weights)
+        for ours, theirs in zip(W + b, self.network.W + self.network.b, strict=True):
+            ours[...] = theirs
+        for group, statistics in enumerate(self.statistics):
+            self.counters[group][0] = rng.integers(1 << 32)
+            self.measured[group][:] = self.network.memory.steps  # one shard a step, at least
+            for n, values in self.network.memory.statistics.items():
+                statistics[n][:] = values
+
+    def _copy_out(self, steps: int) -> None:
+        (W, b), memory = self._layers(self.weights), self.network.memory
+        for ours, theirs in zip(W + b, self.network.W + self.network.b, strict=True):
+            theirs[...] = ours
+        memory.steps, memory.moments = memory.steps + steps, np.stack(self.moments)
+        for n in memory.statistics:
+            memory.statistics[n] = np.mean([own[n] for own in self.statistics], axis=0)
+
+
+def outputs(network: Network, images: np.ndarray) -> np.ndarray:
+    """The network's answers, (n, classes). Each thread takes its own shards, and never waits."""
+    images, size = images.reshape(len(images), -1), min(SHARD, network.largest_shard())
+    batches = batch_records(len(images), size)
+    W, b = (tuple(map(aligned_copy, part)) for part in (network.W, network.b))
+    answers = np.empty((len(images), len(b[-1])), np.float32)
+    targets, losses = np.zeros(len(images), np.int64), np.zeros((len(images), 1), np.float32)
+
+    spaces = [Workspace(network, size) for _ in range(min(network.threads, len(batches)))]
+    programs = []
+    for space in spaces:
+        shard = space.shard(size, W, b, network.memory.statistics)
+        calls = space.choose(losses, -np.inf) + space.load(shard, 0, images, targets)
+        programs.append([calls + network.step(shard) + space.keep(0, shard.outputs, answers)])
+
+    def job(thread: int, play: Callable[[np.ndarray], None]) -> None:
+        parts = np.array_split(batches[thread :: len(spaces)].copy(), len(batches) // 128 + 1)
+        for part in progress(parts, "Testing") if thread == 0 else parts:
+            play(part)
+
+    Program(programs, [space.batch for space in spaces], network.engine).run(job)
+    return answers

@@ -1,0 +1,86 @@
+"""Feeding images to a per-sample kernel, in the form that its engine wants.
+
+The kernel is `steps(W, b, buffers, xs, labels, rates, setting, outputs)`: one SGD step for each row
+of `xs`. The plain engine hands it W as it is, and the images as floats in 0..1. The tuned engine
+runs the same kernel with two stand-ins, which want W[0] in tiles and each image as a list of its
+pixels.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from jitdigits import engines
+from jitdigits.kernels.buffers import aligned, aligned_copy
+from jitdigits.kernels.compiler import Kernel
+from jitdigits.storage.weights import Layers
+from jitdigits.support.threads import in_background, in_pieces, pieces, progress
+from jitdigits.training.augmentation import Warp
+from jitdigits.training.schedules import chunk_size
+
+Buffers = tuple[Layers, Layers, Layers, Layers]  # each layer's z, a, dz and da
+
+
+def new_buffers(b: Layers) -> Buffers:
+    z, a, dz, da = (tuple(aligned(bias.shape, bias.dtype) for bias in b) for _ in range(4))
+    return z, a, dz, da
+
+
+class Engine:
+    def __init__(self, steps: Kernel, name: str, threads: int) -> None:
+        tuned = engines.tuned_copy(steps, packed={"W", "xs"}) if name == "tuned" else None
+        self.steps, self.threads, self.packing = tuned or steps, threads, None
+        if tuned:
+            from jitdigits.kernels.tuned import packing
+
+            self.packing = packing
+
+    def train(
+        self,
+        W: Layers,
+        b: Layers,
+        images: np.ndarray,
+        targets: np.ndarray,
+        order: np.ndarray,
+        warp: Warp,
+        rates: np.ndarray,
+        setting: Any,
+    ) -> float:
+        """Step through images[order], and return the mean loss. Changes W and b."""
+
+        def prepare(part: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            source, which = images, order[part]
+            if warp.is_active:
+                source, which = warp(images, which), np.arange(len(which))
+            return self._inputs(source, which), targets[order[part]], rates[part]
+
+        parts = pieces(len(order), chunk_size(W, images[0].size))
+        helpers = min(1, self.threads - 1, len(parts) - 1)  # one keeps the random draws in order
+        weights, buffers, loss = self._pack(W), new_buffers(b), 0.0
+        outputs = np.empty((parts[0].stop, len(b[-1])), np.float32)
+        for chunk in progress(in_background(prepare, parts, helpers), "Training", len(parts)):
+            loss += self.steps(weights, b, buffers, *chunk, setting, outputs)
+        if self.packing:
+            self.packing.from_tiles(weights[0], W[0])
+        return loss / len(order)
+
+    def outputs(self, W: Layers, b: Layers, images: np.ndarray, setting: Any) -> np.ndarray:
+        """The last layer's activations, (n, classes). The step runs at a learning rate of 0."""
+        weights, biases = self._pack(tuple(map(aligned_copy, W))), tuple(map(aligned_copy, b))
+
+        def forward(some: np.ndarray) -> np.ndarray:
+            n = len(some)
+            xs, outputs = self._inputs(some, np.arange(n)), np.empty((n, len(b[-1])), np.float32)
+            labels, rates = np.zeros(n, np.int64), np.zeros(n, np.float32)
+            self.steps(weights, biases, new_buffers(biases), xs, labels, rates, setting, outputs)
+            return outputs
+
+        return in_pieces(forward, images, chunk_size(W, images[0].size), self.threads)
+
+    def _pack(self, W: Layers) -> Layers:
+        return (self.packing.to_tiles(W[0]), *W[1:]) if self.packing else W
+
+    def _inputs(self, images: np.ndarray, which: np.ndarray) -> np.ndarray:
+        if self.packing:
+            return self.packing.to_pixel_lists(images, which)
+        return images.take(which, axis=0).reshape(len(which), -1) / np.float32(255)

@@ -1,0 +1,96 @@
+"""What users wrote or stored with a release still works. The fixtures are never made again."""
+
+import copy
+import json
+import pickle
+import shutil
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import compare_methods
+from helpers import FIXTURES, ROOT, go_on, python
+from jitdigits.kernels import dense
+from mlp_mnist import MLP
+from predict_digits import load_model
+
+METHODS = ["mlp", "ann", "cnn", "knn", "svm"]
+
+
+def expected(version, name, file="scores.json"):
+    return json.loads((FIXTURES / f"format{version}" / file).read_text())[name]
+
+
+@pytest.mark.filterwarnings("error::jitdigits.errors.Notice")
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("method", METHODS)
+def test_model_files_and_pickles_still_open(version, method, mnist):
+    stored = FIXTURES / f"format{version}" / method
+    filed = load_model(stored.with_suffix(".npz"))
+    pickled = pickle.loads(stored.with_suffix(".pickle").read_bytes())
+    for model in (filed, pickled, pickle.loads(pickle.dumps(pickled))):
+        scores = model.confidences(mnist.test.images[:4, ::2, ::2])
+        assert_allclose(scores, expected(version, method), atol=1e-4)
+    filed.save("filed.npz")
+    pickled.save("pickled.npz")
+    for name, array in np.load("filed.npz").items():
+        assert_array_equal(np.load("pickled.npz")[name], array)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_pickle_names_no_module_but_its_script(method):
+    model = load_model(FIXTURES / "format1" / f"{method}.npz").set_params(threads=1, seed=5)
+    model.note = "mine"
+    assert b"jitdigits" not in pickle.dumps(model)
+    for twin in (pickle.loads(pickle.dumps(model)), copy.deepcopy(model)):
+        assert twin.get_params() == model.get_params() and twin.note == "mine"
+        assert twin.settings_ == model.settings_
+
+
+def test_an_unfitted_pickle():
+    model = pickle.loads((FIXTURES / "format1" / "unfitted.pickle").read_bytes())
+    assert pickle.loads(pickle.dumps(model)).get_params() == MLP(hidden=7, threads=1).get_params()
+
+
+@pytest.mark.parametrize("method", ["mlp", "cnn"])
+def test_a_released_model_resumes_as_it_did(method, mnist):
+    model = load_model(FIXTURES / "format1" / f"{method}_to_resume.npz")
+    go_on(model, mnist.train.images[:300, ::2, ::2], mnist.train.labels[:300], epochs=2)
+    scores = model.predict_proba(mnist.test.images[:4, ::2, ::2])
+    assert_allclose(scores, expected(1, method, "resumed_scores.json"), atol=1e-4)
+
+
+def test_a_stored_sweep_is_reused_though_its_methods_have_new_settings(cli):
+    shutil.copytree(FIXTURES / "format1" / "sweep", "comparison")
+    flags = "--methods knn cnn --quick --train-limit 120 --test-limit 40"
+    status, out, err = cli(compare_methods, *flags.split())
+    assert status == 0 and "2 of 2 runs are already" in err and "75.00%" in out
+
+
+def test_the_released_example_script(small_folder):
+    folder = FIXTURES / "format1"
+    flags = "--data", small_folder, "--power", 1, "--save", "m.npz"
+    out, _ = python(folder / "centroid_mnist.py", *flags, PYTHONPATH=str(ROOT))
+    code = (
+        f"import sys; sys.path.append({str(folder)!r}); from centroid_mnist import Centroid\n"
+        "import pickle; from jitdigits import datasets\n"
+        "model = pickle.loads(pickle.dumps(Centroid.load('m.npz')))\n"
+        "print(f'{model.score(*datasets.load(sys.argv[1]).test):.2%}')"
+    )
+    accuracy = python("-c", code, small_folder, PYTHONPATH=str(ROOT))[0]
+    assert out.endswith(f"Test Accuracy: {accuracy}") and float(accuracy[:-2]) > 50
+
+
+def test_the_single_kernels_of_dense():
+    W, x, b = np.float32([[1, 2], [-3, 1]]), np.float32([1, 1]), np.float32([0, 1])
+    z, a, p, dz, da = np.zeros((5, 2), np.float32)
+    dense.matvec(W, x, b, z)
+    dense.relu(z, a)
+    dense.softmax(a, p)
+    assert dense.cross_entropy(a, p, 1) == pytest.approx(np.log(1 + np.exp(dense.largest(z))))
+    dense.softmax_cross_entropy_backward(p, 1, da)
+    dense.relu_backward(z, da, dz)
+    dense.matvec_backward(W, dz, da)
+    dense.sgd_update(W, b, x, dz, 1.0)
+    assert_allclose([da, W[0]], [[p[0], 2 * p[0]], [1 - p[0], 2 - p[0]]], rtol=1e-5)
