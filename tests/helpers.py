@@ -31,9 +31,9 @@ def random_images(seed, count, shape, classes=3, density=0.4):
     return images.astype(np.uint8), rng.permutation(np.arange(count) % classes)
 
 
-def copy_project():
+def copy_project(leave_out="__pycache__"):
     """Into the present folder, where a new Python process finds it first."""
-    shutil.copytree(ROOT / "jitdigits", "jitdigits", ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(ROOT / "jitdigits", "jitdigits", ignore=shutil.ignore_patterns(leave_out))
     for script in ROOT.glob("[a-z]*.py"):
         shutil.copy(script, ".")
 

@@ -9,8 +9,10 @@ from jitdigits.kernels.buffers import aligned, round_up
 from jitdigits.kernels.smo import Formula
 from jitdigits.kernels.tuned.dots import COLUMNS, ROWS
 from jitdigits.kernels.tuned.packing import norms_of, to_groups, to_panels
-from jitdigits.kernels.tuned.smo import kernel_rows, subtract_rows
+from jitdigits.kernels.tuned.smo import complete_block, kernel_rows, subtract_rows
 from jitdigits.support.threads import checkpoint, pieces
+
+STAIR = 12 * ROWS  # rows of a symmetric block that are computed together
 
 
 class Columns(NamedTuple):
@@ -49,6 +51,17 @@ class KernelMatrix:
         """The same as a new array, with zero rows up to a whole number of panels."""
         K = aligned((round_up(len(rows), COLUMNS), len(columns.which)))
         self.fill(K, np.arange(len(rows)), rows, [columns])
+        return K
+
+    def square(self, which: np.ndarray, last: np.ndarray, kept: np.ndarray) -> np.ndarray:
+        """The block of these images with themselves. The first are the rows `kept` of `last`."""
+        columns = self.columns(which)
+        K = aligned((len(columns.which),) * 2)
+        for part in pieces(len(which) - len(kept), STAIR):
+            rows = np.arange(part.start, part.stop) + len(kept)
+            up_to_diagonal = columns._replace(panels=columns.panels[: rows[-1] // COLUMNS + 1])
+            self.fill(K, rows, which[rows], [up_to_diagonal])
+        complete_block(last, kept, K)
         return K
 
 

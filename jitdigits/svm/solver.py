@@ -12,7 +12,7 @@ from jitdigits.svm.kernel_matrix import Columns, KernelMatrix, RowCache
 from jitdigits.svm.pairs import Pairs, Problem
 from jitdigits.svm.small_classes import solve_small_classes
 
-WORKING_SET = 512
+WORKING_SET = 768
 NEWCOMERS = 256  # places in the working set that go to the worst offenders
 STEPS_PER_ROUND = 100_000
 
@@ -36,8 +36,8 @@ def solve(
     y = np.repeat([1.0, -1.0], [len(positive.which), len(negative.which)]) * (cache.which >= 0)
     low, high = np.minimum(C * y, 0), np.maximum(C * y, 0)
     a, g = np.zeros(len(y)), y.copy()
-    last_change = np.zeros(len(y))
-    working, steps = np.empty(0, np.int64), 0
+    working, last_change, steps = np.empty(0, np.int64), np.empty(0), 0
+    K = np.empty((0, 0), np.float32)  # of the working set
 
     while True:
         checkpoint()
@@ -47,17 +47,16 @@ def solve(
             break
 
         # The worst offenders on each side join those of the last round that are inside their box.
-        free = working[(a[working] > low[working]) & (a[working] < high[working])]
-        kept = free[np.argsort(-last_change[free], kind="stable")[: WORKING_SET - NEWCOMERS]]
-        extremes = [rising.argmax(), falling.argmin()]
+        free = np.flatnonzero((a[working] > low[working]) & (a[working] < high[working]))
+        places = free[np.argsort(-last_change[free], kind="stable")[: WORKING_SET - NEWCOMERS]]
+        kept = working[places]
         rising[kept], falling[kept] = -np.inf, np.inf
-        count = (WORKING_SET - len(kept)) // 2 - 1
-        working = np.unique(
-            np.concatenate([kept, extremes, _largest(rising, count), _largest(-falling, count)])
+        count = NEWCOMERS // 2
+        working = np.concatenate(
+            [kept, np.union1d(_largest(rising, count), _largest(-falling, count))]
         )
 
-        columns = matrix.columns(cache.which[working])
-        K = matrix.block(cache.which[working], columns)
+        K = matrix.square(cache.which[working], K, places)
         local = np.zeros((4, len(K)))
         local[:, : len(working)] = (
             g[working] - (top + bottom) / 2,
@@ -75,7 +74,7 @@ def solve(
         moved = solved != a[working]
         if not moved.any():  # float32 can do no better
             break
-        last_change[working] = np.abs(solved - a[working])
+        last_change = np.abs(solved - a[working])
         cache.subtract(working[moved], (solved - a[working])[moved], g)
         a[working] = solved
 

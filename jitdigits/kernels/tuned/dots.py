@@ -8,7 +8,7 @@ of ROWS, each a list of the pairs where any of them is not zero: less than half,
 import numpy as np
 
 from jitdigits.kernels.compiler import kernel
-from jitdigits.kernels.tuned.simd import as_float64, fill, load, pair_fma, store
+from jitdigits.kernels.tuned.simd import as_float64, fill, load, pair_fma, prefetch, store
 
 ROWS, COLUMNS = 6, 16
 SAFE_PAIRS = 16384  # this many pairs of byte products, 2 * 255² each, fit in an int32
@@ -67,6 +67,7 @@ def dot_tile(
     s0 = s1 = s2 = s3 = s4 = s5 = fill(np.int32(0), COLUMNS)
     for k in range(np.uint64(start), np.uint64(stop)):
         columns = load(panels, (panel + pairs[k]) * 2 * COLUMNS, 32)
+        prefetch(panels, (panel + panels.shape[1] + pairs[k]) * 2 * COLUMNS)  # of the next panel
         s0 = pair_fma(values[k, 0], columns, s0)
         s1 = pair_fma(values[k, 1], columns, s1)
         s2 = pair_fma(values[k, 2], columns, s2)

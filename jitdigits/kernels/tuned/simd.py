@@ -253,18 +253,19 @@ def pair_fma(pair: np.int32, pairs: np.ndarray, total: np.ndarray) -> np.ndarray
     return total + pairs.reshape(-1, 2).astype(np.int32) @ np.array([pair]).view(np.int16)
 
 
-def _as_float64(_: Any, integers: Any) -> Any:
-    vector = Vector(types.float64, integers.lanes)
+def _as_float64(_: Any, numbers: Any) -> Any:
+    vector = Vector(types.float64, numbers.lanes)
 
     def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        return builder.sitofp(args[0], context.get_value_type(vector))
+        convert = builder.fpext if numbers.dtype == types.float32 else builder.sitofp
+        return convert(args[0], context.get_value_type(vector))
 
-    return vector(integers), emit
+    return vector(numbers), emit
 
 
 @compiled_as(_as_float64)
-def as_float64(integers: np.ndarray) -> np.ndarray:
-    return integers.astype(np.float64)
+def as_float64(numbers: np.ndarray) -> np.ndarray:
+    return numbers.astype(np.float64)
 
 
 def _where(_: Any, mask: Any, a: Any, b: Any) -> Any:

@@ -6,10 +6,11 @@ from jitdigits.kernels.activations import exp
 from jitdigits.kernels.compiler import kernel
 from jitdigits.kernels.smo import FLAT, Formula, best_partner, extremes, intercept, smo_step
 from jitdigits.kernels.tuned.dots import COLUMNS, ROWS, Groups, dot_strip
-from jitdigits.kernels.tuned.simd import fill, largest_lane, load, store, where
+from jitdigits.kernels.tuned.simd import as_float64, fma, fill, largest_lane, load, store, where
 
 STRIP = 8  # panels that stay in the cache while every group of rows visits them
 LANES = 16
+STREAMS = 8  # rows that are read from memory side by side
 LANE_NUMBERS = np.arange(LANES, dtype=np.float32)
 ZERO, NEVER = np.float32(0), np.float32(-np.inf)
 
@@ -69,12 +70,28 @@ def kernel_rows(
 
 
 @kernel
+def complete_block(last: np.ndarray, kept: np.ndarray, K: np.ndarray) -> None:
+    """K starts with the rows and columns `kept` of `last`. Its other rows are known up to the
+    diagonal, and symmetry gives the rest."""
+    for i in range(len(kept)):
+        row = last[kept[i]]
+        for j in range(len(kept)):
+            K[i, j] = row[np.uint64(kept[j])]
+    for first in range(len(kept) // LANES * LANES, len(K), LANES):  # whole cache lines at a time
+        for j in range(first + LANES):
+            for i in range(np.uint64(max(first, j + 1, len(kept))), np.uint64(first + LANES)):
+                K[j, i] = K[i, j]
+
+
+@kernel
 def subtract_rows(K: np.ndarray, slots: np.ndarray, changes: np.ndarray, g: np.ndarray) -> None:
     """g -= Σ changes[i] K[slots[i]]"""
-    for i in range(len(slots)):
-        row, change = K[slots[i]], changes[i]
-        for j in range(len(g)):
-            g[j] -= change * row[j]
+    for first in range(0, len(slots), STREAMS):
+        for j in range(0, len(g), LANES):
+            total = load(g, j, LANES)
+            for i in range(first, min(first + STREAMS, len(slots))):
+                total = fma(-changes[i], as_float64(load(K, slots[i] * len(g) + j, LANES)), total)
+            store(g, j, total)
 
 
 @kernel
