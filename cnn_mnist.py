@@ -29,11 +29,11 @@ from jitdigits.settings import Presets, choice, number, setting, whole
 from jitdigits.storage import losslog, weights
 from jitdigits.storage.modelfile import ModelFile
 from jitdigits.support.stopwatch import Stopwatch
-from jitdigits.training import history, metrics, minibatch, schedules
+from jitdigits.training import history, metrics, minibatch, schedules, workspace
 from jitdigits.training.augmentation import Warp
 from jitdigits.training.memory import Memory
-from jitdigits.training.minibatch import Shard
 from jitdigits.training.program import Calls
+from jitdigits.training.workspace import Shard
 
 MODERN = {"output": "softmax", "optimizer": "adam", "schedule": "onecycle", "decay": 0.1}
 PRESETS: Presets = {
@@ -172,7 +172,7 @@ class CNN(Classifier):
             yield history.record_epoch(self, loss, seconds, validation, losses)
 
     def scores(self, images: np.ndarray) -> np.ndarray:
-        return minibatch.outputs(self.network(), images)
+        return workspace.outputs(self.network(), images)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         return metrics.probabilities(self.scores(self.prepare(X)))
@@ -182,9 +182,9 @@ class CNN(Classifier):
         text = f"{self.settings_['layers']}-dense{len(self.classes_)}"
         return layer_list.parse(text, (1, *self.image_shape_))
 
-    def network(self) -> minibatch.Network:
+    def network(self) -> workspace.Network:
         layers, fitted = self.stack(), self.settings_
-        return minibatch.Network(
+        return workspace.Network(
             step=partial(step, layers, fitted["output"], fitted["label_smoothing"]),
             values_per_image=layer_list.values_per_image(layers),
             W=self.W,

@@ -15,7 +15,8 @@ from jitdigits.cnn import layer_list
 from jitdigits.errors import InputError
 from jitdigits.kernels import dropout
 from jitdigits.kernels.compiler import kernel
-from jitdigits.training import minibatch
+from jitdigits.training import workspace
+from jitdigits.training.memory import Memory
 
 ENGINES = ["tuned", "plain"]
 LAYERS = [
@@ -173,11 +174,11 @@ def test_layers_take_several_channels_and_one_large_image(engine, images):
     shapes = [layer.weight_shape for layer in layer_list.with_weights(layers)]
     W, b = ([rng.normal(0, 0.1, s[:n]).astype("f") for s in shapes] for n in (None, 1))
     X = rng.integers(256, size=(images, 3, 41, 53), dtype=np.uint8)
-    step, memory = partial(cnn_mnist.step, layers, "softmax", 0), minibatch.Memory.new(W, b)
-    values = minibatch.SHARD_VALUES // images  # so that a shard holds this many
-    network = minibatch.Network(step, values, W, b, memory, X[0].size, engine, 2)
+    step, memory = partial(cnn_mnist.step, layers, "softmax", 0), Memory.new(W, b)
+    values = workspace.SHARD_VALUES // images  # so that a shard holds this many
+    network = workspace.Network(step, values, W, b, memory, X[0].size, engine, 2)
     expected = twins.cnn_outputs(text, "softmax", W, b, X)
-    assert_allclose(minibatch.outputs(network, X), expected, atol=1e-5)
+    assert_allclose(workspace.outputs(network, X), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("engine", ENGINES)

@@ -10,7 +10,7 @@ from jitdigits.cnn import layer_list
 from jitdigits.errors import InputError
 from jitdigits.storage.weights import Layers
 from jitdigits.training import gradient_check
-from jitdigits.training.minibatch import SHARD, Workspace
+from jitdigits.training.workspace import SHARD, Workspace
 
 MOST_CHANNELS = 5
 SIDES = range(4, 257)  # of the images that are tried

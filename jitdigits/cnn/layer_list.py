@@ -7,7 +7,7 @@ from typing import Any
 
 from jitdigits.cnn.layers import LAYERS, Layer, Shape
 from jitdigits.errors import InputError
-from jitdigits.training.minibatch import Shard
+from jitdigits.training.workspace import Shard
 
 MAX_VALUES = 1 << 27  # in all the maps of one image
 _NUMBERS = {"C": "([1-9][0-9]{0,5})", "S": "([1-9][0-9]{0,5})", "P": "([0-9]{1,2})"}

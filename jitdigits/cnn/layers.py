@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from jitdigits.kernels import activations, conv, dense, dropout, norm, pool
-from jitdigits.training.minibatch import Shard
 from jitdigits.training.program import Calls
+from jitdigits.training.workspace import Shard
 
 Shape = tuple[int, ...]
 
