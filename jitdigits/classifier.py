@@ -210,8 +210,8 @@ class Classifier:
                 )
 
     def __getstate__(self) -> dict[str, Any]:
-        """The model file's entries, the settings, and any attributes that a user has added."""
-        plain = {name: value for name, value in vars(self).items() if name == name.strip("_")}
+        """The model file's entries, and the attributes that hold none of our inner objects."""
+        plain = {name: value for name, value in vars(self).items() if pickles.is_plain(name, value)}
         entries = self._entries() if self.__sklearn_is_fitted__() else None
         return {"model_file": entries, "attributes": plain}
 

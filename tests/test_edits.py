@@ -16,6 +16,7 @@ from helpers import copy_project, edit, python, start
 from jitdigits import engines
 from jitdigits.kernels.stamps import fingerprint
 from jitdigits.kernels.tuned import STAND_INS
+from jitdigits.training import per_sample
 
 DENSE = "jitdigits/kernels/dense.py"
 RELU_AS_TANH = DENSE, "max(z[j], ZERO)", "np.tanh(z[j])"
@@ -45,7 +46,7 @@ def answers(method, engine, **env):
 
 
 def test_every_stand_in_is_for_the_textbook_as_it_stands():
-    scripts = vars(knn_mnist) | vars(svm_mnist)
+    scripts = vars(knn_mnist) | vars(svm_mnist) | vars(per_sample)
     now = {}
     for name, (module, _) in STAND_INS.items():
         textbook = vars(importlib.import_module(f"jitdigits.kernels.{module}")) | scripts
@@ -61,6 +62,7 @@ def test_every_stand_in_is_for_the_textbook_as_it_stands():
         ("ann", DENSE, "total = b[j]", "total = 99 * b[j]", "matvec"),
         ("mlp", "mlp_mnist.py", "    # Forward.", "    W[0][0] += 0.1", "sgd_step uses W"),
         ("mlp", "mlp_mnist.py", "    # Forward.", "    x = x * x", "sgd_step uses x"),
+        ("mlp", "jitdigits/training/per_sample.py", "(255)", "(255) - 0.5", "scaled_pixels"),
         ("mlp", *RELU_AS_TANH, None),
         ("mlp", "mlp_mnist.py", "dz[0], lr)", "dz[0], 9 * lr)", None),
         ("cnn", "jitdigits/kernels/conv.py", "z_row[:] = b[o]", "z_row[:] = 1", "conv_forward"),

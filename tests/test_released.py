@@ -41,10 +41,10 @@ def test_model_files_and_pickles_still_open(version, method, mnist):
 @pytest.mark.parametrize("method", METHODS)
 def test_a_pickle_names_no_module_but_its_script(method):
     model = load_model(FIXTURES / "format1" / f"{method}.npz").set_params(threads=1, seed=5)
-    model.note = "mine"
+    model.note_ = "mine"
     assert b"jitdigits" not in pickle.dumps(model)
     for twin in (pickle.loads(pickle.dumps(model)), copy.deepcopy(model)):
-        assert twin.get_params() == model.get_params() and twin.note == "mine"
+        assert twin.get_params() == model.get_params() and twin.note_ == "mine"
         assert twin.settings_ == model.settings_
 
 

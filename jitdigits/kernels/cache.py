@@ -5,7 +5,6 @@ the old `relu` from another file. Ours is sealed with a stamp of all the code th
 This leans on private parts of Numba. If they change, kernels compile in every run, with a notice.
 """
 
-import contextlib
 import functools
 import hashlib
 import pickle
@@ -55,12 +54,11 @@ def for_kernels(function: Any) -> Any:
 
 def start_runtime() -> None:
     """All that loading a kernel needs. Numba would set up its whole compiler, which takes 0.4 s."""
-    with contextlib.suppress(ImportError, AttributeError):
-        from numba.core.registry import cpu_target
-        from numba.core.runtime import rtsys
+    from numba.core.registry import cpu_target
+    from numba.core.runtime import rtsys
 
-        if not config.DISABLE_JIT:
-            rtsys.initialize(cpu_target.target_context)
+    if not config.DISABLE_JIT:
+        rtsys.initialize(cpu_target.target_context)
 
 
 @functools.cache  # once is enough

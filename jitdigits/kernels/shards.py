@@ -9,7 +9,7 @@ import numpy as np
 from jitdigits.kernels.compiler import kernel
 from jitdigits.kernels.losses import FILLER
 
-GREY = np.arange(256, dtype=np.float32) / 255  # each byte as a value in 0..1
+GREY = np.arange(256, dtype=np.float32) / 255  # each byte as the network's input, in 0..1
 
 
 @kernel

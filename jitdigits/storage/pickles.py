@@ -13,6 +13,11 @@ from jitdigits.training.memory import Memory
 _RENAMED = {"_style": "style_", "_checksum": "data_checksum_"}
 
 
+def is_plain(name: str, value: Any) -> bool:
+    """Whether an attribute may be pickled as it is. Our own helpers are rebuilt instead."""
+    return name == name.strip("_") or not type(value).__module__.startswith("jitdigits.")
+
+
 def attributes_of_format_1(state: dict[str, Any]) -> dict[str, Any]:
     attributes = {_RENAMED.get(name, name): value for name, value in state.items()}
     if "_moments" in attributes:  # a CNN, which had no batch norm

@@ -2,7 +2,7 @@
 
 The kernel is `steps(W, b, buffers, xs, labels, rates, setting, outputs)`: one SGD step for each row
 of `xs`. The plain engine hands it W as it is, and the images as floats in 0..1. The tuned engine
-runs the same kernel with two stand-ins, which want W[0] in tiles and each image as a list of its
+runs the same kernel with stand-ins, which want W[0] in tiles and each image as a list of its
 pixels.
 """
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from jitdigits import engines
 from jitdigits.kernels.buffers import aligned, aligned_copy
-from jitdigits.kernels.compiler import Kernel
+from jitdigits.kernels.compiler import Kernel, uncompiled
 from jitdigits.storage.weights import Layers
 from jitdigits.support.threads import in_background, in_pieces, pieces, progress
 from jitdigits.training.augmentation import Warp
@@ -26,9 +26,17 @@ def new_buffers(b: Layers) -> Buffers:
     return z, a, dz, da
 
 
+@uncompiled
+def scaled_pixels(images: np.ndarray, which: np.ndarray) -> np.ndarray:
+    """images[which] as the network's inputs: (n, pixels), in 0..1."""
+    return images.take(which, axis=0).reshape(len(which), -1) / np.float32(255)
+
+
 class Engine:
     def __init__(self, steps: Kernel, name: str, threads: int) -> None:
-        tuned = engines.tuned_copy(steps, packed={"W", "xs"}) if name == "tuned" else None
+        tuned = None
+        if name == "tuned" and engines.unedited(scaled_pixels):
+            tuned = engines.tuned_copy(steps, packed={"W", "xs"})
         self.steps, self.threads, self.packing = tuned or steps, threads, None
         if tuned:
             from jitdigits.kernels.tuned import packing
@@ -83,4 +91,4 @@ class Engine:
     def _inputs(self, images: np.ndarray, which: np.ndarray) -> np.ndarray:
         if self.packing:
             return self.packing.to_pixel_lists(images, which)
-        return images.take(which, axis=0).reshape(len(which), -1) / np.float32(255)
+        return scaled_pixels(images, which)

@@ -10,6 +10,7 @@ STAND_INS = {
     "matvec": ("dense", "4395caaa"),
     "matvec_backward": ("dense", "a87b8b13"),
     "sgd_update": ("dense", "c6ab1c6f"),
+    "scaled_pixels": ("dense", "fd38702c"),  # of training/per_sample.py
     "conv_forward": ("conv", "81780108"),
     "conv_input_gradient": ("conv", "888b903e"),
     "conv_weight_gradient": ("conv", "98b0a560"),

@@ -21,7 +21,6 @@ from jitdigits.kernels.buffers import CACHE_LINE
 from jitdigits.kernels.cache import OPTIONS
 from jitdigits.kernels.compiler import kernel
 from jitdigits.kernels.dense import ZERO
-from jitdigits.kernels.shards import GREY
 from jitdigits.kernels.tuned.simd import (
     REGISTER,
     bits,
@@ -37,6 +36,7 @@ from jitdigits.kernels.tuned.simd import (
 
 U = np.uint64  # an unsigned index needs no test for being negative
 TILE = 8 * REGISTER
+GREY = np.arange(256, dtype=np.float32) / 255  # each byte as a value in 0..1
 TYPICAL_LIST = 208  # entries: enough for nine in ten MNIST digits
 
 # For each pattern of 8 bits: which are set, and how many.
