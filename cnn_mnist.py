@@ -36,30 +36,54 @@ from jitdigits.training.program import Calls
 from jitdigits.training.workspace import Shard
 
 MODERN = {"output": "softmax", "optimizer": "adam", "schedule": "onecycle", "decay": 0.1}
+FOR_DIGITS = MODERN | {"deskew": True, "label_smoothing": 0.1, "batch": 128}
 PRESETS: Presets = {
     "classic": {},
-    "fast": MODERN
-    | {
+    "fast": {
+        **FOR_DIGITS,
         "layers": "conv6x5-max2-norm-relu-conv18x3-max2-norm-relu-dense96-relu",
         "epochs": 3,
-        "batch": 64,
-        "lr": 0.012,
+        "batch": 96,
+        "lr": 0.015,
         "momentum": 0.7,
-        "skip_below": 0.1,
-        "deskew": True,
+        "skip_below": 0.15,
         "rotate": 6,
         "zoom": 0.08,
     },
-    "best": MODERN
-    | {
-        "layers": "conv18x5-max2-norm-relu-conv30x3same-norm-relu-conv30x3-max2-norm-relu-conv60x3same",
-        "lr": 0.006,
+    "strong": {
+        **FOR_DIGITS,
+        "layers": "conv12x5-max2-norm-relu-conv24x3same-norm-relu-conv36x3-max2-norm-relu"
+        "-dense120-relu",
+        "epochs": 11,
+        "lr": 0.009,
+        "skip_below": 0.1,
+        "rotate": 8,
+        "zoom": 0.1,
+        "shift": 0.04,
+        "elastic": 0.015,
     },
-    "general": MODERN
-    | {
-        "layers": "conv24x3same-max2-norm-relu-conv48x3same-norm-relu-conv48x3same-max2"
-        "-norm-relu-conv96x3same-max2-norm-relu-drop20",
+    "best": {
+        **FOR_DIGITS,
+        "layers": "conv24x5-max2-norm-relu-conv48x3same-norm-relu-conv72x3-max2-norm-relu"
+        "-dense240-relu-drop20",
+        "epochs": 23,
         "lr": 0.006,
+        "label_smoothing": 0.05,
+        "skip_below": 0.05,
+        "rotate": 10,
+        "zoom": 0.12,
+        "shift": 0.05,
+        "elastic": 0.02,
+    },
+    "general": {
+        **MODERN,
+        "layers": "conv24x3same-norm-relu-conv24x3same-max2-norm-relu-conv48x3same-norm-relu"
+        "-conv48x3same-max2-norm-relu-conv96x3same-max2-norm-relu-drop20",
+        "epochs": 6,
+        "batch": 128,
+        "lr": 0.006,
+        "label_smoothing": 0.05,
+        "flip": True,
     },
 }
 
@@ -184,8 +208,11 @@ class CNN(Classifier):
 
     def network(self) -> workspace.Network:
         layers, fitted = self.stack(), self.settings_
+        output, smoothing = fitted["output"], fitted["label_smoothing"]
+        entropy = metrics.target_entropy(smoothing, len(self.classes_))
         return workspace.Network(
-            step=partial(step, layers, fitted["output"], fitted["label_smoothing"]),
+            step=partial(step, layers, output, smoothing),
+            least_loss=entropy if output == "softmax" else 0,
             values_per_image=layer_list.values_per_image(layers),
             W=self.W,
             b=self.b,

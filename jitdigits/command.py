@@ -53,10 +53,11 @@ def load_data(args: argparse.Namespace, quietly: bool = False) -> Dataset:
 
 
 def _import_numba() -> None:
-    gc.disable()  # the import makes much, and no garbage
+    gc.disable()  # Numba's objects are many, and none is garbage, so spare the collector them
     try:
         importlib.import_module("jitdigits.kernels.cache").start_runtime()
     finally:
+        gc.freeze()
         gc.enable()
 
 

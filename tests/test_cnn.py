@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+import scipy.stats
 from numpy.testing import assert_allclose, assert_array_equal
 
 import cnn_mnist
@@ -63,6 +64,8 @@ def test_outputs_and_gradients(engine, layers, shape, output, count, skips, smoo
     losses = twins.cnn_losses(layers, output, W, b, X, y, smoothing)
     skip_below = float(np.sort(losses)[60:62].mean()) if skips else 0
     used = losses >= skip_below
+    if skips and output == "softmax":  # it counts from the loss of a perfect answer
+        skip_below -= scipy.stats.entropy([1 - smoothing * 2 / 3, smoothing / 3, smoothing / 3])
     go_on(model, X, y, epochs=1, skip_below=skip_below)
     assert model.history_[0]["loss"] == pytest.approx(losses.mean(), rel=1e-5)
 
@@ -216,7 +219,7 @@ def test_the_general_preset_learns_8x8_images():
     from sklearn.datasets import load_digits
 
     X, y = load_digits(return_X_y=True)
-    model = CNN(**PRESETS["general"] | {"epochs": 4, "batch": 32}).fit(X[::2] / 16, y[::2])
+    model = CNN(**PRESETS["general"] | {"flip": False}).fit(X[::2] / 16, y[::2])
     assert model.score(X[1::2] / 16, y[1::2]) > 0.9
 
 

@@ -18,6 +18,12 @@ def cross_entropies(outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
     return -np.log(outputs[np.arange(len(targets)), targets].clip(1e-30))
 
 
+def target_entropy(smoothing: float, classes: int) -> float:
+    """-Σ t log t for a smoothed target: the cross-entropy of a perfect answer."""
+    t = (1 - smoothing) * (np.arange(classes) == 0) + smoothing / classes
+    return float(-(t[t > 0] * np.log(t[t > 0])).sum())
+
+
 def squared_errors(outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Half the squared distance from each row of outputs to its one-hot target."""
     return 0.5 * ((outputs - (np.arange(outputs.shape[1]) == targets[:, None])) ** 2).sum(axis=1)

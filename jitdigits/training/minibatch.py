@@ -99,7 +99,7 @@ class Trainer:
             blocks = [WAIT, space.choose(self.losses, -np.inf)]
             if skip_below:
                 blocks += self._pass(space, mine, size, backward=False, keep_losses=True)
-                blocks += [WAIT, space.choose(self.losses, skip_below)]
+                blocks += [WAIT, space.choose(self.losses, self.network.least_loss + skip_below)]
                 blocks += self._pass(space, mine, smallest, backward=True, keep_losses=False)
             else:
                 blocks += self._pass(space, mine, size, backward=True, keep_losses=True)

@@ -65,6 +65,7 @@ class Network(NamedTuple):
     pixels: int
     engine: str
     threads: int
+    least_loss: float = 0  # that any image can have. --skip-below counts from there
 
     def largest_shard(self) -> int:
         return max(1, SHARD_VALUES // self.values_per_image)
