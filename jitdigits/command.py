@@ -48,11 +48,11 @@ def load_data(args: argparse.Namespace, quietly: bool = False) -> Dataset:
     files = args.data, args.test_data, args.label_column
     limits = args.train_limit, args.test_limit, args.validation
     with ThreadPoolExecutor(1) as helper:
-        helper.submit(_import_numba)
+        helper.submit(_start_numba)  # if that fails, it fails again where a kernel is called
         return datasets.load(*files, *limits, say=(lambda _: None) if quietly else say)
 
 
-def _import_numba() -> None:
+def _start_numba() -> None:
     gc.disable()  # Numba's objects are many, and none is garbage, so spare the collector them
     try:
         importlib.import_module("jitdigits.kernels.cache").start_runtime()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jitdigits.errors import InputError, blaming, notify
-from jitdigits.inputs import archives, arrays, downloads, idx_sets, tables
+from jitdigits.inputs import arrays, downloads, idx_sets
 from jitdigits.inputs.labelled import Labelled
 
 HELD_OUT = 0.2  # the share that becomes the test set when there is none
@@ -105,6 +105,8 @@ def _open(flag: str, source: str, label_column: str | None) -> Reader:
             return _class_folders(path, for_test)
         found = idx_sets.IdxSet(path, files, for_test)
         return found.first, found.test
+    from jitdigits.inputs import archives, tables  # the named sets start sooner without these
+
     if path.suffix.lower() in (".npz", ".zip"):
         return lambda: archives.first(path, for_test), lambda: archives.read(path, archives.TEST)
     if not tables.NAME.search(path.name):

@@ -58,13 +58,13 @@ def tuned_copy(kernel: Kernel, packed: set[str]) -> Kernel | None:
 
     The arguments named in `packed` are in a layout that only stand-ins can read.
     """
-    if not unedited(*filter(has_stand_in, _called_by(kernel))):
-        return None
-    if reader := _direct_reader(kernel, packed):
-        notify(f"{reader}, which the tuned engine keeps packed, so the slower plain code runs")
-        return None
     key = kernel, stamp(kernel)
     if key not in _tuned_copies:
+        if not unedited(*filter(has_stand_in, _called_by(kernel))):
+            return None
+        if reader := _direct_reader(kernel, packed):
+            notify(f"{reader}, which the tuned engine keeps packed, so the slower plain code runs")
+            return None
         _tuned_copies[key] = _with_stand_ins(kernel)
     return _tuned_copies[key]
 

@@ -5,8 +5,6 @@ import os
 import sys
 from pathlib import Path
 
-import platformdirs
-
 from jitdigits.errors import InputError, one_line_errors
 
 FILES = (
@@ -54,11 +52,11 @@ def folder(name: str) -> Path:
     if root := os.environ.get("JITDIGITS_DATA"):
         chosen = Path(root, name)
         return shipped if name == "mnist" and not chosen.is_dir() else chosen
-    return (
-        platformdirs.user_cache_path("jitdigits") / name
-        if installed and name != "mnist"
-        else shipped
-    )
+    if installed and name != "mnist":
+        import platformdirs  # slow to import
+
+        return platformdirs.user_cache_path("jitdigits") / name
+    return shipped
 
 
 def fetch(name: str) -> Path:

@@ -80,7 +80,11 @@ def stamp(function: Any) -> bytes:
 @functools.cache
 def _functions_in(source: str) -> list[ast.FunctionDef]:
     with contextlib.suppress(SyntaxError):
-        return [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.FunctionDef)]
+        statements = list(ast.parse(source).body)
+        for statement in statements:  # the list grows with the statements inside each
+            for part in ("body", "orelse"):
+                statements += getattr(statement, part, [])
+        return [node for node in statements if isinstance(node, ast.FunctionDef)]
     return []
 
 

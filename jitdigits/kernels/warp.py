@@ -47,14 +47,15 @@ def warp(
     n, height, width = images.shape
     pixels, stride = height * width, width + 3
     middle_y, middle_x = (height - 1) / 2, (width - 1) / 2
-    framed = np.zeros((height + 3) * stride, np.uint8)  # a border of zeros spares the edge cases
+    framed = np.empty((height + 3) * stride, np.uint8)  # a border of zeros spares the edge cases
+    for i in range(len(framed)):
+        framed[i] = 0
     grid = np.empty((2, pixels), np.float32)
     for i in range(pixels):
         grid[0, i], grid[1, i] = i // width - middle_y, i % width - middle_x
-    corner = np.empty(pixels, np.int32)
+    corner = np.empty(pixels, np.uint32)
     weight = np.empty((2, pixels), np.float32)
     around = np.empty(pixels, np.uint32)
-    bends, results = fields.reshape(-1, pixels), out.reshape(n, pixels)
 
     for s in range(n):
         for y in range(height):
@@ -69,7 +70,8 @@ def warp(
         )
         yy, yx, y0 = maps[s, 0, 0], maps[s, 0, 1], maps[s, 0, 2]
         xy, xx, x0 = maps[s, 1, 0], maps[s, 1, 1], maps[s, 1, 2]
-        bend_y, bend_x = bends[picks[s, 0]], bends[picks[s, 1]]
+        bend_y, bend_x = fields[picks[s, 0]].ravel(), fields[picks[s, 1]].ravel()
+        result = out[s].ravel()
 
         # Three loops, so that the two with the arithmetic vectorise. First: where to look.
         for i in range(pixels):
@@ -83,7 +85,7 @@ def warp(
         # Second: fetch the four pixels around each place, a byte each.
         below = framed[stride:]
         for i in range(pixels):
-            at = np.uint64(np.uint32(corner[i]))
+            at = np.uint64(corner[i])
             right = at + np.uint64(1)
             upper = np.uint32(framed[at]) | np.uint32(framed[right]) << 8
             lower = np.uint32(below[at]) | np.uint32(below[right]) << 8
@@ -93,4 +95,4 @@ def warp(
             a, b = np.float32(around[i] & 255), np.float32(around[i] >> 8 & 255)
             c, d = np.float32(around[i] >> 16 & 255), np.float32(around[i] >> 24)
             a, c = a + weight[1, i] * (b - a), c + weight[1, i] * (d - c)
-            results[s, i] = np.int32(a + weight[0, i] * (c - a) + HALF)
+            result[i] = np.int32(a + weight[0, i] * (c - a) + HALF)

@@ -89,9 +89,11 @@ class Trainer:
 
     def _program(self) -> Program:
         threads, skip_below = min(self.network.threads, self.groups), self.settings["skip_below"]
-        # A shard fills one register at least. After skipping, it is no larger than that.
+        # A shard fills one register at least.
         smallest = min(register_floats(), self.network.largest_shard())
         size = max(smallest, min(-(-self.batch_size // self.shards), self.network.largest_shard()))
+        # Skipping leaves a tenth of the images or so, which would seldom fill a usual shard.
+        size_after_skipping = smallest if self.batch_size <= 8 * SHARD else size
         spaces = [Workspace(self.network, self.batch_size) for _ in range(threads)]
         programs = []
         for thread, space in enumerate(spaces):
@@ -100,7 +102,9 @@ class Trainer:
             if skip_below:
                 blocks += self._pass(space, mine, size, backward=False, keep_losses=True)
                 blocks += [WAIT, space.choose(self.losses, self.network.least_loss + skip_below)]
-                blocks += self._pass(space, mine, smallest, backward=True, keep_losses=False)
+                blocks += self._pass(
+                    space, mine, size_after_skipping, backward=True, keep_losses=False
+                )
             else:
                 blocks += self._pass(space, mine, size, backward=True, keep_losses=True)
             programs.append([*blocks, WAIT, *(self._update(space, group) for group in mine)])

@@ -74,7 +74,7 @@ class Engine:
 
     def outputs(self, W: Layers, b: Layers, images: np.ndarray, setting: Any) -> np.ndarray:
         """The last layer's activations, (n, classes). The step runs at a learning rate of 0."""
-        weights, biases = self._pack(tuple(map(aligned_copy, W))), tuple(map(aligned_copy, b))
+        weights, biases = (tuple(map(aligned_copy, part)) for part in (self._pack(W), b))
 
         def forward(some: np.ndarray) -> np.ndarray:
             n = len(some)

@@ -133,33 +133,28 @@ def dense_matvec(W: np.ndarray, x: np.ndarray, b: np.ndarray, z: np.ndarray) -> 
 @kernel
 def dense_backward(W: np.ndarray, dz: np.ndarray, dx: np.ndarray) -> None:
     """dx = Wᵀ dz, with a tile of dx in registers."""
-    whole = len(dx) // TILE * TILE
-    for i in range(0, whole, TILE):
+    if len(dx) % TILE:
+        dense.matvec_backward(W, dz, dx)
+        return
+    for i in range(0, len(dx), TILE):
         sums = fill(ZERO, TILE)
         for j in range(len(dz)):
             sums = fma(dz[j], load(W, j * len(dx) + i, TILE), sums)
         store(dx, i, sums)
-    for i in range(U(whole), U(len(dx))):
-        dx[i] = 0
-    for j in range(len(dz) if whole < len(dx) else 0):
-        gradient = dz[j]
-        for i in range(U(whole), U(len(dx))):
-            dx[i] += W[j, i] * gradient
 
 
 @kernel
 def dense_update(W: np.ndarray, b: np.ndarray, x: np.ndarray, dz: np.ndarray, lr: float) -> None:
     """W -= lr dz xᵀ and b -= lr dz, with a tile of x in registers."""
-    whole = len(x) // TILE * TILE
-    for i in range(0, whole, TILE):
+    if len(x) % TILE:
+        dense.sgd_update(W, b, x, dz, lr)
+        return
+    for i in range(0, len(x), TILE):
         step = load(x, i, TILE) * -lr
         for j in range(len(dz)):
             store(W, j * len(x) + i, fma(dz[j], step, load(W, j * len(x) + i, TILE)))
     for j in range(len(dz)):
-        row_step = lr * dz[j]
-        b[j] -= row_step
-        for i in range(U(whole), U(len(x))):
-            W[j, i] -= row_step * x[i]
+        b[j] -= lr * dz[j]
 
 
 def _by_type(textbook: Any, for_floats: Any, for_lists: Any = None) -> Callable[..., None]:
