@@ -52,7 +52,7 @@ PRESETS: Presets = {
 def smo(problem: Problem, images: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float, bool]:
     """Solve one two-class problem: images (n, 784), y (n,) of ±1. Returns y α, b and success.
 
-    The tuned engine solves the same problem in jitdigits/svm/solver.py, hundreds of images at a time.
+    The tuned engine solves the same problem in jitdigits/svm/solver.py, many images at a time.
     """
 
     @functools.lru_cache(max(2, problem.cache_bytes // (8 * len(y))))
