@@ -45,9 +45,11 @@ def tuned_calls(calls: list[Any]) -> list[Any]:
     modules = {k: _tuned_module(k) for k in kernels if has_stand_in(k) and unedited(k)}
 
     def tuned(call: Any) -> Any:
-        module = modules.get(getattr(call, "func", None))
-        if module and module.suits(call.func.__name__, call.args):
-            return partial(getattr(module, call.func.__name__), *call.args, **call.keywords)
+        module: Any = modules.get(getattr(call, "func", None))
+        if hasattr(module, "stand_in") and (
+            stand_in := module.stand_in(call.func.__name__, call.args)
+        ):
+            return partial(stand_in, *call.args)
         return call
 
     return list(map(tuned, calls))

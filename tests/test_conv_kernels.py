@@ -47,9 +47,14 @@ def test_convolution(engine, inputs, outputs, size, taller, wider, n):
 
 
 @engine
-@given(st.integers(1, 70), channels, images)
-def test_dense_weight_gradient(engine, inputs, outputs, n):
-    x, dz, dW = noise((inputs, n), (outputs, n), (outputs, inputs))
+@given(st.integers(1, 70), st.integers(1, 30), st.sampled_from([1, 8, 16, 25]))
+def test_dense_layers(engine, inputs, outputs, n):
+    x, dz, dW, W, b = noise((inputs, n), (outputs, n), *[(outputs, inputs)] * 2, outputs)
+    maps = np.s_[:, None, None]
+    z = run(engine, conv.conv_forward, x[maps], W[..., None, None], b, dz[maps].copy())
+    assert_allclose(z[:, 0, 0], W.astype(np.float64) @ x + b[:, None], atol=1e-4)
+    dx = run(engine, conv.conv_input_gradient, W[..., None, None], dz[maps], x[maps].copy())
+    assert_allclose(dx[:, 0, 0], W.T.astype(np.float64) @ dz, atol=1e-4)
     expected = dW + dz.astype(np.float64) @ x.T
     assert_allclose(run(engine, conv.dense_weight_gradient, x, dz, dW), expected, atol=1e-4)
 

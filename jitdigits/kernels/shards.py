@@ -54,12 +54,14 @@ def load_shard(
     """
     if start >= count[0]:
         return True
+    rows = np.empty(len(labels), np.uint64)  # of `images`
     for n in range(len(labels)):
         position = chosen[(start + n) % batch[0]["size"]]
         labels[n] = targets[position] if start + n < count[0] else FILLER
-        image = images[position % len(images)]
-        for i in range(len(image)):
-            x[i, n] = GREY[image[i]]
+        rows[n] = position % len(images)
+    for pixel in range(len(x)):
+        for n in range(len(labels)):
+            x[pixel, n] = GREY[images[rows[n], pixel]]
     return False
 
 

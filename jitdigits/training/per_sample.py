@@ -66,7 +66,9 @@ class Engine:
         helpers = min(1, self.threads - 1, len(parts) - 1)  # one keeps the random draws in order
         weights, buffers, loss = self._pack(W), new_buffers(b), 0.0
         outputs = np.empty((parts[0].stop, len(b[-1])), np.float32)
-        for chunk in progress(in_background(prepare, parts, helpers), "Training", len(parts)):
+        for chunk in progress(
+            in_background(prepare, parts, helpers, ahead=1), "Training", len(parts)
+        ):
             loss += self.steps(weights, b, buffers, *chunk, setting, outputs)
         if self.packing:
             self.packing.from_tiles(weights[0], W[0])

@@ -35,14 +35,22 @@ STRETCH_FLOATS = STRETCH * TRIPLE
 Triple = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
-def suits(name: str, args: tuple[np.ndarray, ...]) -> bool:
-    """Whether a kernel here can take these arguments: what it runs along must hold a vector."""
+def stand_in(name: str, args: tuple[np.ndarray, ...]) -> Any:
+    """The kernel here for a call of the textbook's. None if there is less than a vector to take."""
     if name == "dense_weight_gradient":
-        return len(args[0]) >= REGISTER
-    if name == "conv_input_gradient" and args[0][0].size < ROWS:
-        return False
-    _, _, width, images = (args[-1] if name == "conv_forward" else args[1]).shape
-    return width * images >= REGISTER
+        return dense_weight_gradient if len(args[0]) >= REGISTER else None
+    _, height, width, images = (args[-1] if name == "conv_forward" else args[1]).shape
+    if width * images < REGISTER:
+        return None
+    is_one_vector = height * width * images == REGISTER
+    if name == "conv_forward":
+        return one_vector_forward if is_one_vector else conv_forward
+    if name == "conv_weight_gradient":
+        return conv_weight_gradient
+    taps = args[0][0].size
+    if is_one_vector and taps >= 2 * ROWS and args[2].shape[1:3] == (1, 1):
+        return one_vector_input_gradient
+    return conv_input_gradient if taps >= ROWS else None
 
 
 @kernel
@@ -87,6 +95,14 @@ def six_rows(first: int, rows: int, length: int) -> tuple[int, ...]:
 
 
 @kernel
+def six_fmas(A: np.ndarray, rows: Any, at: int, v: np.ndarray, sums: Any) -> Any:
+    s0, s1 = fma(A[U(rows[0] + at)], v, sums[0]), fma(A[U(rows[1] + at)], v, sums[1])
+    s2, s3 = fma(A[U(rows[2] + at)], v, sums[2]), fma(A[U(rows[3] + at)], v, sums[3])
+    s4, s5 = fma(A[U(rows[4] + at)], v, sums[4]), fma(A[U(rows[5] + at)], v, sums[5])
+    return s0, s1, s2, s3, s4, s5
+
+
+@kernel
 def tile(
     A: np.ndarray,
     rows: tuple[int, ...],
@@ -100,14 +116,12 @@ def tile(
 
     sums[r] = Σ over k of A[rows[r] + k step] B[(left, right) + distances[k]]
     """
-    r0, r1, r2, r3, r4, r5 = rows
-    s0 = s1 = s2 = s3 = s4 = s5 = fill(ZERO, PAIR)
+    zero = fill(ZERO, PAIR)
+    sums = zero, zero, zero, zero, zero, zero
     for k in range(len(distances)):
-        at, far = k * step, distances[k]
-        v = join((load(B, left + far, REGISTER), load(B, right + far, REGISTER)))
-        s0, s1, s2 = fma(A[U(r0 + at)], v, s0), fma(A[U(r1 + at)], v, s1), fma(A[U(r2 + at)], v, s2)
-        s3, s4, s5 = fma(A[U(r3 + at)], v, s3), fma(A[U(r4 + at)], v, s4), fma(A[U(r5 + at)], v, s5)
-    return s0, s1, s2, s3, s4, s5
+        v = join((load(B, left + distances[k], REGISTER), load(B, right + distances[k], REGISTER)))
+        sums = six_fmas(A, rows, k * step, v, sums)
+    return sums
 
 
 @kernel
@@ -174,6 +188,43 @@ def conv_input_gradient(W: np.ndarray, dz: np.ndarray, dx: np.ndarray) -> None:
             for r in range(ROWS):
                 if t + r >= first:
                     add_pair(dx, left + taps[U(t + r)], right + taps[U(t + r)], sums[r])
+
+
+@kernel
+def one_vector_forward(x: np.ndarray, W: np.ndarray, b: np.ndarray, z: np.ndarray) -> None:
+    """Where a channel is one vector, as in a dense layer, a tile is twelve output channels."""
+    outputs, weights, taps, zero = len(z), W.ravel(), tap_distances(x, W), fill(ZERO, REGISTER)
+    for first in range(0, outputs, 2 * ROWS):
+        second = min(first + ROWS, outputs - 1)
+        rows, more = six_rows(first, outputs, len(taps)), six_rows(second, outputs, len(taps))
+        upper = lower = zero, zero, zero, zero, zero, zero
+        for t in range(len(taps)):
+            v = load(x, taps[t], REGISTER)
+            upper, lower = (
+                six_fmas(weights, rows, t, v, upper),
+                six_fmas(weights, more, t, v, lower),
+            )
+        for r in range(ROWS):
+            o, p = min(first + r, outputs - 1), min(second + r, outputs - 1)
+            store(z, o * REGISTER, upper[r] + b[U(o)])
+            store(z, p * REGISTER, lower[r] + b[U(p)])
+
+
+@kernel
+def one_vector_input_gradient(W: np.ndarray, dz: np.ndarray, dx: np.ndarray) -> None:
+    """Likewise twelve input channels. The last tile overlaps the one before."""
+    inputs, weights, zero = len(dx), W.ravel(), fill(ZERO, REGISTER)
+    for first in range(0, inputs, 2 * ROWS):
+        c = min(first, inputs - 2 * ROWS)
+        rows = c, c + 1, c + 2, c + 3, c + 4, c + 5
+        upper = lower = zero, zero, zero, zero, zero, zero
+        for o in range(len(dz)):
+            v = load(dz, o * REGISTER, REGISTER)
+            upper = six_fmas(weights, rows, o * inputs, v, upper)
+            lower = six_fmas(weights, rows, o * inputs + ROWS, v, lower)
+        for r in range(ROWS):
+            store(dx, (c + r) * REGISTER, upper[r])
+            store(dx, (c + ROWS + r) * REGISTER, lower[r])
 
 
 @kernel

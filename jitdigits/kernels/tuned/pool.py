@@ -9,9 +9,9 @@ from jitdigits.kernels.dense import ZERO
 from jitdigits.kernels.tuned.simd import REGISTER, fill, load, store, where
 
 
-def suits(_name: str, args: tuple[Any, ...]) -> bool:
-    """Whether a kernel here can take these arguments: the images must fill a vector."""
-    return args[-1].shape[3] >= REGISTER
+def stand_in(name: str, args: tuple[Any, ...]) -> Any:
+    """The kernel here for a call of the textbook's. None if the images do not fill a vector."""
+    return globals()[name] if args[-1].shape[3] >= REGISTER else None
 
 
 @kernel
