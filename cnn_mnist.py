@@ -1,7 +1,7 @@
 """A convolutional network, trained on mini-batches. The classic one is a small sigmoid LeNet.
 
     python cnn_mnist.py --epochs 1
-    python cnn_mnist.py --preset fast        # 99.3% in about a second
+    python cnn_mnist.py --preset fast        # 99.3% in seconds
     python cnn_mnist.py --preset fast --layers conv8x5-max2-relu-dense64-relu
     python cnn_mnist.py --preset general --data fashion
 
