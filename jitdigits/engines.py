@@ -46,11 +46,10 @@ def tuned_calls(calls: list[Any]) -> list[Any]:
 
     def tuned(call: Any) -> Any:
         module: Any = modules.get(getattr(call, "func", None))
-        if hasattr(module, "stand_in") and (
-            stand_in := module.stand_in(call.func.__name__, call.args)
-        ):
-            return partial(stand_in, *call.args)
-        return call
+        if not hasattr(module, "stand_in") or call.keywords:  # stand-ins are chosen by position
+            return call
+        stand_in = module.stand_in(call.func.__name__, call.args)
+        return partial(stand_in, *call.args) if stand_in else call
 
     return list(map(tuned, calls))
 

@@ -79,3 +79,9 @@ def test_pooling(engine, count, size, taller, wider, n):
     dx[:] = np.nan
     run(engine, pool.max_pool_backward, x, size, a, da, dx)
     assert_allclose(images_first(dx), spread(da) * (images_first(x) == spread(a)))
+
+
+def test_a_call_keeps_its_keyword_arguments():
+    x, a = noise((2, 4, 4, 16), (2, 2, 2, 16))
+    engines.tuned_calls([partial(pool.max_pool, x, size=2, a=a)])[0]()
+    assert_allclose(images_first(a), twins.windows(images_first(x), 2).max(axis=(4, 5)))
