@@ -1,176 +1,203 @@
 """Read handwritten digits in photos, scans and drawings.
 
-    python predict_digits.py photo.jpg                      # path, text and confidence
-    python predict_digits.py scans/ --plot seen.png         # show what the model saw
+    python predict_digits.py docs/sample.jpg                # path, text and confidence
+    python predict_digits.py scans/ --plot seen.png         # show what was found where
+    python predict_digits.py sheet.pdf --table numbers.csv  # the numbers in rows and columns
+    python predict_digits.py --teach fixed.csv --save mine.npz   # learn from a corrected --out file
+    python predict_digits.py photo.jpg --model mine.npz     # that, or any model written by --save
     python predict_digits.py test.csv --out submission.csv  # Kaggle's table, or an IDX file
-    python predict_digits.py photo.jpg --model mine.npz     # any model written by --save
 
-The confidence is that of the least certain digit: a network's probability, KNN's share of the k
-votes, or the share of its pairwise votes that an SVM's winning class won.
+The confidence is that of the least certain digit. It also falls when something that looks like a
+digit was left out.
 """
 
 import argparse
-import contextlib
-import hashlib
+import functools
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import platformdirs
+from PIL import Image
 
 from ann_mnist import ANN
 from cnn_mnist import CNN
-from jitdigits import datasets, photo
+from jitdigits import datasets
 from jitdigits.classifier import Classifier
 from jitdigits.errors import USER_ERRORS, InputError, blaming, describe, notify, one_line_errors
 from jitdigits.inputs import idx_sets, pictures, tables
 from jitdigits.inputs.labelled import file_images
-from jitdigits.photo import Reading, hands
+from jitdigits.photo import corrections, lines, reader, shades
+from jitdigits.photo.finder.network import Finder
+from jitdigits.photo.reading import UNSURE, Reading
 from jitdigits.storage import modelfile
 from jitdigits.storage.modelfile import damaged
 from jitdigits.support import text
-from jitdigits.support.files import PathLike, check_outputs, replacing, write_json
-from jitdigits.support.flags import Parser
+from jitdigits.support.files import PathLike, check_outputs, check_png, replacing, write_json
+from jitdigits.support.flags import Parser, number, typed
 from jitdigits.support.stopwatch import Stopwatch
+from jitdigits.support.threads import progress
 from knn_mnist import KNN
 from mlp_mnist import MLP
 from svm_mnist import SVM
 
 JSON_FORMAT = 1
 MOST_PLOTTED = 24
-RECIPE = {
-    "layers": "conv16x5-max2-relu-conv32x3-max2-relu-dense128-relu",
-    "output": "softmax",
-    "optimizer": "adam",
-    "schedule": "linear",
-    "batch": 64,
-    "lr": 0.005,
-    "epochs": 4,
-    "deskew": True,
-    "rotate": 10,
-    "zoom": 0.12,
-    "elastic": 0.025,
-    "skip_below": 0.01,
-}
+MNIST_SIZE = 28, 28
+
+Model = Classifier | Finder
 
 
-def load_model(path: PathLike | None = None) -> Classifier:
-    """The model in a file, whatever its method. With no path, the default model."""
-    if path is None:
-        return _default_model()
+def load_model(path: PathLike | None = None) -> Any:
+    """The model in a file, whatever its method. With no path, the default classifier."""
     with blaming(path):
-        stored = modelfile.read(path)
-        for cls in (MLP, ANN, CNN, KNN, SVM):
+        stored = modelfile.read(reader.CLASSIFIER_FILE if path is None else path)
+        for cls in (MLP, ANN, CNN, KNN, SVM, Finder):
             if cls.method == str(stored.entry("method")):
                 return cls.from_file(stored)
         raise damaged("its method is unknown")
 
 
-def _default_model() -> Classifier:
-    """Trained on first use, and kept under a name that changes with the recipe."""
-    recipe = repr(RECIPE).encode() + Path(hands.__file__).read_bytes()
-    name = f"default-{hashlib.sha256(recipe).hexdigest()[:12]}.npz"
-    path = platformdirs.user_cache_path("jitdigits") / name
-    with contextlib.suppress(InputError, OSError):
-        return CNN.load(path)
-
-    print(f"Training the default model once, for {path}...", file=sys.stderr)
-    mnist = datasets.load().train
-    more = hands.other_hands(mnist.images, seed=0)
-    model = CNN().set_params(**RECIPE).fit(*map(np.concatenate, zip(mnist, more, strict=True)))
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        model.save(path)
-    except OSError as error:
-        notify(f"the default model could not be kept ({describe(error)})")
-    return model
+_default_classifier = functools.cache(load_model)
 
 
-def read_picture(path: Path, model: Classifier) -> Reading:
-    picture, size = pictures.read(path, max(photo.LONGEST, *model.image_shape_))
-    with blaming(path):
-        return photo.read(picture, model, size)
+def read(picture: Any, model: Model | PathLike | None = None) -> Reading:
+    """The digits in a picture: a path, a PIL image or an array.
+
+    The result has `.text`, `.confidence`, `.numbers` and `.digits`.
+    """
+    if isinstance(model, str | os.PathLike):
+        return read(picture, load_model(model))
+    if not isinstance(picture, str | os.PathLike):
+        return _read_page(pictures.given(picture, _longest(model)), model)
+    page = pictures.page(Path(picture), 1, _longest(model))
+    if page.of > 1:
+        notify(f"{picture} has {page.of} pages, and read() takes the first; the script reads all")
+    return _read_page(page, model)
 
 
-def _read_table(path: Path, model: Classifier, label_column: str | None) -> np.ndarray:
-    """Each class's score for every image of a CSV or IDX file. These are used as they are."""
+def _longest(model: Model | None) -> int:
+    return max((reader.LONGEST, *getattr(model, "image_shape_", ())))
+
+
+def _read_page(page: pictures.Page, model: Model | None) -> Reading:
+    if model is None and page.size == MNIST_SIZE and _is_like_mnist(page.picture):
+        model = _default_classifier()  # which does better than the finder on its own kind of image
+    return reader.read(page.picture, model, page.size)
+
+
+def _is_like_mnist(picture: Image.Image) -> bool:
+    return _default_classifier().style_.describes(np.asarray(picture.convert("L")))
+
+
+class Result(NamedTuple):
+    """Of a picture, a page, or a whole table of images."""
+
+    name: str
+    entry: dict[str, Any]  # for --json
+    reading: Reading | None = None
+
+
+def _picture_results(file: str, model: Model | None, least: float) -> Iterator[Result]:
+    for page in pictures.pages(Path(file), _longest(model)):
+        name = corrections.page_name(file, page.number, page.of)
+        with blaming(name):
+            reading = _read_page(page, model)
+        reading.min_confidence = least
+        entry = {"file": file, "page": page.number, "text": reading.text}
+        entry |= {key: getattr(reading, key) for key in ("confidence", "numbers", "digits")}
+        yield Result(name, entry, reading)
+
+
+def _table_result(file: str, model: Model | None, args: argparse.Namespace) -> Result:
+    """The images of a CSV or IDX file go to a classifier as they are."""
+    classifier = model if isinstance(model, Classifier) else _default_classifier()
+    path = Path(file)
     if tables.NAME.search(path.name):
-        images = tables.read_images(path, label_column, model.n_features_in_)
+        images = tables.read_images(path, args.label_column, classifier.n_features_in_)
     else:
         images = idx_sets.read_images(path)
     with blaming(path):
-        return model.confidences(file_images(images))
+        scores = classifier.confidences(file_images(images))
+    labels, sureness = classifier.classes_[scores.argmax(axis=1)], scores.max(axis=1)
+    pairs = list(zip(labels.tolist(), sureness.tolist(), strict=True))
+    words = [str(label) if sure >= args.min_confidence else UNSURE for label, sure in pairs]
+    entry = {
+        "file": file,
+        "text": " ".join(words),
+        "confidence": float(sureness.min()),
+        "numbers": [[word] for word in words],
+        "digits": [{"label": label, "confidence": sure, "box": None} for label, sure in pairs],
+    }
+    return Result(file, entry)
 
 
-def _is_table(path: Path) -> bool:
-    named_so = tables.NAME.search(path.name) or idx_sets.SUFFIX.search(path.name)
-    return bool(named_so) and not path.is_dir()
+def _results(files: list[str], model: Model | None, args: argparse.Namespace) -> Iterator[Result]:
+    """A file that cannot be read is reported, and the rest go on."""
+    for file in files:
+        name = Path(file).name
+        try:
+            if os.path.isdir(file):
+                raise InputError(f"{file}: no images in this folder; name a CSV or IDX file itself")
+            if tables.NAME.search(name) or idx_sets.SUFFIX.search(name):
+                yield _table_result(file, model, args)
+            else:
+                yield from _picture_results(file, model, args.min_confidence)
+        except USER_ERRORS as error:
+            print(f"error: {describe(error)}", file=sys.stderr)
+            nothing = {"text": "", "confidence": 0.0, "numbers": [], "digits": []}
+            yield Result(file, {"file": file, **nothing, "error": describe(error)})
 
 
 def _files(names: list[str]) -> list[str]:
     """A folder stands for its images. An empty one stays in the list, to be reported."""
     files = []
     for name in names:
-        found = (
-            pictures.find(Path(name)) if os.path.isdir(name) and os.access(name, os.R_OK) else []
-        )
-        files += list(map(str, found)) or [name]
+        is_folder = os.path.isdir(name) and os.access(name, os.R_OK)
+        files += list(map(str, pictures.find(Path(name)) if is_folder else [])) or [name]
     return files
 
 
 def _predict(args: argparse.Namespace) -> bool:
     """Returns whether every file could be read."""
     files = _files(args.files)
-    outputs = {"--plot": args.plot, "--json": args.json, "--out": args.out}
+    outputs = {"--plot": args.plot, "--json": args.json, "--out": args.out, "--table": args.table}
     check_outputs(outputs, [*files, args.model])
-    if args.plot and not args.plot.lower().endswith(".png"):
-        raise InputError(f"--plot {args.plot}: the plot is a PNG; end its name in .png")
-    model = load_model(args.model)
+    check_png("--plot", args.plot)
+    model = None if args.model is None else load_model(args.model)
 
     count = 0  # of images in tables
     entries: list[dict[str, Any]] = []
     plotted: list[tuple[str, Reading]] = []
-    rows: list[tuple[object, object]] = []
-    for file in files:
-        path = Path(file)
-        try:
-            if path.is_dir():
-                raise InputError(f"{file}: no images in this folder; name a CSV or IDX file itself")
-            if _is_table(path):
-                scores = _read_table(path, model, args.label_column)
-                labels = model.classes_[scores.argmax(axis=1)].tolist()
-                digits = [
-                    {"label": label, "confidence": confidence, "box": None}
-                    for label, confidence in zip(labels, scores.max(axis=1).tolist(), strict=True)
-                ]
-                rows += enumerate(labels, count + 1)
-                count += len(labels)
-                words = " ".join(map(str, labels))
-                shown = f"{len(labels)} images" if args.out else words
-            else:
-                reading = read_picture(path, model)
-                digits, words = reading.digits(), reading.text
-                shown = words if digits else "no digit found"
-                rows.append((file, words))
-                if len(plotted) < MOST_PLOTTED:
-                    plotted.append((file, reading))
-        except USER_ERRORS as error:
-            print(f"error: {describe(error)}", file=sys.stderr)
-            entries.append({"file": file, "text": "", "digits": [], "error": describe(error)})
+    labels: list[tuple[object, str]] = []  # for --out
+    cells: list[list[str]] = []  # for --table
+    for name, entry, reading in _results(files, model, args):
+        entries.append(entry)
+        if "error" in entry:
             continue
-        entries.append({"file": file, "text": words, "digits": digits})
-        confidence = min((digit["confidence"] for digit in digits), default=0)
-        print(text.one_line(file), text.one_line(shown), f"{confidence:.3f}", sep="\t", flush=True)
+        shown = entry["text"] or "no digit found"
+        if reading:
+            labels.append((name, reading.text))
+            if len(plotted) < MOST_PLOTTED:
+                plotted.append((name, reading))
+        else:
+            labels += enumerate((word for [word] in entry["numbers"]), count + 1)
+            count += len(entry["digits"])
+            shown = f"{len(entry['digits'])} images" if args.out else shown
+        cells += [*(lines.table(reading) if reading else entry["numbers"]), []]
+        confidence = f"{entry['confidence']:.3f}"
+        print(text.one_line(name), text.one_line(shown), confidence, sep="\t", flush=True)
 
     if args.json:
         write_json(args.json, {"format": JSON_FORMAT, "files": entries})
-    if args.out and rows:
-        text.write_csv(args.out, [("ImageId", "Label"), *rows])
+    if args.out and labels:
+        text.write_csv(args.out, [("ImageId", "Label"), *labels])
+    if args.table and cells:
+        text.write_csv(args.table, cells[:-1])  # an empty row parts the pictures
     if args.plot:
-        _plot(args.plot, plotted, len(files))
+        _plot(args.plot, plotted, len(entries))
     return not any("error" in entry for entry in entries)
 
 
@@ -186,18 +213,61 @@ def _plot(path: str, plotted: list[tuple[str, Reading]], files: int) -> None:
             plots.readings(plotted).savefig(file, format="png")
 
 
+def _teach(args: argparse.Namespace) -> None:
+    from jitdigits.photo.finder import teaching  # and so Matplotlib, for its fonts
+
+    with blaming(args.teach):
+        rows = corrections.read(Path(args.teach))
+    check_outputs({"--save": args.save}, [args.teach, *(row.path for row in rows)])
+    finder = reader.default_finder() if args.model is None else load_model(args.model)
+    if not isinstance(finder, Finder):
+        raise InputError(f"--model {args.model}: --teach goes on only from a file that it wrote")
+
+    lessons = []
+    for path, number_of_page, label in progress(rows, "Reading"):
+        try:
+            grey = shades.dark_on_light(pictures.page(path, number_of_page, reader.LONGEST).picture)
+            with blaming(path):
+                lessons.append(teaching.lesson(grey, label, finder))
+        except InputError as error:
+            notify(f"passed over {error}")
+    if not lessons:
+        raise InputError(f"{args.teach}: none of its pictures can be taught")
+    teaching.teach(finder, lessons, *datasets.load().train).save(args.save)
+    print(f"Learnt from {len(lessons)} of {len(rows)} pictures. Use --model {args.save}")
+
+
 def main(argv: Sequence[str] | None = None) -> None:
     parser = Parser(__doc__)
     add = parser.add_argument
-    add("files", nargs="+", metavar="FILE", help="pictures, folders of them, CSV or IDX files")
-    add("--model", metavar="FILE", help="a saved model (default: a CNN, trained on first use)")
-    add("--plot", metavar="FILE.png", help="draw the boxes, what the model saw, and its answers")
-    add("--json", metavar="FILE", help="write every digit's label, confidence and box")
+    add("files", nargs="*", metavar="FILE", help="pictures, PDFs, folders, CSV or IDX files")
+    add("--plot", metavar="FILE.png", help="draw each picture with what was read in it")
+    add("--table", metavar="FILE.csv", help="write the numbers as rows and columns")
     add("--out", metavar="FILE.csv", help="write ImageId,Label")
+    add("--json", metavar="FILE", help="write the numbers, and every digit's confidence and box")
+    add(
+        "--min-confidence",
+        type=typed(number(least=0, most=1)),
+        default=0,
+        metavar="X",
+        help="print ? for a digit whose confidence is below X",
+    )
+    add("--model", metavar="FILE", help="a file from --teach, or a classifier from --save")
     add("--label-column", metavar="COLUMN", help="a CSV's label column, which is passed over")
+    add = parser.add_argument_group("teaching it your hand").add_argument
+    add("--teach", metavar="FILE.csv", help="an --out file with its labels corrected")
+    add("--save", metavar="FILE.npz", help="where to write the tuned reader")
     args = parser.parse_intermixed_args(argv)
+
+    reads = args.files or args.plot or args.table or args.out or args.json
+    if (args.teach or args.save) and (reads or not args.teach or not args.save):
+        parser.error("--teach and --save go together, with no files to read")
+    if not args.teach and not args.files:
+        parser.error("the following arguments are required: FILE")
     with one_line_errors(), Stopwatch(announce=True):
-        if not _predict(args):
+        if args.teach:
+            _teach(args)
+        elif not _predict(args):
             sys.exit(1)
 
 

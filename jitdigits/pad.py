@@ -4,11 +4,13 @@ import html
 from time import monotonic
 
 import ipywidgets
+import numpy as np
 from ipycanvas import Canvas
 from PIL import Image, ImageDraw
 
-from jitdigits import photo
 from jitdigits.classifier import Classifier
+from jitdigits.photo import reader
+from jitdigits.photo.finder.network import Finder
 
 SIDE, PEN = 280, 14
 PAUSE = 0.15  # seconds between readings while the pen is down
@@ -17,7 +19,7 @@ PAUSE = 0.15  # seconds between readings while the pen is down
 class Pad(ipywidgets.HBox):
     """Strokes go to the browser's canvas and to a picture here, so no pixels have to travel."""
 
-    def __init__(self, model: Classifier) -> None:
+    def __init__(self, model: Classifier | Finder | None = None) -> None:
         self.model, self.last_read = model, 0.0
         self.pen: tuple[float, float] | None = None
         style = {"width": f"{SIDE}px", "height": f"{SIDE}px", "border": "1px solid grey"}
@@ -61,8 +63,8 @@ class Pad(ipywidgets.HBox):
             self.read()
 
     def read(self) -> None:
-        reading = photo.read(self.picture, self.model)
-        scores = reading.scores[-1] if reading.found else [0] * len(reading.classes)
+        reading = reader.read(self.picture, self.model)
+        scores = reading.scores[-1] if reading.found else np.zeros(len(reading.classes))
         best = sorted(sorted(range(len(scores)), key=lambda c: -scores[c])[:10])
         rows = [
             f"<tr><td>{html.escape(str(reading.classes[c]))}</td>"

@@ -13,9 +13,12 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 
 from jitdigits.classifier import Classifier
 from jitdigits.inputs import arrays
-from jitdigits.photo import Reading
+from jitdigits.photo.reading import Reading
 from jitdigits.storage import losslog
 from jitdigits.support.files import PathLike
+from jitdigits.support.text import one_line
+
+SURE = 0.9  # a digit below this confidence is drawn in red
 
 Logs = Sequence[PathLike] | Mapping[str, PathLike]  # paths, or paths by the name to show
 
@@ -153,43 +156,47 @@ def first_layer(model: Any, count: int = 48) -> Figure | None:
 
 
 @_as_text
-def readings(pictures: Sequence[tuple[str, Reading]], most_digits: int = 30) -> Figure:
-    """Each picture with its boxes; beside it, what the model saw and how it scored the classes."""
-    rows = [max(1, math.ceil(min(len(r.found), most_digits) / 10)) for _, r in pictures]
-    heights = [0.4 + max(2.2, 1.7 * n) for n in rows]
-    figure = _figure(15, sum(heights))
-    parts = figure.subfigures(len(pictures), squeeze=False, height_ratios=heights)[:, 0]
-    for part, (name, reading), n in zip(parts, pictures, rows, strict=True):
-        left, right = part.subfigures(1, 2, width_ratios=[1, 2.4])
-        axes = left.subplots()
-        width, height = reading.size
-        _show(
-            axes,
-            reading.picture,
-            f"{name[-40:]}: {reading.text[:30] or 'no digit found'}",
-            extent=(0, width, height, 0),
-        )
-        for digit in reading.digits():
-            x, y, x1, y1 = digit["box"]
-            axes.add_patch(
-                Rectangle((x, y), x1 - x, y1 - y, fill=False, color="red", linewidth=0.8)
-            )
-        cells = right.add_gridspec(2 * n, max(5, min(10, len(reading.found))))
-        for i, (found, scores) in enumerate(
-            zip(reading.found[:most_digits], reading.scores, strict=False)
-        ):
-            row, column = 2 * (i // 10), i % 10
-            title = f"{reading.classes[scores.argmax()]} ({scores.max():.0%})"
-            _show(right.add_subplot(cells[row, column]), found.image, title)
+def readings(pictures: Sequence[tuple[str, Reading]], most_digits: int = 10) -> Figure:
+    """Each picture with its boxes and labels. Beside it, the least certain digits and their scores."""
+    figure = _figure(15, 4.6 * len(pictures))
+    parts = figure.subfigures(len(pictures), squeeze=False)[:, 0]
+    for part, (name, reading) in zip(parts, pictures, strict=True):
+        left, right = part.subfigures(1, 2)
+        answer = f"{reading.text[:40] or 'no digit found'} ({reading.confidence:.0%})"
+        _page(left.subplots(), reading, f"{one_line(name)[-40:]}: {answer}")
+        digits = reading.found
+        unsure = sorted(np.argsort([d.confidence for d in digits], kind="stable")[:most_digits])
+        if len(unsure) < len(digits):
+            right.suptitle(f"The {len(unsure)} least certain of {len(digits)} digits", fontsize=9)
+        cells = right.add_gridspec(4, most_digits // 2)
+        for i, k in enumerate(unsure):
+            row, column = divmod(i, most_digits // 2)
+            digit, scores = digits[k], reading.scores[k]
+            seen = reading.picture.crop(tuple(digit.box)) if digit.image is None else digit.image
+            title = f"{digit.label} ({digit.confidence:.0%})"
+            _show(right.add_subplot(cells[2 * row, column]), seen, title)
             top = np.sort(np.argsort(-scores, kind="stable")[:10])
-            bars = right.add_subplot(cells[row + 1, column])
-            bars.bar(
-                range(len(top)), scores[top], tick_label=[str(reading.classes[c])[:8] for c in top]
-            )
+            names = [str(reading.classes[c])[:8] for c in top]
+            bars = right.add_subplot(cells[2 * row + 1, column])
+            bars.bar(range(len(top)), scores[top], tick_label=names)
             bars.set(ylim=(0, 1), yticks=[0, 1] if column == 0 else [])
             bars.tick_params(labelsize=7, length=1)
-            bars.tick_params("x", rotation=90 * any(len(str(reading.classes[c])) > 2 for c in top))
+            bars.tick_params("x", rotation=90 * (max(map(len, names)) > 2))
     return figure
+
+
+def _page(axes: Any, reading: Reading, title: str) -> None:
+    _show(axes, reading.picture, title)
+    for symbol in reading.symbols:
+        left, top, _, _ = symbol.box
+        colour = "tab:green" if symbol.confidence >= SURE else "tab:red"
+        if not symbol.is_sign:
+            box = Rectangle((left, top), symbol.width, symbol.height, fill=False, color=colour)
+            axes.add_patch(box)
+        place = symbol.x, symbol.y if symbol.is_sign else top
+        axes.annotate(
+            symbol.label, place, (0, 2), textcoords="offset points", color=colour, ha="center"
+        )
 
 
 @_as_text

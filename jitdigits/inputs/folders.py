@@ -49,12 +49,14 @@ def read(folder: Path) -> Labelled:
     if loose := pictures.find(folder, depth=0):
         notify(f"passed over {len(loose)} image(s) outside the class folders, such as {loose[0]}")
 
-    width, height = pictures.read(files[0])[1]
+    width, height = pictures.page(files[0]).size
     with blaming(folder):
         arrays.check_size(len(files), width * height)
     images, coloured = np.empty((len(files), height, width), np.uint8), False
     for i, file in enumerate(progress(files, "Reading")):
-        picture, size = pictures.read(file)
+        picture, size, _, pages = pictures.page(file)
+        if pages > 1:
+            notify(f"{file} has {pages} pages, and only the first is used")
         if size != (width, height):
             raise InputError(
                 f"{file} is {size[0]}x{size[1]} but {files[0]} is {width}x{height}; "

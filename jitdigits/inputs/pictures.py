@@ -1,9 +1,13 @@
 """Image files: finding them in folders, and decoding them upright, opaque and 8-bit."""
 
+import contextlib
+import functools
 import os
 import re
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps, ImageStat
@@ -11,9 +15,19 @@ from PIL import Image, ImageOps, ImageStat
 from jitdigits.errors import InputError, notify
 
 MAX_PIXELS = 120_000_000
-FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
-_SUFFIX = re.compile(r"\.(png|jpe?g|jfif|bmp|gif|tiff?|webp|p[bgpn]m|avif|hei[cf])", re.IGNORECASE)
+FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "HEIF")
+PDF_DPI, PDF_LONGEST = 200, 2400  # how a page is drawn, and its most pixels a side
+WHITES = 1, 255, 4095, 65535  # the usual tops of a range of pixels
+LIGHT, PLAIN = 170, 8  # grey levels: the mean of light ink, and the most deviation of bare ink
+_SUFFIX = re.compile(r"(?i)\.(png|jpe?g|jfif|bmp|gif|tiff?|webp|p[bgpn]m|avif|hei[cf]|pdf)")
 _CLUTTER = ("thumbs.db", "desktop.ini", "__macosx", "__pycache__", "@eadir", "icon\r")
+
+
+class Page(NamedTuple):
+    picture: Image.Image  # of mode L or RGB, and perhaps shrunk
+    size: tuple[int, int]  # its full width and height
+    number: int = 1
+    of: int = 1  # pages in its file
 
 
 def entries(folder: Path) -> list[Path]:
@@ -41,23 +55,12 @@ def find(folder: Path, depth: int = 8) -> list[Path]:
     return found
 
 
-def read(path: Path, longest: int | None = None) -> tuple[Image.Image, tuple[int, int]]:
-    """The picture in mode L or RGB, shrunk to `longest` if given, and its full width and height."""
-    with open(path, "rb") as file, warnings.catch_warnings(action="ignore"):
+def pages(path: Path, longest: int | None = None) -> Iterator[Page]:
+    """Each page of a TIFF or PDF, or the one picture of any other file."""
+    with open(path, "rb") as file:
         try:
-            Image.init()
-            image: Image.Image = Image.open(file, formats=[f for f in FORMATS if f in Image.OPEN])
-            size = image.size
-            if size[0] * size[1] > MAX_PIXELS:
-                raise Image.DecompressionBombError
-            if longest and max(size) > longest:
-                image.draft(
-                    None, (size[0] * longest // max(size) or 1, size[1] * longest // max(size) or 1)
-                )
-            stored = image.size
-            image = ImageOps.exif_transpose(image)
-            size = size if image.size == stored else (size[1], size[0])
-            image = flattened(image)
+            is_pdf = file.peek(4).startswith(b"%PDF")
+            yield from _pdf_pages(file, longest) if is_pdf else _image_pages(file, longest)
         except Image.DecompressionBombError:
             raise InputError(
                 f"{path}: over the limit of {MAX_PIXELS:,} pixels; shrink it"
@@ -66,23 +69,114 @@ def read(path: Path, longest: int | None = None) -> tuple[Image.Image, tuple[int
             raise
         except Exception:  # each decoder fails in its own way
             raise InputError(f"{path}: not a readable image; save it as PNG or JPEG") from None
-    if longest:
-        image.thumbnail((longest, longest), Image.Resampling.BOX, reducing_gap=None)
-    return image, size
+
+
+def page(path: Path, number: int = 1, longest: int | None = None) -> Page:
+    for found in pages(path, longest):
+        if found.number == number:
+            return found
+    raise InputError(f"{path}: there is no page {number}")
+
+
+def given(picture: Any, longest: int) -> Page:
+    """A PIL image or an array, treated as one from a file is."""
+    image = upright(picture) if isinstance(picture, Image.Image) else _from_array(picture)
+    if not 0 < image.width * image.height <= MAX_PIXELS:
+        raise InputError(f"a picture has from 1 to {MAX_PIXELS:,} pixels; got {image.size}")
+    return Page(shrunk(flattened(image), longest), image.size)
+
+
+def _image_pages(file: BinaryIO, longest: int | None) -> Iterator[Page]:
+    with warnings.catch_warnings(action="ignore"):
+        image = Image.open(file, formats=_formats())
+        count = getattr(image, "n_frames", 1) if image.format == "TIFF" else 1  # not a GIF's frames
+    for index in range(count):
+        with warnings.catch_warnings(action="ignore"):
+            if index:
+                image.seek(index)
+            picture, size = _decoded(image, longest)
+        yield Page(picture, size, index + 1, count)
+
+
+@functools.cache
+def _formats() -> list[str]:
+    import pillow_heif
+
+    Image.init()
+    pillow_heif.register_heif_opener()
+    return [name for name in FORMATS if name in Image.OPEN]
+
+
+def _decoded(image: Image.Image, longest: int | None) -> tuple[Image.Image, tuple[int, int]]:
+    size = image.size
+    if size[0] * size[1] > MAX_PIXELS:
+        raise Image.DecompressionBombError
+    if longest and max(size) > longest:  # a JPEG decodes much faster at a half or a quarter
+        width, height = (max(1, side * longest // max(size)) for side in size)
+        image.draft(None, (width, height))
+    stored = image.size
+    image.load()
+    image = upright(image)
+    size = size if image.size == stored else (size[1], size[0])
+    return shrunk(flattened(image), longest), size
+
+
+def _pdf_pages(file: BinaryIO, longest: int | None) -> Iterator[Page]:
+    import pypdfium2
+
+    with contextlib.closing(pypdfium2.PdfDocument(file)) as document:
+        for number, sheet in enumerate(document, 1):
+            scale = min(PDF_DPI / 72, (longest or PDF_LONGEST) / max(sheet.get_size()))
+            picture = sheet.render(scale).to_pil().convert("RGB")
+            yield Page(picture, picture.size, number, len(document))
+
+
+def upright(image: Image.Image) -> Image.Image:
+    """A copy, turned as its EXIF tag says."""
+    image = image.copy()
+    with contextlib.suppress(Exception):  # Pillow turns it first, then may trip on the other tags
+        ImageOps.exif_transpose(image, in_place=True)
+    return image
+
+
+def shrunk(image: Image.Image, longest: int | None) -> Image.Image:
+    if longest and max(image.size) > longest:
+        width, height = (max(1, round(side * longest / max(image.size))) for side in image.size)
+        return image.resize((width, height), Image.Resampling.BOX)
+    return image
+
+
+def _from_array(array: Any) -> Image.Image:
+    """(height, width), or with 1, 3 or 4 channels last. Floats may run from 0 to 1."""
+    values = np.asarray(array)
+    values = values[..., 0] if values.ndim == 3 and values.shape[2] == 1 else values
+    is_picture = values.ndim == 2 or (values.ndim == 3 and values.shape[2] in (3, 4))
+    if not is_picture or not values.size or values.dtype.kind not in "buif":
+        raise InputError(
+            "a picture is a path, a PIL image, or an array of numbers, (height, width) or "
+            f"(height, width, 3 or 4); got {values.dtype} of shape {values.shape}"
+        )
+    if not 0 <= values.min() <= values.max() <= WHITES[-1]:
+        raise InputError("a picture's pixels must be from 0 to 1, 255 or 65535, and not NaN")
+    return Image.fromarray(values if values.dtype == np.uint8 else _as_bytes(values))
+
+
+def _as_bytes(values: np.ndarray) -> np.ndarray:
+    white = next((top for top in WHITES if values.max() <= top), WHITES[-1])
+    return np.rint(values.astype(np.float32).clip(0, white) * (255 / white)).astype(np.uint8)
 
 
 def flattened(image: Image.Image) -> Image.Image:
     """Mode L or RGB. What is transparent becomes white behind dark ink, black behind light."""
     if image.mode[0] in "IF":
-        deep = np.asarray(image, np.float32)
-        white = next((top for top in (1, 255, 4095) if deep.max() <= top), 65535)
-        return Image.fromarray(np.rint(deep.clip(0, white) * (255 / white)).astype(np.uint8))
+        return Image.fromarray(_as_bytes(np.asarray(image)))
     if image.has_transparency_data:
         image = image.convert("RGBA")
-        alpha = image.getchannel("A")
-        shades = ImageStat.Stat(image.convert("L"), alpha)
-        is_light = shades.count[0] > 0 and shades.mean[0] > 170
-        is_paper = 2 * np.count_nonzero(np.asarray(alpha) > 127) > image.width * image.height
+        opaque = image.getchannel("A").point(lambda alpha: 255 * (alpha > 0))
+        shades = ImageStat.Stat(image.convert("L"), opaque)
+        is_light = shades.count[0] > 0 and shades.mean[0] > LIGHT
+        # What is opaque is a sheet of paper if it fills most of the picture and bears writing.
+        is_paper = 2 * shades.count[0] > image.width * image.height and shades.stddev[0] > PLAIN
         backdrop = Image.new("RGBA", image.size, "black" if is_light != is_paper else "white")
         image = Image.alpha_composite(backdrop, image)
     return image.convert("L" if image.mode in ("1", "L") else "RGB")

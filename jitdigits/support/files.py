@@ -41,6 +41,11 @@ def write_json(path: PathLike, content: Any) -> None:
         )
 
 
+def check_png(flag: str, name: str | None) -> None:
+    if name and not name.lower().endswith(".png"):
+        raise InputError(f"{flag} {name}: the plot is a PNG; end its name in .png")
+
+
 def check_outputs(
     outputs: dict[str, PathLike | None], inputs: Iterable[PathLike | None] = ()
 ) -> None:

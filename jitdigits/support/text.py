@@ -4,12 +4,15 @@ import contextlib
 import csv
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from jitdigits.errors import InputError
 from jitdigits.support.files import PathLike, replacing
+
+NEGATIVE = re.compile(r"-[0-9]*[.,]?[0-9]+")  # a number, which no spreadsheet can run
 
 
 @contextlib.contextmanager
@@ -37,7 +40,7 @@ def write_csv(path: PathLike, rows: Iterable[Iterable[Any]]) -> None:
 
     def safe(cell: Any) -> Any:
         is_formula = isinstance(cell, str) and cell.lstrip(" ").startswith(tuple("=+-@\t\r\n"))
-        return "'" + cell if is_formula else cell
+        return "'" + cell if is_formula and not NEGATIVE.fullmatch(cell) else cell
 
     content = io.StringIO()
     csv.writer(content, lineterminator="\n").writerows(map(safe, row) for row in rows)

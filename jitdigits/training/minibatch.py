@@ -34,7 +34,8 @@ class Trainer:
         """For epochs of `count` images."""
         self.network, self.settings = network, settings
         self.batch_size = min(settings["batch"], count)
-        self.shards = max(1, self.batch_size // (2 * SHARD) * 2)  # even, for two threads
+        pair = 2 * min(SHARD, network.most_images)
+        self.shards = max(1, self.batch_size // pair * 2)  # even, for two threads
         self.groups = min(self.shards, MOST_GROUPS, 2 * max(1, self.batch_size // 64))
 
         # All the weights lie in one vector, W1, b1, W2, ..., and so does each group's gradient.

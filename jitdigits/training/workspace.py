@@ -66,9 +66,10 @@ class Network(NamedTuple):
     engine: str
     threads: int
     least_loss: float = 0  # that any image can have. --skip-below counts from there
+    most_images: int = 1 << 30  # in a shard
 
     def largest_shard(self) -> int:
-        return max(1, SHARD_VALUES // self.values_per_image)
+        return max(1, min(self.most_images, SHARD_VALUES // self.values_per_image))
 
 
 class Workspace:

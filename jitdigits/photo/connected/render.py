@@ -5,9 +5,12 @@ from PIL import Image
 from scipy import ndimage
 
 from jitdigits.inputs.style import Style, border, stroke_width
-from jitdigits.photo.ink import resized
+from jitdigits.photo.connected.ink import resized
 
 DETAIL = 120  # strokes are adjusted at this size
+THINNEST, THICKEST = 0.95, 1.35  # of the training images' stroke; a line between them is left alone
+SOLID, FAINT = 0.4, 0.1  # shares of full ink: a stroke's outline, and what still counts in a box
+LEAST_PLAIN = 0.3  # with less bare paper, the training images have no background to match
 
 
 def stroke(ink: np.ndarray, style: Style, shape: tuple[int, ...]) -> np.ndarray:
@@ -16,12 +19,12 @@ def stroke(ink: np.ndarray, style: Style, shape: tuple[int, ...]) -> np.ndarray:
     size = tuple(max(1, round(side * scale)) for side in ink.shape)
     if scale < 1 and stroke_width(ink) * scale < 2:  # shrinking alone would fade a fine line away
         ink = ndimage.maximum_filter(ink, int(2 / scale))
-    solid = np.pad(resized(ink, size) > 0.4, DETAIL // 8)
+    solid = np.pad(resized(ink, size) > SOLID, DETAIL // 8)
     if not solid.any():
         return placed(ink, style, shape)
     width = float(stroke_width(ndimage.uniform_filter(solid.astype(np.float32), 2)))
     usual = style.stroke * DETAIL / (1 - style.stroke)
-    grow = (np.clip(width, 0.95 * usual, 1.35 * usual) - width) / 2
+    grow = (np.clip(width, THINNEST * usual, THICKEST * usual) - width) / 2
     outside = ndimage.distance_transform_edt(~solid) - ndimage.distance_transform_edt(solid)
     drawn = outside < max(grow, -width / 4) + (0.5 if grow > 0 else 0)
     return placed(drawn.astype(np.float32), style, shape)
@@ -33,7 +36,7 @@ def whole(
     """For models of things, not writing: one object with its shades, and its box."""
     paper = float(np.median(border(grey)))
     amount = np.abs(grey - paper) / np.abs(grey - paper).max()
-    if style.plain < 0.3:  # the training images have no background to match
+    if style.plain < LEAST_PLAIN:
         return np.rint(resized(grey, shape)).astype(np.uint8), (0, 0, 1, 1)
     rows, columns = _bounds(amount)
     height, width = grey.shape
@@ -42,7 +45,7 @@ def whole(
 
 
 def _bounds(amount: np.ndarray) -> tuple[slice, slice]:
-    return ndimage.find_objects((amount > 0.1 * amount.max()).astype(np.int8))[0]
+    return ndimage.find_objects((amount > FAINT * amount.max()).astype(np.int8))[0]
 
 
 def placed(amount: np.ndarray, style: Style, shape: tuple[int, ...]) -> np.ndarray:

@@ -5,6 +5,11 @@ from scipy import ndimage
 
 SIZE = 360  # lines are looked for at about this many pixels, where a slight bend does not matter
 SLOPES = np.linspace(-0.24, 0.24, 17)
+FAINTEST, DARKEST_RULING = 8, 110  # darknesses, of 255
+SLENDER = 25  # a line's length, in its widths
+# A straight run is the paper's if it is this faint beside the ink, like the other lines and
+# fairly long, or as long as the picture.
+FAINT, LIKE_OTHERS, FAIRLY_LONG, FULL_LENGTH = 0.4, 1.7, 0.4, 0.9
 
 
 def find(darkness: np.ndarray) -> np.ndarray:
@@ -47,20 +52,21 @@ def _across(darkness: np.ndarray) -> np.ndarray:
         runs = ndimage.grey_opening(sheared, (1, run), mode="constant")
         straight = np.maximum(straight, runs.ravel()[where])
 
-    labels, _ = ndimage.label(straight > 8, np.ones((3, 3)))
+    labels, _ = ndimage.label(straight > FAINTEST, np.ones((3, 3)))
     found = []
     for number, box in enumerate(ndimage.find_objects(labels), 1):
         mine = labels[box] == number
         length, level = mine.shape[1], float(np.percentile(straight[box][mine], 35))
-        slender = length > 25 * (mine.sum() / length - 2)
+        slender = length > SLENDER * (mine.sum() / length - 2)
         found.append((box, mine, length, level, slender))
 
     lines = np.zeros(darkness.shape, np.float32)
-    levels = [level for *_, level, slender in found if slender and level < 110]
+    levels = [level for *_, level, slender in found if slender and level < DARKEST_RULING]
     usual = np.median(levels) if len(levels) >= 3 else 0  # of the lines of ruled paper
     for box, mine, length, level, slender in found:
         peak = np.percentile(thin[box][mine], 75)
-        is_like_others = level < 1.7 * usual and length > 0.4 * width
-        if peak < 0.4 * darkness.max() or is_like_others or (slender and length > 0.9 * width):
-            lines[box][mine] = min(1.3 * peak, 2.5 * max(level, usual)) + 8
+        is_like_others = level < LIKE_OTHERS * usual and length > FAIRLY_LONG * width
+        is_full_length = slender and length > FULL_LENGTH * width
+        if peak < FAINT * darkness.max() or is_like_others or is_full_length:
+            lines[box][mine] = min(1.3 * peak, 2.5 * max(level, usual)) + FAINTEST
     return ndimage.maximum_filter(lines, (3, 2 * thick + 1))

@@ -1,0 +1,7 @@
+"""The finder: one small convolutional network that says, for each place in a picture, "a 7 is
+centred here" or "nothing".
+
+cells.py defines what it sees and says, network.py is the network, and learning.py trains it.
+search.py runs it over a picture at several sizes, and voting.py turns its answers into symbols.
+teaching.py tunes it to a user's hand.
+"""

@@ -1,0 +1,44 @@
+"""Training the finder with the CNN's mini-batch trainer."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+
+from jitdigits.cnn import layer_list
+from jitdigits.photo.finder import network
+from jitdigits.photo.finder.network import Finder
+from jitdigits.photo.scenes.canvas import SHAPE
+from jitdigits.support.threads import core_count
+from jitdigits.training import minibatch, schedules, workspace
+from jitdigits.training.augmentation import Warp
+
+ROUND = 1536  # scenes that are rendered, and then learnt from
+PASSES = 2  # over each round, since a scene takes nearly as long to render as to learn
+SETTINGS = {"batch": 16, "optimizer": "adam", "momentum": 0, "decay": 0.05, "skip_below": 0}
+SCENES_IN_SHARD = 8  # a scene has 13 times the pixels of an MNIST image
+
+
+def train(
+    finder: Finder, scene: Callable[[], np.ndarray], rounds: int, lr: float
+) -> Iterator[float]:
+    """Change `finder`, and yield each pass's mean loss. `scene()` gives a new row of bytes."""
+    layers = layer_list.parse(network.LAYERS, (network.PLANES, *SHAPE))
+    net = workspace.Network(
+        step=partial(network.step, layers),
+        values_per_image=layer_list.values_per_image(layers),
+        W=finder.W,
+        b=finder.b,
+        memory=finder.memory,
+        pixels=len(scene()),
+        engine="tuned",
+        threads=core_count(),
+        most_images=SCENES_IN_SHARD,
+    )
+    trainer, rng = minibatch.Trainer(net, SETTINGS, ROUND), np.random.default_rng(0)
+    no_labels, no_warp = np.zeros(ROUND, int), Warp((1, 1), {}, rng)
+    for epoch in range(rounds * PASSES):
+        if epoch % PASSES == 0:
+            scenes = np.array([scene() for _ in range(ROUND)])
+        rates = schedules.learning_rates(lr, "onecycle", epoch, rounds * PASSES, ROUND)
+        yield trainer.train(scenes, no_labels, rng.permutation(ROUND), no_warp, rates, rng)

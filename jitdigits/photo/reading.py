@@ -1,0 +1,100 @@
+"""What was read in a picture: symbols, grouped into numbers and lines, and how sure that is."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+UNSURE = "?"
+
+
+class Found(NamedTuple):
+    """A digit or a sign, in pixels of the reading's picture."""
+
+    label: Any
+    confidence: float
+    x: float  # of its centre
+    y: float
+    height: float  # a sign has that of the digits beside it
+    width: float
+    scores: np.ndarray | None = None  # of every class; None for a sign
+    image: np.ndarray | None = None  # what a classifier saw
+
+    @property
+    def is_sign(self) -> bool:
+        return self.scores is None
+
+    @property
+    def box(self) -> np.ndarray:
+        """Left, top, right and bottom."""
+        half = np.array([self.width, self.height]) / 2
+        return np.concatenate([(self.x, self.y) - half, (self.x, self.y) + half])
+
+
+Number = list[Found]
+Line = list[Number]
+
+
+@dataclass
+class Reading:
+    picture: Image.Image
+    size: tuple[int, int]  # the width and height that boxes are reported in
+    classes: list[Any]
+    lines: list[Line]
+    doubt: float = 0  # from 0 to 1: how much the likeliest thing left out looks like a digit
+    tilt: float = 0  # of the lines, in radians
+    min_confidence: float = 0  # a digit below it is written as UNSURE
+
+    @property
+    def symbols(self) -> list[Found]:
+        return [symbol for line in self.lines for number in line for symbol in number]
+
+    @property
+    def found(self) -> list[Found]:
+        """The digits, in reading order."""
+        return [symbol for symbol in self.symbols if not symbol.is_sign]
+
+    @property
+    def scores(self) -> np.ndarray:
+        """(digits, classes)"""
+        return np.array([digit.scores for digit in self.found])
+
+    @property
+    def numbers(self) -> list[list[str]]:
+        return [list(map(self.spelt, line)) for line in self.lines]
+
+    @property
+    def text(self) -> str:
+        """A space starts a new line. Labels of several letters are spaced out too."""
+        return (self._gap + " ").join(self._gap.join(line) for line in self.numbers)
+
+    @property
+    def confidence(self) -> float:
+        """That of the least certain symbol, lowered by the doubt. 0 if nothing was found."""
+        return float(min((s.confidence for s in self.symbols), default=0) * (1 - self.doubt))
+
+    @property
+    def digits(self) -> list[dict[str, Any]]:
+        size, scale = self.size * 2, np.tile(np.divide(self.size, self.picture.size), 2)
+        return [
+            {
+                "label": digit.label,
+                "confidence": float(digit.confidence),
+                "box": np.rint(digit.box * scale).clip(0, size).astype(int).tolist(),
+            }
+            for digit in self.found
+        ]
+
+    def spelt(self, number: Number) -> str:
+        return self._gap.join(
+            str(s.label) if s.is_sign or s.confidence >= self.min_confidence else UNSURE
+            for s in number
+        )
+
+    @property
+    def _gap(self) -> str:
+        return "" if all(len(str(label)) == 1 for label in self.classes) else " "
+
+    def __repr__(self) -> str:
+        return f"Reading({self.text!r}, confidence={self.confidence:.3f})"

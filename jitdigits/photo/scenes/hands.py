@@ -1,0 +1,107 @@
+"""Pen paths of digits in hands that MNIST hardly has, and of signs that stand beside digits.
+
+MNIST is American. A model that has never seen a 1 with a long upstroke reads it as a 7, and a 4
+with a closed top as a 9. Every digit has paths, so that a clean line is no clue to the class.
+"""
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+
+# Each path is smooth strokes, split by |, through points xy on a grid of 10 by 10. y runs down.
+DIGITS = {
+    0: [
+        "50 22 15 28 49 77 84 71 50",
+        "50 22 15 28 49 77 84 71 50 32",
+        "40 13 17 49 87 83 51 21",
+        "31 14 18 49 77 83 60 31 34",
+    ],
+    1: [
+        "60 59",
+        "14 42 60|60 59",
+        "15 60|60 69",
+        "07 80|80 79",
+        "08 35 60|60 69",
+        "32 50|50 59",
+        "22 50|50 59|29 89",
+        "13 50|50 49|09 99",
+        "23 50|50 59",
+    ],
+    2: [
+        "12 40 72 55 19|19 89",
+        "22 40 72 66 39 18 37 89",
+        "12 40 72 55 19|19 38 69 88",
+        "11 40 71 45 19|19 48 98",
+        "33 21 50 72 56 19|19 47 69 98",
+        "10 70|70 19|19 89",
+    ],
+    3: [
+        "11 40 72 44|44 76 59 18",
+        "10 70|70 34|34 75 68 39 18",
+        "21 50 71 34|34 65 77 49 19",
+        "12 40 62 34|34 64 87 59 27",
+    ],
+    4: [
+        "60 06|06 86|60 69",
+        "50 16|16 96|51 59",
+        "40 16|16 86|63 69",
+        "20 15|15 75|70 79",
+        "20 13 35 74|70 69",
+        "50 23 16 46 86|64 59",
+        "10 15|15 95|61 69",
+        "30 13 25 53 71|71 59",
+    ],
+    5: [
+        "20 80|20 24|24 53 76 59 18",
+        "30 80|30 24|24 64 77 49 28",
+        "31 90|31 24|24 55 67 49 18",
+        "80 40 22 44 66 49 18",
+        "20 14|14 44 76 68 39 19|30 90",
+    ],
+    6: ["70 32 16 39 78 65 35 17", "71 50 23 27 49 77 54 26", "50 24 27 49 77 65 46 39"],
+    7: [
+        "10 80|80 39|25 85",
+        "12 10|10 80|80 49",
+        "11 30 51 80|80 49|35 85",
+        "10 80|80 39",
+        "10 70|70 69|35 95",
+        "11 70|70 59",
+        "02 80|80 49",
+        "13 20|20 80|80 69",
+        "01 40 70|70 64 59|26 94",
+    ],
+    8: [
+        "44 22 40 72 44 17 49 77 44",
+        "71 40 22 44 77 49 17 44 71",
+        "61 40 22 55 68 39 27 54 90",
+        "44 22 40 62 44|44 16 38 59 77 44",
+    ],
+    9: [
+        "71 40 12 34 72|71 75 68 49 18",
+        "71 40 12 34 72|70 76 59 29",
+        "72 50 22 45 73|72 69",
+        "71 40 12 24 53 71|71 79",
+        "61 30 12 34 62|61 76 69 39 17",
+        "73 44 22 50 72 66 39",
+    ],
+}
+# What people put around an amount or in a sum. To the finder these are "nothing".
+SIGNS = [
+    "40 29|70 59|13 93|06 86",  # the #
+    "71 40 22 54 77 49 18|50 49",  # the $
+    "71 40 22 54 77 49 18|40 39|60 59",
+    "13 83|16 86",  # the =
+    "12 78|72 18",  # the x
+    "05 85|41 49",  # the +
+]
+
+
+def curves(path: str, count: int, wobble: float, rng: np.random.Generator) -> np.ndarray:
+    """`count` versions of a path, (count, points, 2), with the points close together."""
+    moved = rng.normal(0, wobble, (10, 10, count, 2))  # by grid point: strokes that meet still do
+    strokes = []
+    for stroke in path.split("|"):
+        knots = [divmod(int(point), 10) for point in stroke.split()]
+        length = np.linalg.norm(np.diff(knots, axis=0), axis=1).sum()
+        spline = CubicSpline(range(len(knots)), [moved[knot] + knot for knot in knots])
+        strokes.append(spline(np.linspace(0, len(knots) - 1, round(8 * length))))
+    return np.concatenate(strokes).transpose(1, 0, 2)

@@ -1,0 +1,170 @@
+"""What a page bears: lines of numbers and words, a table, or a form's boxes. And stray marks."""
+
+import math
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from jitdigits.photo.scenes.canvas import HEIGHT, WIDTH, Canvas, Pen
+from jitdigits.photo.scenes.glyphs import Stock
+from jitdigits.photo.scenes.writer import Writer
+
+# The heights of the writing in pixels, and each range's share. Only the first is to be found.
+HEIGHTS = {(15, 24.5): 0.74, (3, 12): 0.08, (28, 55): 0.12, (55, 260): 0.06}
+
+
+def write_page(canvas: Canvas, stock: Stock) -> None:
+    random = canvas.random
+    low, high = random.choices(list(HEIGHTS), list(HEIGHTS.values()))[0]
+    height = low * (high / low) ** random.random()
+    darkness = canvas.darkness
+    hand = Writer(canvas, stock, height, darkness, is_print=random.random() < 0.04)
+    print_darkness = random.uniform(min(darkness, 0.5), 1)
+    font = Writer(canvas, stock, height * random.uniform(0.7, 1.1), print_darkness, is_print=True)
+
+    canvas.contrast = darkness * min(1, 0.2 + hand.pen.radius)
+
+    layouts = {lines: 0.62, table: 0.16, boxes: 0.06, scattered: 0.1, clutter: 0.06}
+    layout = random.choices(list(layouts), list(layouts.values()))[0]
+    layout(canvas, hand, font)
+    if layout in (lines, scattered) and random.random() < 0.28:
+        ruling(canvas, height)
+    stray_marks(canvas, hand)
+
+
+def lines(canvas: Canvas, hand: Writer, font: Writer) -> None:
+    uniform, height = hand.uniform, hand.height
+    share_of_words = canvas.random.choice([0, 0, 0, 0, 0, 0, 0.15, 0.15, 0.9])
+    y = -canvas.bottom + uniform(0.2, 0.9) * min(height, 2 * canvas.bottom)
+    while y < canvas.bottom + height / 3:
+        x = start = -canvas.right + uniform(-0.6 * height, 15)
+        while x < canvas.right:
+            if hand.chance(share_of_words):
+                x = (font if hand.chance(0.85) else hand).word(x, y, canvas.right)
+                x += height * uniform(0.3, 0.8)
+            else:
+                x = hand.number(x, y, canvas.right) + height * uniform(0.4, 1.6)
+        if hand.chance(0.15):  # an underline, or a line to write on
+            under = y + height * uniform(0.35, 0.8)
+            ends = (start, under), (start + uniform(40, 150), under + uniform(-4, 4))
+            canvas.stroke(*ends, (hand if hand.chance(0.5) else font).pen, uniform(-0.02, 0.02))
+        y += max(height, 9) * (uniform(1.1, 1.55) if hand.chance(0.85) else uniform(1.6, 3.5))
+
+
+def scattered(canvas: Canvas, hand: Writer, font: Writer) -> None:
+    """A few digits with bare paper around them, or none. Tiny ones stand in a block."""
+    uniform, step = hand.uniform, hand.height * hand.uniform(1.4, 2.4)
+    reach, share = (uniform(8, 25), 1) if hand.height < 7 else (canvas.right, uniform(-0.1, 0.8))
+    for y in np.arange(-min(reach, canvas.bottom), min(reach, canvas.bottom), step).tolist():
+        for x in np.arange(-reach, reach, step).tolist():
+            if hand.chance(share):
+                middle = x + step * uniform(0.35, 0.65), y + step * uniform(0.35, 0.65)
+                hand.digit(canvas.random.randrange(10), *middle, centred=True)
+
+
+def clutter(canvas: Canvas, hand: Writer, font: Writer) -> None:
+    """No writing, but what lies around a page: things that cover each other, creases and noise."""
+    random, uniform = canvas.random, hand.uniform
+    things = Image.new("L", (2 * WIDTH, 2 * HEIGHT))
+    draw = ImageDraw.Draw(things)
+    for _ in range(random.choice([0, 0, 4, 15, 60])):
+        size, x, y = 4 * 40 ** uniform(0, 1), uniform(0, 2 * WIDTH), uniform(0, 2 * HEIGHT)
+        corners = [(x + size * uniform(-1, 1), y + size * uniform(-1, 1)) for _ in range(4)]
+        shade = round(255 * canvas.darkness * uniform(0, 1))
+        if hand.chance(0.6):
+            draw.polygon(corners[: random.randint(3, 4)], shade)
+        else:
+            draw.ellipse((x, y, x + size * uniform(0.2, 1), y + size * uniform(0.2, 1)), shade)
+    canvas.lines[:] = np.asarray(things.reduce(2)) / 255
+    canvas.contrast = uniform(0.2, 2.5)
+
+
+def table(canvas: Canvas, hand: Writer, font: Writer) -> None:
+    """Cells of one digit, as in a sudoku, or of a number each."""
+    uniform = hand.uniform
+    tall, is_wide = max(hand.height, 6) * uniform(1.15, 2), hand.chance(0.25)
+    wide = tall * (uniform(1.5, 3) if is_wide else uniform(0.8, 1.15))
+    xs = np.arange(-canvas.right - uniform(0, wide), canvas.right + wide, wide).tolist()
+    ys = np.arange(-canvas.bottom - uniform(0, tall), canvas.bottom + tall, tall).tolist()
+    pen = _border_pen(hand, font)
+    bold = pen._replace(radius=pen.radius * uniform(1, 3))
+    for x in xs:
+        canvas.rule((x, -canvas.bottom), (x, canvas.bottom), bold if hand.chance(0.3) else pen)
+    for y in ys:
+        canvas.rule((-canvas.right, y), (canvas.right, y), bold if hand.chance(0.3) else pen)
+
+    share_of_print, share_empty = canvas.random.choice([0, 0.35]), uniform(0, 0.6) ** 2
+    for y in ys[:-1]:
+        for x in xs[:-1]:
+            writer = font if hand.chance(share_of_print) else hand
+            if hand.chance(share_empty):
+                continue
+            if is_wide:
+                at = x + hand.height * uniform(0.1, 0.6)
+                while at < x + wide - 0.8 * hand.height:
+                    at += writer.digit(canvas.random.randrange(10), at, y + tall / 2)
+                    at += hand.height * uniform(0.05, 0.3)
+            else:
+                middle = x + wide * uniform(0.37, 0.63), y + tall * uniform(0.42, 0.58)
+                writer.digit(canvas.random.randrange(10), *middle, centred=True)
+
+
+def boxes(canvas: Canvas, hand: Writer, font: Writer) -> None:
+    """Rows of boxes, joined or apart, with a digit in most."""
+    uniform, pen = hand.uniform, _border_pen(hand, font)
+    tall = max(hand.height, 6) * uniform(1.25, 2)
+    wide, gap = tall * uniform(0.7, 1.1), tall * canvas.random.choice([0, uniform(0.1, 0.5)])
+    top = -canvas.bottom + uniform(-0.5, 0.5) * tall
+    while top < canvas.bottom:
+        for x in np.arange(-canvas.right + uniform(-wide, 30), canvas.right, wide + gap).tolist():
+            corners = [(x, top), (x + wide, top), (x + wide, top + tall), (x, top + tall)]
+            for k in range(4):
+                canvas.rule(corners[k - 1], corners[k], pen)
+            if hand.chance(0.85):
+                middle = x + wide * uniform(0.4, 0.6), top + tall * uniform(0.43, 0.57)
+                hand.digit(canvas.random.randrange(10), *middle, centred=True)
+        top += tall * uniform(1.15, 2)
+
+
+def _border_pen(hand: Writer, font: Writer) -> Pen:
+    darkness = (font if hand.chance(0.6) else hand).pen.darkness * hand.uniform(0.4, 1)
+    return Pen(hand.height * hand.uniform(0.015, 0.06), darkness)
+
+
+def ruling(canvas: Canvas, height: float) -> None:
+    """Ruled or squared paper, whose lines take no notice of the writing."""
+    uniform = canvas.random.uniform
+    gap = max(5, height * uniform(0.4, 1.7))
+    pen = Pen(uniform(0.3, 0.4 + 0.025 * height), min(0.45, canvas.contrast * uniform(0.15, 1.3)))
+    for y in np.arange(-canvas.bottom + uniform(0, gap), canvas.bottom, gap).tolist():
+        canvas.rule((-canvas.right, y), (canvas.right, y), pen)
+    if uniform(0, 1) < 0.65:
+        for x in np.arange(-canvas.right + uniform(0, gap), canvas.right, gap).tolist():
+            canvas.rule((x, -canvas.bottom), (x, canvas.bottom), pen)
+
+
+def stray_marks(canvas: Canvas, hand: Writer) -> None:
+    """Specks, long strokes, and the frame of a field."""
+    uniform = hand.uniform
+
+    def anywhere() -> tuple[float, float]:
+        return uniform(-1, 1) * canvas.right, uniform(-1, 1) * canvas.bottom
+
+    def any_pen(widest: float) -> Pen:
+        return Pen(uniform(0.3, widest), min(1, hand.pen.darkness * uniform(0.2, 1.5)))
+
+    while hand.chance(0.45):
+        x, y = anywhere()
+        canvas.stroke((x, y), (x + uniform(-2, 2), y + uniform(-2, 2)), any_pen(1.3))
+    while hand.chance(0.22):
+        (x, y), angle = anywhere(), canvas.random.choice([0, math.pi / 2, uniform(0, math.pi)])
+        angle, half = angle + uniform(-0.1, 0.1), uniform(22, 90)
+        dx, dy = half * math.cos(angle), half * math.sin(angle)
+        pen, bow = any_pen(canvas.random.choice([1, 1, 3])), uniform(-0.6, 0.6) ** 3
+        canvas.stroke((x - dx, y - dy), (x + dx, y + dy), pen, bow, canvas.lines)
+    if hand.chance(0.08):
+        (x, y), pen = anywhere(), any_pen(1.2)
+        far = x + canvas.random.choice([-150, 150]), y + uniform(20, 50)
+        canvas.rule((x, y), (far[0], y), pen)
+        canvas.rule((x, y), (x, far[1]), pen)
+        canvas.rule((x, far[1]), far, pen)

@@ -1,0 +1,144 @@
+"""A random writer: one hand or font, who writes digits, numbers and words on a canvas.
+
+The figures here and in layouts.py and paper.py are ranges and shares to draw from, not thresholds.
+Lengths are in heights of a digit unless they say otherwise.
+"""
+
+import math
+
+from jitdigits.photo.finder.cells import COMMA, IGNORED, LETTER, MINUS, POINT, Symbol
+from jitdigits.photo.scenes.canvas import Canvas, Pen
+from jitdigits.photo.scenes.glyphs import Glyph, Stock
+
+LETTERS = "eeeeeettttaaaaooooiiiinnnnsssshhrrrrddllluuccmmwfggyppbbvkjxqz"  # about as in English
+LIKE_DIGITS = "OoIlSsZzgqB"  # alone, such a letter might be a digit
+GAPS = {"touching": (-0.14, 0.08), "near": (0.03, 0.4), "apart": (0.3, 1.6)}
+
+
+class Writer:
+    def __init__(
+        self, canvas: Canvas, stock: Stock, height: float, darkness: float, is_print: bool
+    ) -> None:
+        self.canvas, self.stock, self.height, self.is_print = canvas, stock, height, is_print
+        self.random = random = canvas.random
+        self.uniform = uniform = random.uniform
+        self.font = random.choice(stock.fonts)
+        self.share_of_paths = random.choice([0.1, 0.25, 0.5])
+        self.wide = math.exp(
+            uniform(-0.3, 0.1) if is_print else random.triangular(-0.45, 0.4, -0.1)
+        )
+        self.slant = 0 if is_print else random.triangular(-0.3, 0.4, 0)
+        self.unsteady = 0 if is_print else uniform(0.3, 1)
+        self.spacing = random.choices(list(GAPS), [0, 4, 1] if is_print else [4, 4, 2])[0]
+        radius = height * random.choice([uniform(0.015, 0.05), uniform(0.02, 0.11)])
+        self.pen = Pen(radius, darkness, random.choice([0, 0, 0, uniform(0, 1), 1]))
+
+    def chance(self, share: float) -> bool:
+        return self.random.random() < share
+
+    def digit(
+        self, label: int, x: float, y: float, size: float = 1, centred: bool = False
+    ) -> float:
+        """Write a digit from x onwards, or centred there. Returns its width in pixels."""
+        if self.is_print:
+            glyph = self.font[str(label)]
+        else:
+            shapes = self.stock.paths if self.chance(self.share_of_paths) else self.stock.mnist
+            glyph = self.random.choice(shapes[label])
+        drawn, width = self._draw(glyph, x, y, size, centred)
+        self.canvas.symbols.append(drawn._replace(label=label, is_print=self.is_print))
+        return width
+
+    def number(self, x: float, y: float, end: float) -> float:
+        """Write digits from x, perhaps with a sign and separators. Returns where they end."""
+        height, uniform = self.height, self.uniform
+        count = self.random.choice([1, 1, 2, 2, 3, 4, 5, 6, 8])
+        zeros = self.random.randrange(count) if self.chance(0.3) else 0  # a round amount
+        zero_size = uniform(0.55, 1) if self.chance(0.5) and not self.is_print else 1
+        are_tied = self.spacing != "apart" and not self.is_print and self.chance(0.4)
+        if self.chance(0.1):
+            x = self._minus(x, y)
+        elif self.chance(0.15):
+            x = self._sign(x, y)
+        for left in range(count, 0, -1):
+            if x > end:
+                return x
+            is_zero, gap = left <= zeros, height * uniform(*GAPS[self.spacing])
+            label, size = (0, zero_size) if is_zero else (self.random.randrange(10), 1)
+            middle = y + height * (1 - size) * uniform(-0.2, 0.45)
+            width = self.digit(label, x, middle, size)
+            if label == 1:
+                gap = max(gap, 0.13 * height, 3 * self.pen.radius)
+            if is_zero and are_tied and left > 1:  # the pen runs on from one zero to the next
+                top = middle - height * size * uniform(0.3, 0.5)
+                ends = (x + width / 2, top), (x + 1.4 * width + gap, top + uniform(-1, 1))
+                self.canvas.stroke(*ends, self.pen, uniform(-0.15, 0.05))
+            x += width + gap
+            if left > 1 and self.chance(0.3 if left in (3, 4) else 0.06):
+                x = self._separator(x - gap / 2, y) + max(gap / 2, 0)
+        if self.chance(0.08):
+            x = self._separator(x, y)
+        if self.chance(0.12):
+            x = self._minus(x, y, longest=3) if self.chance(0.6) else self._sign(x, y)
+        return x
+
+    def word(self, x: float, y: float, end: float) -> float:
+        letters = "".join(self.random.choices(LETTERS, k=self.random.randint(1, 9)))
+        letters = self.random.choice([letters, letters, letters.title(), letters.upper()])
+        is_clear = len(letters) > 2 or not set(letters) & set(LIKE_DIGITS)
+        for letter in letters:
+            if x < end:
+                drawn, width = self._draw(self.font[letter], x, y)
+                label = LETTER if is_clear else IGNORED
+                self._note(drawn._replace(is_print=self.is_print), label)
+                x += width
+        if self.chance(0.25):
+            x += self._draw(self.font[self.random.choice(":::?!)")], x, y)[1]
+        return x
+
+    def _draw(
+        self, glyph: Glyph, x: float, y: float, size: float = 1, centred: bool = False
+    ) -> tuple[Symbol, float]:
+        def jitter(most: float) -> float:
+            return self.unsteady * self.uniform(-most, most)
+
+        radius = 0 if self.is_print else self.pen.radius
+        down = self.height * size * (1 + jitter(0.17)) - 2 * radius
+        across = down * min(self.wide * (1 + jitter(0.15)), 1.45 / max(glyph.width, 0.1))
+        width = across * glyph.width + 2 * radius
+        pen = self.pen._replace(darkness=self.pen.darkness * (0.85 + jitter(0.15)))
+        x, y = x if centred else x + width / 2, y + self.height * jitter(0.12)
+        wobble = 0.13 * self.unsteady
+        return self.canvas.glyph(glyph, x, y, (across, down), pen, self.slant, wobble), width
+
+    def _note(self, drawn: Symbol, label: int) -> None:
+        self.canvas.symbols.append(drawn._replace(label=label, height=self.height))
+
+    def _minus(self, x: float, y: float, longest: float = 0.8) -> float:
+        length = self.height * self.uniform(0.3, longest)
+        y += self.height * self.uniform(-0.12, 0.18)
+        rise = length * self.unsteady * self.uniform(-0.15, 0.1)
+        drawn = self.canvas.stroke((x, y), (x + length, y + rise), self.pen)
+        if length < 1.3 * self.height:
+            self._note(drawn, MINUS if length < self.height else IGNORED)
+        return x + length + self.height * self.uniform(0.1, 0.45)
+
+    def _separator(self, x: float, y: float) -> float:
+        height, uniform = self.height, self.uniform
+        x, y = x + height * uniform(0.1, 0.25), y + height * uniform(0.28, 0.5)
+        if self.chance(0.55):
+            dot = self.pen._replace(radius=max(self.pen.radius, height * uniform(0.035, 0.08)))
+            self._note(self.canvas.stroke((x, y), (x + 0.03 * height, y), dot), POINT)
+        else:
+            tail = x - height * uniform(0, 0.18), y + height * uniform(0.2, 0.42)
+            self._note(self.canvas.stroke((x, y), tail, self.pen, uniform(0, 0.25)), COMMA)
+        return x + height * uniform(0.1, 0.3)
+
+    def _sign(self, x: float, y: float) -> float:
+        """Such as $ or #, which is "nothing"."""
+        if self.is_print or self.chance(0.35):
+            glyph = self.font[self.random.choice("$$$$##%&*(=+")]
+        else:
+            glyph = self.random.choice(self.stock.signs)
+        size = self.uniform(0.7, 1.15) / max(1, glyph.width)
+        return x + self._draw(glyph, x, y, size)[1] + self.height * self.uniform(0.05, 0.5)

@@ -1,0 +1,81 @@
+"""Rebuild the two models that ship in jitdigits/photo/shipped/, from MNIST's training set.
+
+make models
+make models ARGS="--seed 1"
+"""
+
+import time
+
+import numpy as np
+
+from cnn_mnist import CNN
+from jitdigits import datasets
+from jitdigits.inputs.style import Style
+from jitdigits.kernels.drawing import draw_path
+from jitdigits.photo import reader
+from jitdigits.photo.connected import render
+from jitdigits.photo.finder import learning
+from jitdigits.photo.finder.network import Finder
+from jitdigits.photo.scenes import Studio
+from jitdigits.photo.scenes.glyphs import Glyph, Stock
+from jitdigits.storage import modelfile
+from jitdigits.support.flags import Parser
+
+FINDER_ROUNDS, FINDER_LR = 44, 0.005
+CLASSIFIER = {
+    "layers": "conv16x5-max2-relu-conv32x3-max2-relu-dense128-relu",
+    "output": "softmax",
+    "optimizer": "adam",
+    "schedule": "linear",
+    "batch": 64,
+    "lr": 0.005,
+    "epochs": 4,
+    "deskew": True,
+    "rotate": 10,
+    "zoom": 0.12,
+    "elastic": 0.025,
+    "skip_below": 0.01,
+}
+DRAWN_HEIGHT = 60  # pixels, before a pen path is shrunk to MNIST's form
+EVERY = 2  # the classifier learns from every second pen path of the stock
+
+
+def in_style(glyph: Glyph, style: Style, shape: tuple[int, ...], pen: float) -> np.ndarray:
+    ink = np.zeros((2 * DRAWN_HEIGHT, 2 * DRAWN_HEIGHT), np.float32)
+    place = DRAWN_HEIGHT * np.array([[1.0, 1, 0, 0, 0, 0], [1, 0, 1, 0, 0, 0]])
+    draw_path(ink, glyph.path, place, pen, 0.0, 1.0)
+    return render.placed(ink, style, shape)
+
+
+def make_classifier(images: np.ndarray, labels: np.ndarray, stock: Stock, seed: int) -> None:
+    rng, style = np.random.default_rng(seed), Style.of(images)
+    pairs = [(glyph, digit) for digit in range(10) for glyph in stock.paths[digit][::EVERY]]
+    drawn = [in_style(glyph, style, images.shape[1:], rng.uniform(2.5, 5)) for glyph, _ in pairs]
+    model = CNN(seed=seed).set_params(**CLASSIFIER)
+    model.fit(np.concatenate([images, drawn]), [*labels, *(digit for _, digit in pairs)])
+    model.memory_.moments[:] = 0  # two thirds of the file, and of use only in further training
+    model.save(reader.CLASSIFIER_FILE)
+    np.savez_compressed(reader.CLASSIFIER_FILE, **modelfile.read(reader.CLASSIFIER_FILE).entries)
+
+
+def make_finder(stock: Stock, seed: int, rounds: int) -> None:
+    finder, studio = Finder.new(np.random.default_rng(seed)), Studio(stock, seed)
+    for done, loss in enumerate(learning.train(finder, studio.scene, rounds, FINDER_LR), 1):
+        print(f"Pass {done} of {rounds * learning.PASSES}, Loss: {loss:.3f}", flush=True)
+    finder.save(reader.FINDER_FILE)
+
+
+def main() -> None:
+    parser = Parser(__doc__)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--rounds", type=int, default=FINDER_ROUNDS, help="of the finder's scenes")
+    args, start = parser.parse_args(), time.perf_counter()
+    images, labels = datasets.load().train
+    stock = Stock(images, labels, args.seed)
+    make_classifier(images, labels, stock, args.seed)
+    make_finder(stock, args.seed, args.rounds)
+    print(f"Wrote {reader.SHIPPED} in {time.perf_counter() - start:.0f} s")
+
+
+if __name__ == "__main__":
+    main()
