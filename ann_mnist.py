@@ -14,9 +14,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from jitdigits import command, settings
+from jitdigits import command, results, settings
 from jitdigits.classifier import Classifier
+from jitdigits.cnn import inspection, layer_list, onnx_file
+from jitdigits.cnn.layers import Layer, Scale
 from jitdigits.errors import one_line_errors
+from jitdigits.inputs.arrays import class_weights
 from jitdigits.kernels.activations import sigmoid, sigmoid_backward
 from jitdigits.kernels.compiler import kernel
 from jitdigits.kernels.dense import matvec, matvec_backward, sgd_update
@@ -26,7 +29,7 @@ from jitdigits.storage import losslog, weights
 from jitdigits.storage.modelfile import ModelFile
 from jitdigits.storage.weights import Layers
 from jitdigits.support.stopwatch import Stopwatch
-from jitdigits.training import gradient_check, history, metrics, schedules
+from jitdigits.training import early_stopping, gradient_check, history, metrics, schedules
 from jitdigits.training.augmentation import Warp
 from jitdigits.training.per_sample import Buffers, Engine
 
@@ -90,7 +93,7 @@ def sgd_steps(
 class ANN(Classifier):
     """Two sigmoid layers. `W[n]` is (outputs, inputs) and `b[n]` is (outputs,)."""
 
-    method = "ann"
+    method, output = "ann", "sigmoid"
 
     hidden: int = setting(300, whole(1), "width of the hidden layer", fixed=True)
     slope: float = setting(0.01, number(above=0), "the sigmoid is 1 / (1 + exp(-slope z))")
@@ -98,10 +101,14 @@ class ANN(Classifier):
     lr: float = settings.learning_rate(0.1)
     shuffle: bool = settings.shuffle(False)
     engine: str = settings.ENGINE
+    patience: int = settings.PATIENCE
+    class_weight: str | None = settings.CLASS_WEIGHT
 
-    def fit(self, X: Any, y: Any) -> Self:
-        for _epoch in self.train(*self.initialise(X, y)):
-            pass
+    def fit(self, X: Any, y: Any, validation: Any = None, verbose: bool = False) -> Self:
+        """`validation` is (X, y) too, and is scored after each epoch."""
+        for epoch in self.train(*self.initialise(X, y), validation):
+            if verbose:
+                command.say(command.epoch_line(epoch, with_accuracy=True))
         return self
 
     def initialise(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -120,15 +127,21 @@ class ANN(Classifier):
     ) -> Iterator[losslog.Epoch]:
         """Do the epochs that are left, and yield the record of each."""
         engine, n = Engine(sgd_steps, self.engine, self.thread_count()), len(images)
-        rates, slope = np.full(n, self.lr, np.float32), np.float32(self.slope)
-        for epoch in range(len(self.history_), self.epochs):
+        weight = class_weights(targets, len(self.classes_), self.settings_["class_weight"])
+        slope = np.float32(self.slope)
+        for epoch in early_stopping.epochs(self, validation):  # 0, 1, 2, ...
             with Stopwatch() as watch:
                 rng = np.random.default_rng([self.seed, 1 + epoch])  # so that resuming is exact
                 order = rng.permutation(n) if self.shuffle else schedules.file_order(targets)
                 warp = Warp(self.image_shape_, self.settings_, rng)  # for --deskew
-                loss = engine.train(self.W, self.b, images, targets, order, warp, rates, slope)
+                rates = (self.lr * weight[targets[order]]).astype(np.float32)
+                loss, accuracy = engine.train(
+                    self.W, self.b, images, targets, order, warp, rates, slope
+                )
                 seconds = watch.seconds
-            yield history.record_epoch(self, loss, seconds, validation, metrics.squared_errors)
+            yield history.record_epoch(
+                self, loss, accuracy, seconds, validation, metrics.squared_errors
+            )
 
     def scores(self, images: np.ndarray) -> np.ndarray:
         engine = Engine(sgd_steps, self.settings_["engine"], self.thread_count())
@@ -140,6 +153,16 @@ class ANN(Classifier):
     def shapes(self) -> weights.Shapes:
         return [(self.hidden, self.n_features_in_), (len(self.classes_), self.hidden)]
 
+    def stack(self) -> list[Layer]:
+        """The same network as a list of layers, for the methods below."""
+        first, between, last = layer_list.dense_stack(self, [len(self.b[0])], "sigmoid")
+        slope = self.settings_["slope"]
+        return [first, Scale(first.target, slope), between, last, Scale(last.target, slope)]
+
+    # These work alike in every network.
+    partial_fit, to_onnx = history.partial_fit, onnx_file.to_onnx
+    activations, input_gradient = inspection.activations, inspection.input_gradient
+
     def arrays(self) -> dict[str, Any]:
         return weights.entries(self)
 
@@ -150,6 +173,10 @@ class ANN(Classifier):
 @one_line_errors()
 def main(argv: Sequence[str] | None = None) -> None:
     args, model = command.parse(ANN, PRESETS, __doc__, argv)
+    if args.load:
+        from predict_digits import load_model  # which knows every method
+
+        return command.score_saved(load_model(args.load), args)
     if args.check_gradients:
         command.say("The method leaves the slope out of its gradients, so the check sets it to 1.")
         hidden = min(model.hidden, gradient_check.WIDEST)
@@ -175,7 +202,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
         command.say("Testing neural network...")
         report, _ = metrics.evaluate(model, data, train_seconds, watch)
-    command.show_results(report, args)
+    results.show(model, data, report, args)
 
 
 if __name__ == "__main__":

@@ -18,18 +18,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from jitdigits import command, settings
+from jitdigits import command, results, settings
 from jitdigits.classifier import Classifier
-from jitdigits.cnn import layer_list
+from jitdigits.cnn import inspection, layer_list, onnx_file
 from jitdigits.cnn.check import check_gradients
 from jitdigits.cnn.layers import BatchNorm, Layer
 from jitdigits.errors import one_line_errors
-from jitdigits.kernels.losses import sigmoid_losses, softmax_losses
-from jitdigits.settings import Presets, choice, number, setting, whole
+from jitdigits.kernels.losses import sigmoid_losses, softmax_losses, weigh_classes
+from jitdigits.settings import Presets, choice, number, setting
 from jitdigits.storage import losslog, weights
 from jitdigits.storage.modelfile import ModelFile
 from jitdigits.support.stopwatch import Stopwatch
-from jitdigits.training import history, metrics, minibatch, schedules, workspace
+from jitdigits.training import early_stopping, history, metrics, minibatch, schedules, workspace
 from jitdigits.training.augmentation import Warp
 from jitdigits.training.memory import Memory
 from jitdigits.training.program import Calls
@@ -108,6 +108,8 @@ def step(layers: list[Layer], output: str, smoothing: float, shard: Shard) -> Ca
     calls.append(partial(loss, z, shard.labels, epsilon, shard.outputs, shard.losses, dz))
 
     if shard.needs_gradient:
+        if len(shard.class_weights):
+            calls.append(partial(weigh_classes, shard.labels, shard.class_weights, dz))
         for layer in reversed(layers):
             if layer.weight_shape or layer.needs_dx:  # the image itself needs no gradient
                 calls += layer.backward()
@@ -138,14 +140,12 @@ class CNN(Classifier):
     lr: float = settings.learning_rate(1.0)
     shuffle: bool = settings.shuffle(True)
     engine: str = settings.ENGINE
-    batch: int = setting(50, whole(1), "images for each step")
-    optimizer: str = setting("sgd", choice("sgd", "adam"), "sgd or adam", fixed=True)
-    momentum: float = setting(
-        0.0, number(least=0, most=0.9999), "of SGD; with Adam, it replaces the first beta, 0.9"
-    )
-    decay: float = setting(
-        0.0, number(least=0), "weight decay: each step also takes away lr x decay of a weight"
-    )
+    patience: int = settings.PATIENCE
+    class_weight: str | None = settings.CLASS_WEIGHT
+    batch: int = settings.batch(50)
+    optimizer: str = settings.OPTIMIZER
+    momentum: float = settings.MOMENTUM
+    decay: float = settings.DECAY
     label_smoothing: float = setting(
         0.0, number(least=0, most=0.9), "the share of each target that is spread over all classes"
     )
@@ -157,9 +157,11 @@ class CNN(Classifier):
     flip: bool = settings.FLIP
     skip_below: float = settings.SKIP_BELOW
 
-    def fit(self, X: Any, y: Any) -> Self:
-        for _epoch in self.train(*self.initialise(X, y)):
-            pass
+    def fit(self, X: Any, y: Any, validation: Any = None, verbose: bool = False) -> Self:
+        """`validation` is (X, y) too, and is scored after each epoch."""
+        for epoch in self.train(*self.initialise(X, y), validation):
+            if verbose:
+                command.say(command.epoch_line(epoch, with_accuracy=True))
         return self
 
     def initialise(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -183,17 +185,17 @@ class CNN(Classifier):
         self, images: np.ndarray, targets: np.ndarray, validation: Any = None
     ) -> Iterator[losslog.Epoch]:
         """Do the epochs that are left, and yield the record of each."""
-        trainer, n = minibatch.Trainer(self.network(), self.settings_, len(images)), len(images)
+        trainer, n = minibatch.Trainer(self.network(), self.settings_, targets), len(images)
         losses = metrics.cross_entropies if self.output == "softmax" else metrics.squared_errors
-        for epoch in range(len(self.history_), self.epochs):
+        for epoch in early_stopping.epochs(self, validation):  # 0, 1, 2, ...
             with Stopwatch() as watch:
                 rng = np.random.default_rng([self.seed, 1 + epoch])  # so that resuming is exact
                 order = rng.permutation(n) if self.shuffle else schedules.file_order(targets)
                 warp = Warp(self.image_shape_, self.settings_, rng)  # in `classic`, it does nothing
                 rates = schedules.learning_rates(self.lr, self.schedule, epoch, self.epochs, n)
-                loss = trainer.train(images, targets, order, warp, rates, rng)
+                loss, accuracy = trainer.train(images, targets, order, warp, rates, rng)
                 seconds = watch.seconds
-            yield history.record_epoch(self, loss, seconds, validation, losses)
+            yield history.record_epoch(self, loss, accuracy, seconds, validation, losses)
 
     def scores(self, images: np.ndarray) -> np.ndarray:
         return workspace.outputs(self.network(), images)
@@ -210,17 +212,13 @@ class CNN(Classifier):
         layers, fitted = self.stack(), self.settings_
         output, smoothing = fitted["output"], fitted["label_smoothing"]
         entropy = metrics.target_entropy(smoothing, len(self.classes_))
-        return workspace.Network(
-            step=partial(step, layers, output, smoothing),
-            least_loss=entropy if output == "softmax" else 0,
-            values_per_image=layer_list.values_per_image(layers),
-            W=self.W,
-            b=self.b,
-            memory=self.memory_,
-            pixels=self.n_features_in_,
-            engine=fitted["engine"],
-            threads=self.thread_count(),
-        )
+        least_loss = entropy if output == "softmax" else 0
+        own_step = partial(step, layers, output, smoothing)
+        return layer_list.network(self, layers, own_step, least_loss=least_loss)
+
+    # These work alike in every network.
+    partial_fit, to_onnx = history.partial_fit, onnx_file.to_onnx
+    activations, input_gradient = inspection.activations, inspection.input_gradient
 
     def arrays(self) -> dict[str, Any]:
         return weights.entries(self) | self.memory_.entries(self.settings_)
@@ -234,6 +232,10 @@ class CNN(Classifier):
 @one_line_errors()
 def main(argv: Sequence[str] | None = None) -> None:
     args, model = command.parse(CNN, PRESETS, __doc__, argv)
+    if args.load:
+        from predict_digits import load_model  # which knows every method
+
+        return command.score_saved(load_model(args.load), args)
     if args.check_gradients:
         return check_gradients(model)
 
@@ -257,7 +259,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
         command.say("Testing neural network...")
         report, _ = metrics.evaluate(model, data, train_seconds, watch)
-    command.show_results(report, args)
+    results.show(model, data, report, args)
 
 
 if __name__ == "__main__":

@@ -53,7 +53,7 @@ PUBLISHED_BY_KERNEL = {"linear": 0.9398, "poly": 0.9808, "rbf": 0.9446}
 
 QUICK_IMAGES, QUICK_EPOCHS = (10_000, 2_000), 5
 MAX_RUNS = 10_000
-OUTPUTS = ("results.csv", "results.md", "results.png")
+OUTPUTS = ("results.csv", "results.md", "results.tex", "results.png")
 
 
 def _runs(
@@ -220,10 +220,12 @@ def _report(rows: list[Row], data: Dataset, store: Store, folder: Path) -> bool:
         for x in lines
         if x.scores
     ]
-    csv, markdown, png = (folder / name for name in OUTPUTS)
+    csv, markdown, tex, png = (folder / name for name in OUTPUTS)
     text.write_csv(csv, table.records(lines))
     with replacing(markdown) as file:
         file.write(page.encode())
+    with replacing(tex) as file:
+        file.write(table.latex(lines, notes).encode())
     with replacing(png) as file:
         plots.error_against_time(points, part).savefig(file, format="png")
     print(f"Wrote {', '.join(OUTPUTS)} in {folder}.", file=sys.stderr)

@@ -14,7 +14,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from jitdigits import command, engines, settings
+from jitdigits import command, engines, results, settings
 from jitdigits.classifier import Classifier
 from jitdigits.errors import InputError, one_line_errors
 from jitdigits.inputs.arrays import as_rows
@@ -50,6 +50,7 @@ def brute_force(queries: np.ndarray, images: np.ndarray, k: int) -> tuple[np.nda
 class KNN(Classifier):
     method = "knn"
     advice = "try a smaller --k"
+    ignores_scale = True
 
     k: int = setting(3, whole(1), "neighbours that vote")
     shortlist: int = setting(
@@ -137,6 +138,10 @@ class KNN(Classifier):
 @one_line_errors()
 def main(argv: Sequence[str] | None = None) -> None:
     args, model = command.parse(KNN, PRESETS, __doc__, argv)
+    if args.load:
+        from predict_digits import load_model  # which knows every method
+
+        return command.score_saved(load_model(args.load), args)
 
     data = command.load_data(args)  # MNIST's four files, each through idx.read
 
@@ -149,7 +154,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
         command.say("Testing KNN...")
         report, _ = metrics.evaluate(model, data, train_seconds, watch)
-    command.show_results(report, args)
+    results.show(model, data, report, args)
 
 
 if __name__ == "__main__":

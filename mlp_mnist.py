@@ -2,42 +2,57 @@
 
     python mlp_mnist.py                             # about 98% in two seconds
     python mlp_mnist.py --hidden 256-128 --lr 0.005
+    python mlp_mnist.py --batch 64 --optimizer adam --lr 0.001 --dropout 0.2
     python mlp_mnist.py --engine plain              # the textbook loops alone
     python mlp_mnist.py --preset fast               # 99%
 
     z1 = W1 x + b1,  a1 = relu(z1),  p = softmax(W2 a1 + b2),  loss = -log p[label]
 
 The kernels that `sgd_step` calls are in jitdigits/kernels/dense.py, one for each equation.
+--batch, --optimizer, --momentum, --decay and --dropout train with the step of cnn_mnist.py instead.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 
-from jitdigits import command, settings
+from jitdigits import command, results, settings
 from jitdigits.classifier import Classifier
+from jitdigits.cnn import inspection, layer_list, onnx_file
+from jitdigits.cnn.check import check_one_batch
+from jitdigits.cnn.layers import Layer
 from jitdigits.errors import one_line_errors
+from jitdigits.inputs.arrays import class_weights
+from jitdigits.kernels.activations import ACTIVATIONS, activate, activate_backward
 from jitdigits.kernels.compiler import kernel
 from jitdigits.kernels.dense import (
     cross_entropy,
     matvec,
     matvec_backward,
-    relu,
-    relu_backward,
     sgd_update,
     softmax,
     softmax_cross_entropy_backward,
 )
-from jitdigits.settings import Presets, setting, widths
+from jitdigits.settings import Presets, choice, number, setting, widths
 from jitdigits.storage import losslog, weights
 from jitdigits.storage.modelfile import ModelFile
 from jitdigits.storage.weights import Layers
 from jitdigits.support.stopwatch import Stopwatch
-from jitdigits.training import gradient_check, history, metrics, schedules
+from jitdigits.training import (
+    early_stopping,
+    gradient_check,
+    history,
+    metrics,
+    minibatch,
+    schedules,
+    workspace,
+)
 from jitdigits.training.augmentation import Warp
+from jitdigits.training.memory import Memory
 from jitdigits.training.per_sample import Buffers, Engine
 
 SHORTCUTS = {"lr": 0.015, "schedule": "linear", "skip_below": 0.03, "deskew": True}
@@ -51,7 +66,14 @@ PRESETS: Presets = {
 
 @kernel
 def sgd_step(
-    W: Layers, b: Layers, buffers: Buffers, x: np.ndarray, label: int, lr: float, skip_below: float
+    W: Layers,
+    b: Layers,
+    buffers: Buffers,
+    x: np.ndarray,
+    label: int,
+    lr: float,
+    activation: int,
+    skip_below: float,
 ) -> float:
     """Learn from one image x, and return its loss before the step. Shapes are for 784-128-10."""
     z, a, dz, da = buffers  # one vector for each layer; dz means dL/dz
@@ -60,7 +82,7 @@ def sgd_step(
     # Forward.
     matvec(W[0], x, b[0], z[0])  # (128, 784) x (784,) -> (128,)
     for n in range(1, top + 1):
-        relu(z[n - 1], a[n - 1])  # (128,)
+        activate(activation, z[n - 1], a[n - 1])  # (128,); in `classic`, relu
         matvec(W[n], a[n - 1], b[n], z[n])  # (10, 128) x (128,) -> (10,)
     softmax(z[top], a[top])  # (10,), the probabilities
     loss = cross_entropy(z[top], a[top], label)
@@ -71,7 +93,7 @@ def sgd_step(
     softmax_cross_entropy_backward(a[top], label, dz[top])  # (10,)
     for n in range(top, 0, -1):
         matvec_backward(W[n], dz[n], da[n - 1])  # (10, 128)ᵀ x (10,) -> (128,)
-        relu_backward(z[n - 1], da[n - 1], dz[n - 1])  # (128,)
+        activate_backward(activation, z[n - 1], a[n - 1], da[n - 1], dz[n - 1])  # (128,)
         sgd_update(W[n], b[n], a[n - 1], dz[n], lr)  # (10, 128) -= lr (10,) x (128,)ᵀ
     sgd_update(W[0], b[0], x, dz[0], lr)  # (128, 784) -= lr (128,) x (784,)ᵀ
     return loss
@@ -85,13 +107,14 @@ def sgd_steps(
     xs: np.ndarray,  # (n, 784)
     labels: np.ndarray,  # (n,)
     rates: np.ndarray,  # (n,)
+    activation: int,
     skip_below: float,
     outputs: np.ndarray,  # (n, 10), for each image's probabilities
 ) -> float:
     """One step for each image in turn. Returns the sum of the losses."""
     total, p = 0.0, buffers[1][-1]
     for s in range(len(labels)):
-        total += sgd_step(W, b, buffers, xs[s], labels[s], rates[s], skip_below)
+        total += sgd_step(W, b, buffers, xs[s], labels[s], rates[s], activation, skip_below)
         for k in range(len(p)):
             outputs[s, k] = p[k]
     return total
@@ -99,17 +122,27 @@ def sgd_steps(
 
 @dataclass(kw_only=True, eq=False)
 class MLP(Classifier):
-    """ReLU layers under a softmax. `W[n]` is (outputs, inputs) and `b[n]` is (outputs,)."""
+    """Hidden layers under a softmax. `W[n]` is (outputs, inputs) and `b[n]` is (outputs,)."""
 
-    method = "mlp"
+    method, output = "mlp", "softmax"
 
-    hidden: int | str | Sequence[int] = setting(
-        128, widths, "widths of the hidden layers, as 128 or 256-128", fixed=True
+    hidden: int | str | Sequence[int] | None = setting(
+        128, widths, "widths of the hidden layers, as 128 or 256-128, or none", fixed=True
     )
+    activation: str = setting("relu", choice(*ACTIVATIONS), ", ".join(ACTIVATIONS), fixed=True)
     epochs: int = settings.epochs(10)
     lr: float = settings.learning_rate(0.01)
     shuffle: bool = settings.shuffle(True)
     engine: str = settings.ENGINE
+    batch: int = settings.batch(1)
+    optimizer: str = settings.OPTIMIZER
+    momentum: float = settings.MOMENTUM
+    decay: float = settings.DECAY
+    dropout: float = setting(
+        0.0, number(least=0, most=0.99), "the share of hidden units that is dropped in training"
+    )
+    patience: int = settings.PATIENCE
+    class_weight: str | None = settings.CLASS_WEIGHT
     schedule: str = settings.SCHEDULE
     rotate: float = settings.ROTATE
     zoom: float = settings.ZOOM
@@ -118,9 +151,11 @@ class MLP(Classifier):
     flip: bool = settings.FLIP
     skip_below: float = settings.SKIP_BELOW
 
-    def fit(self, X: Any, y: Any) -> Self:
-        for _epoch in self.train(*self.initialise(X, y)):
-            pass
+    def fit(self, X: Any, y: Any, validation: Any = None, verbose: bool = False) -> Self:
+        """`validation` is (X, y) too, and is scored after each epoch."""
+        for epoch in self.train(*self.initialise(X, y), validation):
+            if verbose:
+                command.say(command.epoch_line(epoch, with_accuracy=True))
         return self
 
     def initialise(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -130,6 +165,7 @@ class MLP(Classifier):
         self.W, self.b = weights.zeros(self.shapes())
         for W in self.W:
             W[:] = rng.normal(0, np.sqrt(1 / W.shape[1]), W.shape)
+        self.memory_ = Memory.new(self.W, self.b)  # for the optimisers of the mini-batch trainer
         self.history_: list[losslog.Epoch] = []
         self.mark_fitted()
         return images, targets
@@ -138,22 +174,35 @@ class MLP(Classifier):
         self, images: np.ndarray, targets: np.ndarray, validation: Any = None
     ) -> Iterator[losslog.Epoch]:
         """Do the epochs that are left, and yield the record of each."""
-        engine, n = Engine(sgd_steps, self.engine, self.thread_count()), len(images)
-        for epoch in range(len(self.history_), self.epochs):
+        n, activation = len(images), ACTIVATIONS.index(self.activation)
+        if self.is_per_sample():
+            engine = Engine(sgd_steps, self.engine, self.thread_count())
+            weight = class_weights(targets, len(self.classes_), self.settings_["class_weight"])
+        else:
+            trainer = minibatch.Trainer(self.network(), self.settings_, targets)
+        for epoch in early_stopping.epochs(self, validation):  # 0, 1, 2, ...
             with Stopwatch() as watch:
                 rng = np.random.default_rng([self.seed, 1 + epoch])  # so that resuming is exact
                 order = rng.permutation(n) if self.shuffle else schedules.file_order(targets)
                 warp = Warp(self.image_shape_, self.settings_, rng)  # in `classic`, it does nothing
                 rates = schedules.learning_rates(self.lr, self.schedule, epoch, self.epochs, n)
-                loss = engine.train(
-                    self.W, self.b, images, targets, order, warp, rates, float(self.skip_below)
-                )
+                if self.is_per_sample():
+                    rates *= weight[targets[order]]  # in `classic`, every class weighs 1
+                    steps = images, targets, order, warp, rates, activation, float(self.skip_below)
+                    loss, accuracy = engine.train(self.W, self.b, *steps)
+                else:
+                    loss, accuracy = trainer.train(images, targets, order, warp, rates, rng)
                 seconds = watch.seconds
-            yield history.record_epoch(self, loss, seconds, validation, metrics.cross_entropies)
+            yield history.record_epoch(
+                self, loss, accuracy, seconds, validation, metrics.cross_entropies
+            )
 
     def scores(self, images: np.ndarray) -> np.ndarray:
+        if not self.is_per_sample():
+            return workspace.outputs(self.network(), images)
         engine = Engine(sgd_steps, self.settings_["engine"], self.thread_count())
-        return engine.outputs(self.W, self.b, images, 0.0)
+        activation = ACTIVATIONS.index(self.settings_["activation"])
+        return engine.outputs(self.W, self.b, images, activation, 0.0)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         return metrics.probabilities(self.scores(self.prepare(X)))
@@ -162,19 +211,49 @@ class MLP(Classifier):
         sizes = [self.n_features_in_, *widths(self.hidden), len(self.classes_)]
         return [(outputs, inputs) for inputs, outputs in pairwise(sizes)]
 
+    def is_per_sample(self) -> bool:
+        return minibatch.is_plain_sgd(self.settings_)
+
+    def stack(self) -> list[Layer]:
+        """The same network as a list of layers."""
+        hidden, activation, dropout = map(self.settings_.get, ("hidden", "activation", "dropout"))
+        return layer_list.dense_stack(self, hidden, activation, dropout)  # type: ignore[arg-type]
+
+    def network(self) -> workspace.Network:
+        from cnn_mnist import step
+
+        layers = self.stack()
+        own_step = partial(step, layers, self.output, 0)
+        return layer_list.network(self, layers, own_step, shard_size=workspace.DENSE_SHARD)
+
+    # These work alike in every network.
+    partial_fit, to_onnx = history.partial_fit, onnx_file.to_onnx
+    activations, input_gradient = inspection.activations, inspection.input_gradient
+
     def arrays(self) -> dict[str, Any]:
-        return weights.entries(self)
+        memory = {} if self.is_per_sample() else self.memory_.entries(self.settings_)
+        return weights.entries(self) | memory
 
     def restore(self, stored: ModelFile) -> None:
         weights.restore(self, stored, self.shapes())
+        self.memory_ = Memory.new(self.W, self.b)
+        if not self.is_per_sample():
+            self.memory_ = Memory.from_file(stored, self.W, self.b, self.settings_)
 
 
 @one_line_errors()
 def main(argv: Sequence[str] | None = None) -> None:
     args, model = command.parse(MLP, PRESETS, __doc__, argv)
+    if args.load:
+        from predict_digits import load_model  # which knows every method
+
+        return command.score_saved(load_model(args.load), args)
     if args.check_gradients:
         hidden = [min(width, gradient_check.WIDEST) for width in widths(model.hidden)]
-        return gradient_check.check_per_sample(model, sgd_step, 0.0, hidden=hidden)
+        if not minibatch.is_plain_sgd(model.get_params()):
+            return check_one_batch(model, (3, 4), hidden=hidden)
+        activation = ACTIVATIONS.index(model.activation)
+        return gradient_check.check_per_sample(model, sgd_step, activation, 0.0, hidden=hidden)
 
     data = command.load_data(args)  # MNIST's four files, each through idx.read
 
@@ -196,7 +275,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
         command.say("Testing neural network...")
         report, _ = metrics.evaluate(model, data, train_seconds, watch)
-    command.show_results(report, args)
+    results.show(model, data, report, args)
 
 
 if __name__ == "__main__":

@@ -18,10 +18,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from jitdigits import command, engines, settings
+from jitdigits import command, engines, results, settings
 from jitdigits.classifier import Classifier
 from jitdigits.errors import notify, one_line_errors
-from jitdigits.inputs.arrays import as_rows
+from jitdigits.inputs.arrays import as_rows, class_weights
 from jitdigits.kernels.compiler import uncompiled
 from jitdigits.kernels.smo import (
     best_partner,
@@ -38,7 +38,7 @@ from jitdigits.storage.modelfile import ModelFile, damaged
 from jitdigits.support.stopwatch import Stopwatch
 from jitdigits.support.threads import checkpoint, in_pieces
 from jitdigits.svm import formulas
-from jitdigits.svm.pairs import Pairs, Problem
+from jitdigits.svm.pairs import Pairs, Problem, one_against_rest
 from jitdigits.training import metrics
 from jitdigits.training.augmentation import shifted
 
@@ -49,8 +49,10 @@ PRESETS: Presets = {
 
 
 @uncompiled
-def smo(problem: Problem, images: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float, bool]:
-    """Solve one two-class problem: images (n, 784), y (n,) of ±1. Returns y α, b and success.
+def smo(
+    problem: Problem, images: np.ndarray, y: np.ndarray, C: np.ndarray
+) -> tuple[np.ndarray, float, bool]:
+    """Solve a two-class problem: images (n, 784), y (n,) of ±1, C (n,). Returns y α, b and success.
 
     The tuned engine solves the same problem in jitdigits/svm/solver.py, many images at a time.
     """
@@ -62,7 +64,7 @@ def smo(problem: Problem, images: np.ndarray, y: np.ndarray) -> tuple[np.ndarray
         return row
 
     diagonal = np.array([kernel_value(problem.formula, image, image) for image in images])
-    low, high = np.minimum(problem.C * y, 0), np.maximum(problem.C * y, 0)  # 0 <= α <= C
+    low, high = np.minimum(C * y, 0), np.maximum(C * y, 0)  # 0 <= α <= C
     a, g = np.zeros(len(y)), y.copy()  # a = y α, and the gradient g = y - K a
 
     for _ in range(problem.most_steps):
@@ -107,32 +109,39 @@ class SVM(Classifier):
         1024.0, number(above=0), "megabytes for rows of the kernel matrix, over all threads"
     )
     engine: str = settings.ENGINE
+    class_weight: str | None = settings.CLASS_WEIGHT
+    decision_function_shape: str | None = setting(
+        None,
+        settings.word_or_none("ovo", "ovr"),
+        "in Python: a column for each pair of classes (ovo, the default), or for each class (ovr)",
+    )
 
     def fit(self, X: Any, y: Any) -> Self:
         images, targets = self.begin_fit(X, y)
         images = self.deskewed(images)
         self.settings_["gamma"] = formulas.gamma_for(self.gamma, self.kernel, as_rows(images))
-        self.solve_pairs(images, targets)
+        C = self.C * class_weights(targets, len(self.classes_), self.settings_["class_weight"])
+        self.solve_pairs(images, targets, C)
         if self.virtual:
             # A digit moved by a pixel is the same digit, and only support vectors shape the answer.
             steps, reach = range(-self.virtual, self.virtual + 1), max(1.5, self.virtual)
             moves = [move for move in product(steps, steps) if np.hypot(*move) <= reach]
             images = np.concatenate([shifted(self.support_vectors_, *move) for move in moves])
             targets = np.tile(np.repeat(np.arange(len(self.classes_)), self.n_support_), len(moves))
-            self.solve_pairs(images, targets)
+            self.solve_pairs(images, targets, C)
         return self.mark_fitted()
 
-    def solve_pairs(self, images: np.ndarray, targets: np.ndarray) -> None:
+    def solve_pairs(self, images: np.ndarray, targets: np.ndarray, C: np.ndarray) -> None:
         """Train a two-class SVM for each pair of classes, and keep their support vectors."""
         rows, pairs = as_rows(images), Pairs(targets, len(self.classes_), self.thread_count())
         cache_bytes = int(self.cache_mb * 2**20) // pairs.threads
         formula = formulas.of(self.settings_, rows)
-        problem = Problem(formula, float(self.C), self.tol, self.max_iter, cache_bytes)
+        problem = Problem(formula, C, self.tol, self.max_iter, cache_bytes)
 
         def solve(c: int, d: int) -> None:
             which = np.concatenate([pairs.members[c], pairs.members[d]])
             y = np.where(targets[which] == c, 1.0, -1.0)
-            pairs.record(c, d, which, *smo(problem, rows[which], y))
+            pairs.record(c, d, which, *smo(problem, rows[which], y, C[targets[which]]))
 
         if self.engine == "tuned" and engines.unedited(smo):
             from jitdigits.svm import solver
@@ -191,9 +200,18 @@ class SVM(Classifier):
         return self.decisions(images, vote)
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """As scikit-learn's SVC with "ovo": (n, pairs). For two classes (n,), for the second."""
-        f = self.decisions(self.prepare(X))
-        return -f[:, 0] if len(self.classes_) == 2 else f
+        """As scikit-learn's SVC: (n, pairs), or (n, classes) with "ovr". Two classes give (n,)."""
+        images, shape = self.prepare(X), self.settings_["decision_function_shape"]
+        if len(self.classes_) == 2:
+            return -self.decisions(images)[:, 0]
+        if shape == "ovr":
+            return self.decisions(images, functools.partial(one_against_rest, len(self.classes_)))
+        if shape is None:
+            notify(
+                "decision_function gives a column for each pair of classes, but scikit-learn's "
+                'tools want one for each class; set decision_function_shape="ovr", or "ovo"'
+            )
+        return self.decisions(images)
 
     def probe_answers(self, probe: np.ndarray) -> np.ndarray:
         """On a support vector: a high power of the fixed probe's ink could overflow."""
@@ -222,6 +240,10 @@ class SVM(Classifier):
 @one_line_errors()
 def main(argv: Sequence[str] | None = None) -> None:
     args, model = command.parse(SVM, PRESETS, __doc__, argv)
+    if args.load:
+        from predict_digits import load_model  # which knows every method
+
+        return command.score_saved(load_model(args.load), args)
 
     data = command.load_data(args)  # MNIST's four files, each through idx.read
 
@@ -235,7 +257,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         command.say("Testing SVM...")
         report, _ = metrics.evaluate(model, data, train_seconds, watch)
     command.say(f"Support Vectors: {len(model.support_vectors_)}")
-    command.show_results(report, args)
+    results.show(model, data, report, args)
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ from jitdigits.support.threads import core_count
 
 SUITES = {
     "mlp": mlp.run,
+    "settings": mlp.run_settings,
     "networks": networks.classic,
     "presets": networks.presets,
     "best": networks.other_best_presets,

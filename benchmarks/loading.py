@@ -34,5 +34,6 @@ def run(data: Dataset, args: argparse.Namespace) -> None:
         noise = np.random.default_rng(0).integers(0, 12, (3000, 4000, 3), np.uint8)
         path = Path(folder, "photo.jpg")
         Image.fromarray(np.asarray(grey)[..., None] + noise).save(path, quality=90)
-        read = partial(seconds, predict_digits.read_picture, path, predict_digits.load_model())
+        read = partial(seconds, predict_digits.read, path)
+        assert predict_digits.read(path).text == "".join(map(str, data.test.labels[:6]))
         show("A 12-megapixel photo of six digits", medians({"jitdigits": read}, args.repeats))

@@ -16,6 +16,7 @@ import idx
 from benchmarks.timing import has, medians, process, script, seconds, show
 from jitdigits.datasets import Dataset
 from jitdigits.kernels.buffers import aligned
+from jitdigits.settings import flag
 from jitdigits.support.threads import core_count
 from mlp_mnist import MLP
 
@@ -92,6 +93,32 @@ def run(data: Dataset, args: argparse.Namespace) -> None:
     widths = {f"--hidden {n}": partial(per_weight, n) for n in (128, 100, 300, 800)}
     show("One epoch, scaled to 128 hidden units", medians(dict(widths), args.repeats))
     _whole_process(data, args)
+
+
+def run_settings(data: Dataset, args: argparse.Namespace) -> None:
+    """An epoch with each of the MLP's other settings, beside JAX's plain SGD."""
+    groups: dict[int, list[dict[str, Any]]] = {
+        64: [{"batch": 64}, {"batch": 64, "optimizer": "adam", "lr": 0.001, "dropout": 0.2}],
+        1: [
+            {},
+            *({"activation": name} for name in ("leaky", "tanh", "sigmoid")),
+            {"momentum": 0.9, "lr": 0.001},
+            {"optimizer": "adam", "lr": 0.0002},
+            {"decay": 0.0001},
+            {"dropout": 0.2},
+        ],
+    }
+    for batch, variants in groups.items():
+        contenders: dict[str, Callable[[], float]] = {}
+        if has("jax"):
+            from benchmarks import jax_mlp
+
+            contenders["JAX"] = partial(seconds, jax_mlp.mlp_epoch(data.train, batch))
+        for settings in variants:
+            MLP(epochs=1, **settings).fit(*data.train.take(slice(200)))
+            name = " ".join(f"{flag(name)} {value}" for name, value in settings.items())
+            contenders[name or "classic"] = partial(_ours, data, **settings)
+        show(f"One epoch at batch {batch}", medians(contenders, args.repeats))
 
 
 def _whole_process(data: Dataset, args: argparse.Namespace) -> None:

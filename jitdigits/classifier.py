@@ -7,6 +7,7 @@ A setting's attribute, such as `self.k`, says what the next fit will use. `setti
 of the last fit: the model file holds it, and predictions follow it.
 """
 
+import contextlib
 import math
 import zlib
 from dataclasses import dataclass
@@ -15,8 +16,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from jitdigits import settings
-from jitdigits.errors import InputError, blaming, notify
-from jitdigits.inputs import arrays
+from jitdigits.errors import InputError, NotFitted, blaming, notify
+from jitdigits.inputs import arrays, pixel_range
 from jitdigits.inputs.style import Style
 from jitdigits.settings import checked, declared
 from jitdigits.storage import modelfile, pickles
@@ -26,6 +27,8 @@ from jitdigits.support.threads import core_count
 from jitdigits.training.augmentation import deskew
 
 MAX_CLASSES = 4096
+KNOWN_IMAGES = 128  # of the training set, whose checksums a model keeps, to know them again
+KNOWN_SHARE = 0.03  # of those that a set must hold to count as trained on; fewer may be duplicates
 PROBE_TOLERANCE = 1e-3  # of the largest answer: far above rounding, on any processor
 
 
@@ -33,6 +36,7 @@ PROBE_TOLERANCE = 1e-3  # of the largest answer: far above rounding, on any proc
 class Classifier:
     method: ClassVar[str]  # its name in model files and reports
     advice: ClassVar[str] = "try another --lr or more --epochs"  # if it has learnt nothing
+    ignores_scale: ClassVar[bool] = False  # whether pixels of 0..16 would do as well as 0..255
 
     seed: int = settings.SEED
     threads: int | None = settings.THREADS
@@ -48,7 +52,7 @@ class Classifier:
         return float(self.correct(self.predict(X), y).mean())
 
     def save(self, path: PathLike) -> None:
-        self._require_fitted()
+        self.require_fitted()
         modelfile.write(path, self._entries())
 
     @classmethod
@@ -96,7 +100,9 @@ class Classifier:
     def begin_fit(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
         """Check the settings and the data, and forget the last fit. Returns images and targets."""
         values = self.checked_settings()
-        images = arrays.as_images(X)
+        pixels = arrays.as_numbers(X)
+        white = pixel_range.white_of(pixels, self.ignores_scale)
+        images = arrays.as_grey(arrays.scaled_to_bytes(pixels, white))
         classes, targets = np.unique(arrays.as_labels(y, len(images)), return_inverse=True)
         if len(classes) < 2:
             raise InputError(
@@ -106,14 +112,11 @@ class Classifier:
             raise InputError(
                 f"{len(classes):,} classes are over the limit of {MAX_CLASSES:,}; check the labels"
             )
-        if images[:256].max() == 1 and images.max() == 1:
-            notify(
-                "whole-number pixels count from 0 to 255, but these only reach 1; "
-                "multiply them by 255"
-            )
         self.mark_fitted(False)
         self._describe(values, classes, images.shape[1:], Style.of(images))
-        self.data_checksum_ = checksum(images, targets)
+        self.white_, self.data_checksum_ = white, checksum(images, targets)
+        self.known_images_ = image_checksums(images[:: -(-len(images) // KNOWN_IMAGES)])
+        self.name_features(arrays.column_names(X))
         return images, targets
 
     def mark_fitted(self, is_fitted: bool = True) -> Self:
@@ -122,9 +125,44 @@ class Classifier:
 
     def prepare(self, X: Any) -> np.ndarray:
         """A user's images, checked and made like the training images."""
-        self._require_fitted()
-        images = arrays.fit_shape(arrays.as_images(X), self.image_shape_, np.ndim(X) == 2)
+        images = self.checked_images(X)
+        self._notice_changed_settings()
         return self.deskewed(images)
+
+    def checked_images(self, X: Any) -> np.ndarray:
+        """Bytes in the shape and on the scale of the training images."""
+        self.require_fitted()
+        names, fitted = arrays.column_names(X), getattr(self, "feature_names_in_", None)
+        if names is not None and fitted is not None and not np.array_equal(names, fitted):
+            raise InputError(
+                "the feature names should match those that were passed during fit, in the same "
+                "order; give X[model.feature_names_in_]"
+            )
+        pixels = arrays.as_numbers(arrays.as_batch(X, self.image_shape_))
+        images = arrays.as_grey(pixel_range.as_trained(pixels, self.white_, self.style_))
+        images = arrays.fit_shape(images, self.image_shape_, pixels.ndim == 2)
+        pixel_range.notice_inversion(images, self.style_)
+        return images
+
+    def was_trained_on(self, X: Any) -> bool:
+        """Whether these images include training images, as far as the kept sample can tell."""
+        known = np.isin(self.known_images_, image_checksums(self.checked_images(X)))
+        return bool(known.sum() > KNOWN_SHARE * len(known))
+
+    def _notice_changed_settings(self) -> None:
+        with contextlib.suppress(InputError):  # a bad value is refused by the next fit
+            for name, value in self.checked_settings().items():
+                fitted = self.settings_[name]
+                was_worked_out = isinstance(fitted, float) and not isinstance(value, float)
+                if value != fitted and not was_worked_out:  # as a number is from gamma="scale"
+                    notify(
+                        f"{name}={value} takes effect at the next fit; until then it is {fitted}"
+                    )
+
+    def name_features(self, names: np.ndarray | None) -> None:
+        vars(self).pop("feature_names_in_", None)
+        if names is not None:
+            self.feature_names_in_ = names.astype(object)
 
     def deskewed(self, images: np.ndarray) -> np.ndarray:
         return deskew(images, self.thread_count()) if self.settings_["deskew"] else images
@@ -148,11 +186,9 @@ class Classifier:
         self.settings_, self.classes_, self.style_ = values, classes, style
         self.image_shape_, self.n_features_in_ = shape, math.prod(shape)
 
-    def _require_fitted(self) -> None:
+    def require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
-            raise InputError(
-                f"this {type(self).__name__} is not fitted yet; call fit or load first"
-            )
+            raise NotFitted(f"this {type(self).__name__} is not fitted yet; call fit or load first")
 
     # The model file, and pickles.
 
@@ -163,14 +199,17 @@ class Classifier:
         return model
 
     def _entries(self, with_probe: bool = True) -> dict[str, np.ndarray]:
-        content = {
+        content: dict[str, Any] = {
             "method": self.method,
             "settings": self.settings_,
             "classes": self.classes_,
             "image_shape": self.image_shape_,
             "style": self.style_._asdict(),
         }
-        if with_probe:
+        if with_probe:  # a pickle of format 1 has none of these
+            content |= {"white": self.white_, "known_images": self.known_images_}
+            if hasattr(self, "feature_names_in_"):
+                content["feature_names"] = self.feature_names_in_.astype(str)
             content["probe_answers"] = self._probe()
         return modelfile.pack(content | self.arrays())
 
@@ -197,6 +236,12 @@ class Classifier:
         shape = tuple(stored.array("image_shape", np.int64, (2,), least=1).tolist())
         arrays.check_size(1, math.prod(shape))
         self._describe(values, classes, shape, Style.from_file(stored))
+        self.white_ = float(stored.array("white", np.float64, (), least=1, below=256, absent=255))
+        self.known_images_ = stored.array("known_images", np.int64, (None,), absent=[])
+        names = stored.entries.get("feature_names")
+        if names is not None and (names.dtype.kind, names.shape) != ("U", (self.n_features_in_,)):
+            raise damaged("feature_names is not a name for each pixel")
+        self.name_features(names)
         self.restore(stored)
         self.mark_fitted()
 
@@ -218,6 +263,8 @@ class Classifier:
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "model_file" not in state:
             vars(self).update(pickles.attributes_of_format_1(state))
+            if self.__sklearn_is_fitted__():  # a newer setting had its default
+                self.settings_ = type(self)().checked_settings() | self.settings_
             entries = self._entries(with_probe=False) if self.__sklearn_is_fitted__() else None
             state = {"model_file": entries, "attributes": self.get_params()}
         vars(self).update(state["attributes"])
@@ -258,6 +305,10 @@ def checksum(images: np.ndarray, targets: np.ndarray) -> int:
     """Enough of the training set to notice that a resumed run was given another."""
     sample = images[:: max(1, len(images) // 256)]
     return zlib.crc32(sample.tobytes() + targets.astype("<i4").tobytes())
+
+
+def image_checksums(images: np.ndarray) -> np.ndarray:
+    return np.array([zlib.crc32(image) for image in images], np.int64)
 
 
 def probe_image(shape: tuple[int, ...]) -> np.ndarray:

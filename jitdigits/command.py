@@ -8,16 +8,17 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from jitdigits import datasets
+from jitdigits import datasets, results
 from jitdigits.classifier import Classifier
+from jitdigits.cnn import onnx_file
 from jitdigits.datasets import Dataset
-from jitdigits.errors import one_line_errors
+from jitdigits.errors import InputError, one_line_errors
 from jitdigits.settings import Presets, declared, flag, preset
 from jitdigits.storage.losslog import Epoch
-from jitdigits.support.files import check_outputs, write_json
+from jitdigits.support.files import check_outputs, check_png
 from jitdigits.support.flags import Parser, switch, typed, whole
 from jitdigits.support.stopwatch import Stopwatch
-from jitdigits.training.metrics import Report, evaluate
+from jitdigits.training.metrics import evaluate
 
 Model = TypeVar("Model", bound=Classifier)
 
@@ -31,14 +32,25 @@ def parse(
 ) -> tuple[argparse.Namespace, Model]:
     """The flags, and the model that they describe: a new one, or the one to --resume."""
     args = _parser(cls, presets, description).parse_args(argv)
+    given = {name: value for name, value in vars(args).items() if name in declared(cls)}
+    if args.load and (given.keys() - {"threads"} or args.preset or args.resume or args.save):
+        raise InputError("--load trains nothing, so it takes no settings, --resume or --save")
     model = cls.load(args.resume) if args.resume else cls()
     if args.preset is not None:
         model.set_params(**cls().get_params() | preset(presets, args.preset, cls.method))
-    model.set_params(**{name: value for name, value in vars(args).items() if name in declared(cls)})
-    if not args.check_gradients:
-        outputs = {"--json": args.json, "--log": args.log}
-        check_outputs({"--save": args.save} | outputs, [args.data, args.test_data])
-        check_outputs(outputs, [args.resume])
+    model.set_params(**given)
+    if args.check_gradients:
+        return args, model
+
+    if getattr(model, "patience", 0) and not args.validation:
+        raise InputError("--patience needs images to judge by; add --validation, such as 5000")
+    if args.onnx:
+        onnx_file.require_onnx()
+    check_png("--plot", args.plot)
+    outputs = {"--json": args.json, "--plot": args.plot, "--onnx": args.onnx}
+    outputs["--log"] = None if args.load else args.log
+    check_outputs({"--save": args.save} | outputs, [args.data, args.test_data])
+    check_outputs(outputs, [args.resume, args.load])
     return args, model
 
 
@@ -61,8 +73,10 @@ def _start_numba() -> None:
         gc.enable()
 
 
-def epoch_line(epoch: Epoch) -> str:
+def epoch_line(epoch: Epoch, with_accuracy: bool = False) -> str:
     line = "Epoch {epoch}, Loss: {loss:.6f} Time: {seconds:.6f}"
+    if with_accuracy:
+        line += " Training Accuracy: {training_accuracy:.2%}"
     if "validation_loss" in epoch:
         line += " Validation Loss: {validation_loss:.6f} Accuracy: {validation_accuracy:.2%}"
     return line.format(**epoch)
@@ -73,13 +87,19 @@ def save(model: Classifier, args: argparse.Namespace) -> None:
         model.save(args.save)
 
 
-def show_results(report: Report, args: argparse.Namespace) -> None:
-    """Print the accuracies, and write --json."""
-    if "validation_accuracy" in report:
-        say(f"Validation Accuracy: {report['validation_accuracy']:.2%}")
-    say(f"Test Accuracy: {report['accuracy']:.2%}")
-    if args.json:
-        write_json(args.json, report)
+def score_saved(model: Any, args: argparse.Namespace) -> None:
+    """All of --load."""
+    if not isinstance(model, Classifier):
+        raise InputError(f"--load {args.load}: this is no classifier; give it to predict_digits.py")
+    if args.onnx and not hasattr(model, "to_onnx"):
+        raise InputError(f"--onnx exports networks, and {args.load} holds a {model.method} model")
+    model.set_params(threads=vars(args).get("threads"))
+    files = args.data, args.test_data, args.label_column
+    data = datasets.for_scoring(model.was_trained_on, *files, args.test_limit)
+    with Stopwatch(announce=True) as watch:
+        say(f"Testing {type(model).__name__}...")
+        report, _ = evaluate(model, data, 0.0, watch)
+    results.show(model, data, report, args)
 
 
 @one_line_errors()
@@ -88,6 +108,8 @@ def run(
 ) -> None:
     """A whole `main()`, for a method that learns in one go and has nothing of its own to print."""
     args, model = parse(cls, presets, description, argv)
+    if args.load:
+        return score_saved(cls.load(args.load), args)
     data = load_data(args)
     with Stopwatch(announce=True) as watch:
         say(f"Training {cls.__name__}...")
@@ -97,7 +119,7 @@ def run(
         save(model, args)
         say(f"Testing {cls.__name__}...")
         report, _ = evaluate(model, data, train_seconds, watch)
-    show_results(report, args)
+    results.show(model, data, report, args)
 
 
 def add_data_flags(parser: Parser) -> None:
@@ -141,11 +163,15 @@ def _parser(cls: type[Classifier], presets: Presets, description: str | None) ->
         add(flag(name), default=argparse.SUPPRESS, help=text, **kind)
     add_data_flags(parser)
 
-    add = parser.add_argument_group("files").add_argument
+    add = parser.add_argument_group("files and results").add_argument
     add("--save", metavar="FILE", help="write the model (.npz)")
     add("--json", metavar="FILE", help="write the settings, results and times")
-    parser.set_defaults(log=None, resume=None, check_gradients=False)
+    add("--load", metavar="FILE", help="score a saved model on --data, and train nothing")
+    add("--report", action="store_true", help="print each class's precision, recall and F1")
+    add("--plot", metavar="FILE.png", help="draw the curves, confusion matrix and worst mistakes")
+    parser.set_defaults(onnx=None, log=None, resume=None, check_gradients=False)
     if hasattr(cls, "train"):  # a network
+        add("--onnx", metavar="FILE", help="export the network (needs the onnx package)")
         add(
             "--log",
             default="training_loss.txt",

@@ -68,6 +68,32 @@ def load(
     return Dataset(train, held, test)
 
 
+def for_scoring(
+    was_trained_on: Callable[[np.ndarray], bool],
+    data: str,
+    test_data: str | None,
+    label_column: str | None,
+    test_limit: int | None,
+) -> Dataset:
+    """The test set for a saved model. A file that has none is scored whole, unless the model was
+    trained on it: then the images that were held out are scored again."""
+    if test_data:
+        test = _open("--test-data", test_data, label_column)[0]()
+    else:
+        read_all, read_test = _open("--data", data, label_column)
+        own_test = read_test()
+        test = own_test or read_all()
+        if not own_test and was_trained_on(test.images):
+            held = hold_out(test, HELD_OUT)[1]
+            if not was_trained_on(held.images):
+                notify(f"the model was trained on {data}; its held-out images are scored")
+                test = held
+    test = _mixed(test).take(slice(test_limit))
+    if was_trained_on(test.images):
+        notify("the model was trained on these images, so the score is too high; see --test-data")
+    return Dataset(test.take(slice(0)), None, test)
+
+
 def hold_out(part: Labelled, share: float) -> tuple[Labelled, Labelled]:
     """Split off a seeded share of each class, which keeps at least one image."""
     order = arrays.interleave(part.labels)

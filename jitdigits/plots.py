@@ -100,10 +100,47 @@ def training(logs: Logs, log_time: bool = False) -> Figure | None:
 
 
 @_as_text
+def summary(model: Classifier, images: np.ndarray, labels: np.ndarray) -> Figure:
+    """For --plot: a network's curves, the confusion matrix, and the worst mistakes."""
+    epochs, scores = getattr(model, "history_", []), model.confidences(images)
+    figure = _figure(13, 9 if epochs else 5.5)
+    lower: Any = figure
+    if epochs:
+        upper, lower = np.ravel(figure.subfigures(2, height_ratios=[3.5, 5.5]))  # type: ignore
+        _curves(upper, epochs)
+    left, right = lower.subfigures(1, 2)
+    _confusion(left, model, labels, model.classes_[scores.argmax(axis=1)])
+    _mistakes(right, model, images, labels, scores, 20, 5)
+    return figure
+
+
+def _curves(figure: Any, epochs: list[losslog.Epoch]) -> None:
+    losses, accuracies = figure.subplots(1, 2)
+    for axes, scale, training_key, validation_key in (
+        (losses, 1, "loss", "validation_loss"),
+        (accuracies, 100, "training_accuracy", "validation_accuracy"),
+    ):
+        for name, key in (("training", training_key), ("validation", validation_key)):
+            if points := [(e["epoch"], scale * e[key]) for e in epochs if key in e]:
+                axes.plot(*zip(*points, strict=True), ".-", label=name)
+        axes.set(xlabel="epoch", xlim=(0.5, len(epochs) + 0.5))
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        axes.grid(alpha=0.3)
+    losses.set(ylabel="loss")
+    accuracies.set(ylabel="accuracy (%)")
+    losses.legend()
+
+
+@_as_text
 def confusion(model: Classifier, images: np.ndarray, labels: np.ndarray) -> Figure:
     """How often each class is taken for each other one. Only mistakes are coloured."""
-    counts = arrays.confusion(model.classes_, labels, model.predict(images))
     figure = _figure(6.5, 5.5)
+    _confusion(figure, model, labels, model.predict(images))
+    return figure
+
+
+def _confusion(figure: Any, model: Classifier, labels: np.ndarray, predicted: np.ndarray) -> None:
+    counts = arrays.confusion(model.classes_, labels, predicted)
     axes = figure.subplots()
     mistakes = counts - np.diag(counts.diagonal())
     figure.colorbar(
@@ -116,23 +153,34 @@ def confusion(model: Classifier, images: np.ndarray, labels: np.ndarray) -> Figu
         axes.set_yticks(range(len(names)), names)
     for row, column in np.argwhere(counts) if len(counts) <= 16 else []:
         axes.text(column, row, counts[row, column], ha="center", va="center", fontsize=8)
-    return figure
 
 
 @_as_text
 def mistakes(model: Classifier, images: np.ndarray, labels: np.ndarray, count: int = 24) -> Figure:
     """The wrong answers that the model was surest of."""
-    scores = model.confidences(images)
+    figure = _figure(10, 0.5 + 1.5 * max(1, math.ceil(min(count, len(labels)) / 8)))
+    _mistakes(figure, model, images, labels, model.confidences(images), count, 8)
+    return figure
+
+
+def _mistakes(
+    figure: Any,
+    model: Classifier,
+    images: np.ndarray,
+    labels: np.ndarray,
+    scores: np.ndarray,
+    count: int,
+    columns: int,
+) -> None:
     wrong = np.flatnonzero(scores.argmax(axis=1) != arrays.class_numbers(model.classes_, labels))
     worst = wrong[np.argsort(-scores[wrong].max(axis=1), kind="stable")[:count]]
-    figure, panels = _grid(
-        len(worst), 8, f"The {len(worst)} most confident of {len(wrong)} mistakes"
-    )
-    for axes, i in zip(panels, worst, strict=True):
-        answer = model.classes_[scores[i].argmax()]
-        title = f"{labels[i]} as {answer} ({scores[i].max():.0%})"
-        _show(axes, images[i].reshape(model.image_shape_), title)
-    return figure
+    figure.suptitle(f"The {len(worst)} most confident of {len(wrong)} mistakes")
+    rows, shown = math.ceil(min(count, len(labels)) / columns), model.checked_images(images)
+    for place, i in enumerate(worst, 1):
+        true, answer = (one_line(x)[:12] for x in (labels[i], model.classes_[scores[i].argmax()]))
+        gap = " " if len(true + answer) <= 4 else "\n"
+        title = f"{true}{gap}as {answer} ({scores[i].max():.0%})"
+        _show(figure.add_subplot(rows, columns, place), shown[i], title)
 
 
 def first_layer(model: Any, count: int = 48) -> Figure | None:
@@ -157,7 +205,7 @@ def first_layer(model: Any, count: int = 48) -> Figure | None:
 
 @_as_text
 def readings(pictures: Sequence[tuple[str, Reading]], most_digits: int = 10) -> Figure:
-    """Each picture with its boxes and labels. Beside it, the least certain digits and their scores."""
+    """Each picture with its boxes and labels, beside its least certain digits and their scores."""
     figure = _figure(15, 4.6 * len(pictures))
     parts = figure.subfigures(len(pictures), squeeze=False)[:, 0]
     for part, (name, reading) in zip(parts, pictures, strict=True):

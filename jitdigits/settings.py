@@ -59,12 +59,21 @@ def preset(presets: Presets, name: str, method: str) -> dict[str, Any]:
 
 
 def widths(value: Any) -> list[int]:
-    """Layer widths, given as 128, "256-128" or (256, 128)."""
+    """Layer widths, given as 128, "256-128" or (256, 128). No layer is "none", None or ()."""
+    if value is None or str(value).lower() == "none":
+        return []
     parts = [from_text(part) for part in value.split("-")] if isinstance(value, str) else value
     with contextlib.suppress(ValueError):
-        if result := [whole(1)(part) for part in (parts if np.iterable(parts) else [parts])]:
-            return result
-    raise ValueError("must be one or more positive widths, such as 128 or 256-128")
+        return [whole(1)(part) for part in (parts if np.iterable(parts) else [parts])]
+    raise ValueError("must be positive widths, such as 128 or 256-128, or none")
+
+
+def word_or_none(*words: str) -> Check:
+    return lambda value: None if str(value).lower() == "none" else choice(*words, "none")(value)
+
+
+def batch(default: int) -> Any:
+    return setting(default, whole(1), "images for each step")
 
 
 def epochs(default: int) -> Any:
@@ -84,6 +93,22 @@ THREADS = setting(None, optional(whole(1, 1024)), "threads to use (default: ever
 DESKEW = setting(False, switch, "centre each image and straighten its slant", fixed=True)
 ENGINE = setting(
     "tuned", choice("tuned", "plain"), "tuned, or plain for the textbook kernels alone"
+)
+
+CLASS_WEIGHT = setting(
+    None, word_or_none("balanced"), "balanced: weigh each image so that all classes count alike"
+)
+PATIENCE = setting(
+    0, whole(0), "stop after this many epochs with no better validation loss, and keep the best"
+)
+
+# Of the mini-batch trainer.
+OPTIMIZER = setting("sgd", choice("sgd", "adam"), "sgd or adam", fixed=True)
+MOMENTUM = setting(
+    0.0, number(least=0, most=0.9999), "of SGD; with Adam, it replaces the first beta, 0.9"
+)
+DECAY = setting(
+    0.0, number(least=0), "weight decay: each step also takes away lr x decay of a weight"
 )
 
 # What the presets of the MLP and the CNN add. All are off by default.

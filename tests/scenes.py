@@ -151,3 +151,29 @@ def sheet(digits, columns, rng, shape=(900, 1200), size=90, pen=0.05):
     return photo(
         page, rng, pen=(30, 45, 130), light=uneven(shape, rng) * shadow(shape, rng) * lines
     )
+
+
+def written(rows, digits, size=40, pitch=0.8, pen=0.07, boxes=False, leading=1.8):
+    """Ink, 0 to 1, with a character of `rows` at every `pitch` heights. `digits[d]` is an image."""
+    step, margin = pitch * size, 1.5 * size
+    shape = 2 * margin + leading * size * (len(rows) - 1), 2 * margin + step * max(map(len, rows))
+    page = Image.new("F", (round(shape[1]), round(shape[0])))
+    draw, width = ImageDraw.Draw(page), max(1, round(pen * size))
+    for r, row in enumerate(rows):
+        for c, character in enumerate(row):
+            x, y = margin + step * (c + 0.5), margin + leading * size * r
+            if character.isdigit():
+                ink = Image.fromarray(np.float32(enlarged(digits[int(character)], size, pen)))
+                corner = round(x - ink.width / 2), round(y - ink.height / 2)
+                below = np.asarray(page.crop((*corner, *np.add(corner, ink.size))))
+                page.paste(Image.fromarray(np.maximum(below, ink)), corner)
+            elif character == "-":
+                draw.line([x - size / 4, y, x + size / 4, y], 1, width)
+            elif character == ".":
+                draw.circle((x, y + 0.42 * size), width, 1)
+            elif character == ",":
+                draw.line([x, y + 0.38 * size, x - size / 9, y + 0.72 * size], 1, width)
+            if boxes:
+                half = leading * size / 2
+                draw.rectangle([x - step / 2, y - half, x + step / 2 + 1, y + half + 1], None, 1, 2)
+    return np.asarray(page)

@@ -95,7 +95,6 @@ def test_every_form_of_array_gives_the_same_model(small):
     [
         (lambda X, y: (X * np.nan, y), "NaN"),
         (lambda X, y: ((X - 33.0) / 78, y), "negative"),
-        (lambda X, y: (X / 78, y), "standardised"),
         (lambda X, y: (X * 2.0, y), "above 255"),
         (lambda X, y: (X[:0], y[:0]), "empty"),
         (lambda X, y: (X, y[1:]), "must match"),

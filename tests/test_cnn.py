@@ -104,7 +104,7 @@ def test_dropout_masks_training_and_not_prediction(engine):
     assert_allclose(model.scores(X), twins.cnn_outputs(layers, "sigmoid", W, b, X), atol=2e-6)
 
     counter, mask = np.random.default_rng([0, 1]).integers(1 << 32, size=1), np.empty(768, "f")
-    dropout.draw_mask(40, counter, mask)
+    dropout.draw_mask(np.array([40.0]), counter, mask)
     masks = [np.moveaxis(mask.reshape(4, 3, 4, 16), 3, 0)]
     go_on(model, X, y, epochs=1)
     loss = lambda: twins.cnn_losses(layers, "sigmoid", W, b, X, y, masks=masks).mean()  # noqa: E731
@@ -115,7 +115,7 @@ def test_dropout_masks_training_and_not_prediction(engine):
 def test_dropout_masks_are_independent_and_average_one(percent):
     counter, masks = np.array([2**32 - 5]), np.empty((2, 400_000), np.float32)
     for mask in masks:
-        dropout.draw_mask(percent, counter, mask)
+        dropout.draw_mask(np.array([percent], float), counter, mask)
     dropped, p = masks == 0, percent / 100
     assert_allclose(masks[~dropped], 1 / (1 - p), rtol=1e-6)
     assert dropped.mean() == pytest.approx(p, abs=0.002)

@@ -37,11 +37,7 @@ def test_inspect_model(tmp_path):
 
 
 def test_draw_a_digit(tmp_path):
-    saved = str(FIXTURES / "format1" / "cnn.npz")
-    before = f"import predict_digits as p; p._default_model = lambda: p.load_model({saved!r})"
-    assert "application/vnd.jupyter.widget-view+json" in outputs_of(
-        "draw_a_digit", tmp_path, before
-    )
+    assert "application/vnd.jupyter.widget-view+json" in outputs_of("draw_a_digit", tmp_path)
 
 
 def test_a_missing_log_says_what_to_run(capsys):

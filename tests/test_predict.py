@@ -1,3 +1,5 @@
+"""predict_digits.py with a classifier, which reads connected ink and tables."""
+
 import csv
 import json
 import os
@@ -5,44 +7,38 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from filelock import FileLock
 from numpy.testing import assert_array_equal
-from PIL import Image
+from PIL import Image, ImageDraw
 from scipy import ndimage
 
 import idx
 import predict_digits
 import scenes
 from helpers import FIXTURES, assert_refused
-from jitdigits import datasets, photo
 from jitdigits.pad import Pad
+from jitdigits.photo import connected, reader
 from knn_mnist import KNN
 
 COUNT = int(os.environ.get("SCENE_DIGITS", 100))  # digits for each condition
 
 
 @pytest.fixture(scope="session")
-def default_file(request, tmp_path_factory):
-    """The real default model, trained once for all test processes."""
-    base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if hasattr(request.config, "workerinput") else base) / "default"
-    with FileLock(f"{folder}.lock"), pytest.MonkeyPatch.context() as patch:
-        patch.setattr("platformdirs.user_cache_path", lambda name: folder)
-        predict_digits.load_model()
-    return next(folder.glob("*.npz"))
+def default_file():
+    return reader.CLASSIFIER_FILE
 
 
 @pytest.fixture(scope="session")
-def model(default_file):
-    return predict_digits.load_model(default_file)
+def model():
+    return predict_digits.load_model()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("condition", scenes.CONDITIONS)
 def test_within_two_points_of_the_clean_digits(model, mnist, condition):
     rng, (images, labels), right = np.random.default_rng(0), mnist.test.take(slice(COUNT)), 0
     for image, label in zip(images, labels, strict=True):
         Path("scene").write_bytes(scenes.scene(condition, image, rng))
-        right += predict_digits.read_picture(Path("scene"), model).text == str(label)
+        right += predict_digits.read(Path("scene"), model).text == str(label)
     clean = (model.predict(images) == labels).sum()
     print(f"{condition}: {right / COUNT:.1%}, clean {clean / COUNT:.1%}")
     assert right >= clean - 0.02 * COUNT
@@ -70,22 +66,24 @@ def test_blank_paper_has_no_digits(model, seed):
     rng, shape = np.random.default_rng(seed), (480, 640)
     light = scenes.uneven(shape, rng) * scenes.shadow(shape, rng)
     light *= scenes.ruled(shape, rng, squared=seed % 2)
-    assert photo.read(scenes.photo(scenes.specks(shape, rng), rng, light=light), model).text == ""
+    assert (
+        predict_digits.read(scenes.photo(scenes.specks(shape, rng), rng, light=light), model).text
+        == ""
+    )
 
 
 @pytest.mark.parametrize("size", [(1, 1), (1, 900), (900, 2), (28, 28)])
 def test_degenerate_pictures(model, size):
     for shade in (0, 255):
-        assert not photo.read(Image.new("L", size, shade), model).found
+        assert not predict_digits.read(Image.new("L", size, shade), model).found
 
 
 def test_mnist_form_is_kept_and_made(model, mnist):
     for image in mnist.test.images[:1000]:
-        assert_array_equal(
-            photo.find_digits(Image.fromarray(image), model.style_, (28, 28))[0].image, image
-        )
+        [(seen, _)], _ = connected.cut_out(Image.fromarray(image), image, model.style_, (28, 28))
+        assert_array_equal(seen, image)
     for image in mnist.test.images[:5]:
-        [digit] = photo.read(Image.fromarray(255 - image), model).found
+        [digit] = predict_digits.read(Image.fromarray(255 - image), model).found
         rows, columns = ndimage.find_objects(np.int8(digit.image > 0))[0]
         assert max(rows.stop - rows.start, columns.stop - columns.start) == 20
         assert ndimage.center_of_mass(digit.image) == pytest.approx((14, 14), abs=0.55)
@@ -96,7 +94,7 @@ def test_a_model_of_other_data_gets_images_like_its_own(mnist):
     dark_on_light = 240 - ndimage.zoom(images[:, 3:25, 3:25], (1, 1.6, 1.6), order=1) // 2
     model, rng = KNN(k=1).fit(dark_on_light, labels), np.random.default_rng(0)
     pages = [scenes.on_page(scenes.enlarged(image, 90), rng) for image in images[:20]]
-    readings = [photo.read(scenes.photo(page, rng), model) for page in pages]
+    readings = [predict_digits.read(scenes.photo(page, rng), model) for page in pages]
     assert sum(r.text == str(label) for r, label in zip(readings, labels, strict=False)) >= 18
     assert readings[0].found[0].image.shape == (35, 35) and readings[0].found[0].image.max() == 240
 
@@ -141,19 +139,22 @@ def test_any_method(cli, mnist, method):
     assert (status, name, len(text)) == (0, "7.png", 1) and 0 < float(confidence) <= 1
 
 
-def test_the_default_model_is_kept_until_the_recipe_changes(small, monkeypatch, capsys):
-    monkeypatch.setattr(datasets, "load", lambda: small)
-    monkeypatch.setattr("jitdigits.photo.hands.EACH", 6)
-    trained = []
-    for epochs in (1, 1, 2):
-        monkeypatch.setitem(predict_digits.RECIPE, "epochs", epochs)
-        predict_digits.load_model()
-        trained.append("Training" in capsys.readouterr().err)
-    assert trained == [True, False, True] and len(list(Path("cache").rglob("*.npz"))) == 2
+def test_the_default_classifier_is_shipped(model, mnist):
+    assert model.score(*mnist.test.take(slice(2000))) > 0.99
+    assert sum(file.stat().st_size for file in reader.SHIPPED.iterdir()) < 2_000_000
 
 
-def test_the_pad_reads_what_is_drawn(model):
-    pad = Pad(model)
+def test_dropped_ink_lowers_the_confidence(model, mnist):
+    page = Image.fromarray(255 - np.pad(mnist.test.images[0], [(0, 0), (0, 70)])).resize((490, 140))
+    alone = predict_digits.read(page, model)
+    ImageDraw.Draw(page).line([(200 + 14 * k, 55 + k % 2 * 30) for k in range(19)], 0, 9)
+    beside = predict_digits.read(page, model)
+    assert alone.text == beside.text == "7" and alone.confidence > 0.9 > 0.5 > beside.confidence
+
+
+@pytest.mark.parametrize("with_classifier", [False, True])
+def test_the_pad_reads_what_is_drawn(model, with_classifier):
+    pad = Pad(model) if with_classifier else Pad()
     pad.press(80, 60)
     pad.move(200, 60)
     pad.move(120, 230)

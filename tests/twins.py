@@ -34,6 +34,33 @@ def mlp_step(W, b, x, label, lr, skip_below=0):
     return loss
 
 
+def mlp_batch(W, b, X, labels, activation, masks=None, weights=1):
+    """The probabilities, and the gradients of the weighted mean loss for W1, W2, ..., b1, ..."""
+    a, slopes = [X], []
+    for n in range(len(W) - 1):
+        z, f, mask = a[-1] @ W[n].T + b[n], ACTIVATIONS[activation], masks[n] if masks else 1
+        a.append(f(z) * mask)
+        slopes.append((f(z + 1e-7) - f(z - 1e-7)) / 2e-7 * mask)
+    p = softmax(a[-1] @ W[-1].T + b[-1])
+    delta = (p - np.eye(p.shape[1])[labels]) * np.reshape(weights, (-1, 1)) / len(X)
+    dW, db = [], []
+    for n in reversed(range(len(W))):
+        dW, db = [delta.T @ a[n], *dW], [delta.sum(axis=0), *db]
+        delta = delta @ W[n] * (slopes[n - 1] if n else 1)
+    return p, dW + db
+
+
+def optimiser_step(w, g, state, t, lr, optimizer="sgd", momentum=0, decay=0):
+    """`state` is two arrays like w."""
+    if optimizer == "adam":
+        beta = momentum or 0.9
+        state[:] = beta * state[0] + (1 - beta) * g, 0.99 * state[1] + 0.01 * g * g
+        move = state[0] / (1 - beta**t) / (np.sqrt(state[1] / (1 - 0.99**t)) + 1e-8)
+    else:
+        move = state[0] = momentum * state[0] + g
+    w -= lr * (move + decay * w)
+
+
 def ann_layers(W, b, x, slope):
     h = sigmoid(slope * (W[0] @ x + b[0]))
     return h, sigmoid(slope * (W[1] @ h + b[1]))

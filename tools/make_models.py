@@ -5,6 +5,7 @@ make models ARGS="--seed 1"
 """
 
 import time
+from typing import Any
 
 import numpy as np
 
@@ -55,7 +56,8 @@ def make_classifier(images: np.ndarray, labels: np.ndarray, stock: Stock, seed: 
     model.fit(np.concatenate([images, drawn]), [*labels, *(digit for _, digit in pairs)])
     model.memory_.moments[:] = 0  # two thirds of the file, and of use only in further training
     model.save(reader.CLASSIFIER_FILE)
-    np.savez_compressed(reader.CLASSIFIER_FILE, **modelfile.read(reader.CLASSIFIER_FILE).entries)
+    entries: Any = modelfile.read(reader.CLASSIFIER_FILE).entries
+    np.savez_compressed(reader.CLASSIFIER_FILE, **entries)
 
 
 def make_finder(stock: Stock, seed: int, rounds: int) -> None:

@@ -1,1 +1,1 @@
-"""What only the CNN needs: its layers, and the list that names them."""
+"""Networks as lists of layers: the CNN, the MLP on mini-batches, inspection and export."""

@@ -20,8 +20,13 @@ MARGIN = 3  # pixels beyond the smallest image that fits, so that some maps are 
 def check_gradients(model: Any) -> None:
     text = "-".join(map(_narrowed, layer_list.check(model.layers).split("-")))
     side = _smallest_side(text) + MARGIN
+    check_one_batch(model, (side, side + 1), layers=text)
+
+
+def check_one_batch(model: Any, shape: tuple[int, int], **smaller: Any) -> None:
+    """For any network on the mini-batch trainer."""
     small, images, targets = gradient_check.small_network(
-        model, (side, side + 1), SHARD, layers=text, batch=SHARD
+        model, shape, SHARD, batch=SHARD, **smaller
     )
     network = small.network()
     space = Workspace(network, SHARD, np.float64)

@@ -5,9 +5,10 @@ import math
 import re
 from typing import Any
 
-from jitdigits.cnn.layers import LAYERS, Layer, Shape
+from jitdigits.cnn.layers import LAYERS, Dropout, Layer, Shape
 from jitdigits.errors import InputError
-from jitdigits.training.workspace import Shard
+from jitdigits.training.memory import Memory
+from jitdigits.training.workspace import Network, Shard
 
 MAX_VALUES = 1 << 27  # in all the maps of one image
 _NUMBERS = {"C": "([1-9][0-9]{0,5})", "S": "([1-9][0-9]{0,5})", "P": "([0-9]{1,2})"}
@@ -55,6 +56,38 @@ def parse(text: str, image: Shape) -> list[Layer]:
             "use fewer channels or smaller images"
         )
     return layers
+
+
+def dense_stack(model: Any, hidden: list[int], activation: str, dropout: float = 0) -> list[Layer]:
+    """The layers of a multilayer perceptron, up to the z of its outputs."""
+    words = [word for width in hidden for word in (f"dense{width}", activation)]
+    layers = []
+    for layer in parse("-".join([*words, f"dense{len(model.classes_)}"]), (1, *model.image_shape_)):
+        layers.append(layer)
+        if dropout and layer.word == activation:
+            layers.append(Dropout(layer.target, 100 * dropout))
+            layers[-1].word = "dropout"
+    return layers
+
+
+def network(model: Any, layers: list[Layer], step: Any, **more: Any) -> Network:
+    """A fitted model, as the trainer and the workspace see it. `step(shard)` lists its calls."""
+    return Network(
+        step=step,
+        values_per_image=values_per_image(layers),
+        W=model.W,
+        b=model.b,
+        memory=getattr(model, "memory_", None) or Memory.new(model.W, model.b),
+        pixels=model.n_features_in_,
+        engine=model.settings_["engine"],
+        threads=model.thread_count(),
+        **more,
+    )
+
+
+def output_of(model: Any) -> str:
+    """Whether a network ends in "softmax" or "sigmoid". Only the CNN has that as a setting."""
+    return model.settings_.get("output", model.output)
 
 
 def values_per_image(layers: list[Layer]) -> int:

@@ -147,14 +147,17 @@ class BatchNorm(Layer):
     def backward(self) -> Calls:
         x, dy, dx = map(by_channel, (self.x, self.dy, self.dx))
         own, scale = self.buffer("statistics", (2, len(x))), self.shard.W[self.n]
+        if not self.shard.is_training:  # the statistics are constants: dx = dy scale / deviation
+            own[1] = self.shard.statistics[self.n][1]
+            return [partial(norm.batch_norm, dy, own, scale, np.zeros_like(scale), dx)]
         dscale, dshift = self.shard.dW[self.n], self.shard.db[self.n]
         return [partial(norm.batch_norm_backward, x, own, scale, dy, dscale, dshift, dx)]
 
 
 class Dropout(Layer):
-    def __init__(self, source: Shape, percent: int) -> None:
+    def __init__(self, source: Shape, percent: float) -> None:
         self.source = self.target = source
-        self.percent = percent
+        self.percent = np.array([percent], np.float64)
 
     def forward(self) -> Calls:
         if not self.shard.is_training:
@@ -166,8 +169,26 @@ class Dropout(Layer):
         ]
 
     def backward(self) -> Calls:
+        if not self.shard.is_training:
+            return [partial(conv.copy_window, self.dy, 0, self.dx, 0)]
         mask = self.buffer("mask", (self.x.size,))
         return [partial(dropout.multiply, mask, self.dy.ravel(), self.dx.ravel())]
+
+
+class Scale(Layer):
+    """y = factor x, as the ANN has it before each sigmoid."""
+
+    word = "scale"
+
+    def __init__(self, source: Shape, factor: float) -> None:
+        self.source = self.target = source
+        self.factor = factor
+
+    def forward(self) -> Calls:
+        return [partial(np.multiply, self.x, self.factor, self.y)]
+
+    def backward(self) -> Calls:
+        return [partial(np.multiply, self.dy, self.factor, self.dx)]
 
 
 class Activation(Layer):

@@ -1,5 +1,6 @@
 """The rules for images and labels, the same for files and for arrays given in Python."""
 
+import contextlib
 import math
 from typing import Any
 
@@ -10,6 +11,7 @@ from jitdigits.errors import InputError, notify
 from jitdigits.support.threads import pieces
 
 MAX_PIXELS = 1 << 20
+_REMEDY = "give the raw pixels, as 0..255 or 0..1"
 _LUMA = np.array([19595, 38470, 7471], np.uint32)  # ITU-R 601 in 16 bits, as Pillow has it
 
 
@@ -23,10 +25,15 @@ def check_size(count: int, pixels: int) -> None:
 
 
 def as_images(array: Any) -> np.ndarray:
-    """8-bit grey images, (n, height, width).
+    """8-bit grey images, (n, height, width), from pixels in 0..255 or 0..1."""
+    images = as_numbers(array)
+    return as_grey(images if images.dtype == np.uint8 else _as_bytes(images))
 
-    Flat rows become squares if they can, else 1 x pixels.
-    """
+
+def as_numbers(array: Any) -> np.ndarray:
+    """Images of a known form, with any channels last. Their values are as yet unchecked."""
+    if hasattr(array, "toarray"):
+        raise InputError("sparse input is not supported; give X.toarray()")
     try:
         images = np.asarray(array)
         images = images.astype(np.float64) if images.dtype == object else images
@@ -43,8 +50,11 @@ def as_images(array: Any) -> np.ndarray:
     if images.size == 0:
         raise InputError(f"the set is empty (shape {images.shape}); give at least one image")
     check_size(len(images), math.prod(images.shape[1:3]))
+    return images
 
-    images = _as_bytes(images)
+
+def as_grey(images: np.ndarray) -> np.ndarray:
+    """Bytes as (n, height, width). Flat rows become squares if they can, else 1 x pixels."""
     if images.ndim == 4:
         images = _grey(images)
     if images.ndim == 2:
@@ -53,32 +63,56 @@ def as_images(array: Any) -> np.ndarray:
     return np.require(images, requirements=["C", "W", "E"])  # one type, so kernels compile once
 
 
-def _as_bytes(images: np.ndarray) -> np.ndarray:
-    if images.dtype == np.uint8:
-        return images
+def checked_maximum(images: np.ndarray) -> float:
     low, high = float(images.min()), float(images.max())
-    remedy = "give the raw pixels, as 0..255 or 0..1"
     if not math.isfinite(low + high):
-        raise InputError(f"some pixels are NaN or infinite; {remedy}")
+        raise InputError(f"some pixels are NaN or infinite; {_REMEDY}")
     if low < 0:
         raise InputError(
-            f"some pixels are negative (down to {low:g}), as if standardised; {remedy}"
+            f"some pixels are negative (down to {low:g}), as if standardised; {_REMEDY}"
         )
     if high > 255:
-        raise InputError(f"some pixels are above 255 (up to {high:g}); {remedy}")
-    if images.dtype.kind in "ui":
-        return images.astype(np.uint8)
+        raise InputError(f"some pixels are above 255 (up to {high:g}); {_REMEDY}")
+    return high
 
-    scale = np.float32(255 if high <= 1.001 else 1)
-    result, fractions = np.empty(images.shape, np.uint8), False
+
+def _as_bytes(images: np.ndarray) -> np.ndarray:
+    high = checked_maximum(images)
+    if high <= 1.001 and images.dtype.kind in "fb":
+        return scaled_to_bytes(images, 1)
+    if high < 64 and (images % 1).any():
+        raise InputError(f"pixels are fractions up to {high:g}, as if standardised; {_REMEDY}")
+    return scaled_to_bytes(images, 255)
+
+
+def scaled_to_bytes(images: np.ndarray, white: float) -> np.ndarray:
+    """0..white as 0..255. Anything beyond is clipped."""
+    if images.dtype == np.uint8 and white == 255:
+        return images
+    result, were_rounded = np.empty(images.shape, np.uint8), False
     for part in pieces(len(images), max(1, (1 << 18) // images[0].size)):
-        result[part] = np.rint(images[part] * scale)
-        fractions |= bool(scale == 1 and np.abs(result[part] - images[part]).max() > 0.001)
-    if fractions and high < 64:
-        raise InputError(f"pixels are fractions up to {high:g}, as if standardised; {remedy}")
-    if fractions:
+        scaled = (images[part] * np.float32(255 / white)).clip(0, 255)
+        result[part] = np.rint(scaled)
+        were_rounded |= bool(white == 255 and np.abs(result[part] - scaled).max() > 0.001)
+    if were_rounded:
         notify("pixels between 0 and 255 were rounded to whole numbers")
     return result
+
+
+def as_batch(array: Any, shape: tuple[int, ...]) -> Any:
+    """A single image of this shape, flat or in colour too, as a batch of one. Else as it is."""
+    with contextlib.suppress(ValueError):  # ragged lists are refused later
+        given = np.shape(array)
+        is_colour = given[:2] == shape and given[2:] in ((1,), (3,), (4,)) and given[1:] != shape
+        if given in (shape, (math.prod(shape),)) or is_colour:
+            return np.asarray(array)[None]
+    return array
+
+
+def column_names(array: Any) -> np.ndarray | None:
+    """Of a data frame, if they are all words."""
+    names = list(getattr(array, "columns", []))
+    return np.array(names, object) if names and all(isinstance(n, str) for n in names) else None
 
 
 def _grey(images: np.ndarray) -> np.ndarray:
@@ -151,6 +185,14 @@ def confusion(classes: np.ndarray, true: np.ndarray, predicted: np.ndarray) -> n
     counts = np.zeros((len(classes), len(classes)), np.int64)
     np.add.at(counts, (rows[rows >= 0], columns[rows >= 0]), 1)
     return counts
+
+
+def class_weights(targets: np.ndarray, classes: int, rule: str | None) -> np.ndarray:
+    """All 1 or, if "balanced", n / (classes x the class's own images), so each weighs the same."""
+    if rule is None:
+        return np.ones(classes)
+    counts = np.bincount(targets, minlength=classes)
+    return len(targets) / (np.count_nonzero(counts) * counts.clip(1))
 
 
 def is_grouped(labels: np.ndarray) -> bool:

@@ -1,8 +1,12 @@
-"""The activations other than ReLU, which is in dense.py. Each forward is beside its backward."""
+"""The activations other than ReLU, which is in dense.py, and the MLP's choice among all four."""
 
 import numpy as np
 
 from jitdigits.kernels.compiler import kernel
+from jitdigits.kernels.dense import relu, relu_backward
+
+ACTIVATIONS = "relu", "leaky", "tanh", "sigmoid"
+RELU, LEAKY, TANH, SIGMOID = range(4)
 
 F = np.float32
 ONE, TWO = F(1), F(2)
@@ -64,3 +68,29 @@ def leaky_backward(z: np.ndarray, da: np.ndarray, dz: np.ndarray) -> None:
     """dz = da where z > 0, else LEAK da"""
     for j in range(len(z)):
         dz[j] = da[j] * (ONE if z[j] > 0 else LEAK)
+
+
+@kernel
+def activate(activation: int, z: np.ndarray, a: np.ndarray) -> None:
+    if activation == RELU:
+        relu(z, a)
+    elif activation == LEAKY:
+        leaky(z, a)
+    elif activation == TANH:
+        tanh(z, a)
+    else:
+        sigmoid(z, a)
+
+
+@kernel
+def activate_backward(
+    activation: int, z: np.ndarray, a: np.ndarray, da: np.ndarray, dz: np.ndarray
+) -> None:
+    if activation == RELU:
+        relu_backward(z, da, dz)
+    elif activation == LEAKY:
+        leaky_backward(z, da, dz)
+    elif activation == TANH:
+        tanh_backward(a, da, dz)
+    else:
+        sigmoid_backward(a, da, dz)

@@ -47,10 +47,9 @@ def is_spare(line: np.ndarray, y: int, x: int, side: int) -> bool:
         neighbours += here
         runs += here and not line[y + RING[k - 1, 0], x + RING[k - 1, 1]]
     up, right, down, left = line[y - 1, x], line[y, x + 1], line[y + 1, x], line[y, x - 1]
-    if side == 0:
-        is_inside = right and down and (up or left)
-    else:
-        is_inside = up and left and (right or down)
+    if side == 1:
+        up, right, down, left = down, left, up, right
+    is_inside = right and down and (up or left)
     return 3 <= neighbours <= 6 and runs == 1 and not is_inside
 
 
@@ -62,8 +61,9 @@ def centre_line(solid: np.ndarray) -> np.ndarray:
     for peel in range(2 * WIDEST):
         for k in range(len(ys)):
             spare[k] = line[ys[k], xs[k]] and is_spare(line, ys[k], xs[k], peel % 2)
-        for k in np.flatnonzero(spare):
-            line[ys[k], xs[k]] = False
+        for k in range(len(ys)):
+            if spare[k]:
+                line[ys[k], xs[k]] = False
 
     ys, xs = np.nonzero(line)
     path = np.empty((len(ys), 3), np.float32)

@@ -18,13 +18,13 @@ def scramble(number: int) -> int:
 
 
 @kernel
-def draw_mask(percent: int, counter: np.ndarray, mask: np.ndarray) -> None:
-    """mask = 0 with the probability p, else 1 / (1 - p), so that its mean is 1.
+def draw_mask(percent: np.ndarray, counter: np.ndarray, mask: np.ndarray) -> None:
+    """mask = 0 with the probability p = percent[0] / 100, else 1 / (1 - p), so that its mean is 1.
 
     counter[0] is the whole state of the random numbers.
     """
-    start, threshold = int(counter[0]), percent * ALL_32_BITS // 100
-    gain = np.float32(100 / (100 - percent))
+    start, threshold = int(counter[0]), int(percent[0] * ALL_32_BITS // 100)
+    gain = np.float32(100 / (100 - percent[0]))
     for k in range(len(mask)):
         mask[k] = ZERO if scramble(start + k) < threshold else gain
     counter[0] += len(mask)

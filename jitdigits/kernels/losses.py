@@ -77,6 +77,13 @@ def softmax_losses(
 
 
 @kernel
+def weigh_classes(labels: np.ndarray, class_weights: np.ndarray, dz: np.ndarray) -> None:
+    """An image's loss counts as much as its class weighs, and so does its gradient."""
+    for k, n in np.ndindex(dz.shape):
+        dz[k, n] *= class_weights[max(labels[n], 0)]
+
+
+@kernel
 def cell_losses(z: np.ndarray, targets: np.ndarray, losses: np.ndarray, dz: np.ndarray) -> None:
     """The finder's loss, summed over the cells of each scene.
 

@@ -73,3 +73,14 @@ def keep_results(
     for n in range(min(len(results), count[0] - start)):
         for k in range(results.shape[1]):
             kept[chosen[start + n], k] = results[n, k]
+
+
+@kernel
+def mark_right(outputs: np.ndarray, labels: np.ndarray, is_right: np.ndarray) -> None:
+    """is_right[n] = 1 if image n's largest output is its label's, else 0."""
+    for n in range(len(labels)):
+        best = 0
+        for k in range(outputs.shape[1]):
+            if outputs[n, k] > outputs[n, best]:
+                best = k
+        is_right[n] = best == labels[n]

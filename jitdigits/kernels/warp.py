@@ -5,6 +5,7 @@ import numpy as np
 from jitdigits.kernels.compiler import kernel
 
 ZERO, ONE, HALF = np.float32(0), np.float32(1), np.float32(0.5)
+FLAT_VARIANCE = 1e-3  # of the rows of an image that is too flat to have a slant
 
 
 @kernel
@@ -26,7 +27,7 @@ def moments(image: np.ndarray) -> tuple[float, float, float]:
         return (height - 1) / 2, (width - 1) / 2, 0.0
     centre_y, centre_x = sum_y / mass, sum_x / mass
     variance = sum_yy / mass - centre_y**2
-    slant = (sum_xy / mass - centre_x * centre_y) / variance if variance > 1e-3 else 0.0
+    slant = (sum_xy / mass - centre_x * centre_y) / variance if variance > FLAT_VARIANCE else 0.0
     return centre_y, centre_x, min(max(slant, -1.0), 1.0)
 
 

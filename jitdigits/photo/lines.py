@@ -47,7 +47,7 @@ def on_page(symbol: Found, tilt: float) -> tuple[float, float]:
 
 
 def in_rows(digits: list[Found], tilt: float) -> list[list[Found]]:
-    """From left to right, each digit joins the row whose end it continues best, so rows may bend."""
+    """From the left, each digit joins the row whose end it continues best, so rows may bend."""
     rows: list[list[Found]] = []
     ends: list[tuple[float, float, float]] = []  # each row's along, down and height there
     for digit in sorted(digits, key=lambda d: on_page(d, tilt)):

@@ -8,9 +8,9 @@ from PIL import Image
 from jitdigits.classifier import Classifier
 from jitdigits.photo import connected, lines, shades
 from jitdigits.photo.finder import voting
+from jitdigits.photo.finder.candidate import Candidate
 from jitdigits.photo.finder.cells import CHARACTERS, COMMA, MINUS, POINT
 from jitdigits.photo.finder.network import Finder
-from jitdigits.photo.finder.voting import Candidate
 from jitdigits.photo.reading import Found, Reading
 
 LONGEST = 2000  # pixels that a picture is shrunk to on loading: enough for ballpoint on a page

@@ -1,7 +1,9 @@
 """Any picture as dark ink on light paper, in grey."""
 
+from functools import reduce
+
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageChops
 from scipy import ndimage
 
 JUDGED_SIDE = 400  # pixels: enough to tell which shade is the paper
@@ -17,8 +19,8 @@ def dark_on_light(picture: Image.Image) -> np.ndarray:
     is_inverted = is_light_on_dark(grey)
     if picture.mode == "RGB":
         # Yellow ink is dark only in blue, and blue chalk is bright only there.
-        extreme = (np.maximum if is_inverted else np.minimum).reduce(list(picture.split()))
-        grey = Image.blend(grey, Image.fromarray(extreme), 0.5)
+        extreme = reduce(ImageChops.lighter if is_inverted else ImageChops.darker, picture.split())
+        grey = Image.blend(grey, extreme, 0.5)
     return 255 - np.asarray(grey) if is_inverted else np.asarray(grey)
 
 

@@ -59,8 +59,14 @@ class ModelFile:
         shape: tuple[int | None, ...],
         least: float = -np.inf,
         below: float = np.inf,
+        absent: Any = None,
     ) -> np.ndarray:
-        """A finite array of this shape (None: any size), with `least <= value < below`."""
+        """A finite array of this shape (None: any size), with `least <= value < below`.
+
+        `absent` stands in for an entry that earlier files lack.
+        """
+        if absent is not None and name not in self.entries:
+            return np.array(absent, dtype)
         array = self.entry(name)
         if array.ndim != len(shape) or any(
             s not in (None, a) for s, a in zip(shape, array.shape, strict=True)

@@ -11,7 +11,7 @@ from jitdigits.storage.losslog import COLUMNS
 from jitdigits.storage.modelfile import ModelFile
 
 MAX_WEIGHTS = 1 << 27
-NO_VALIDATION = -1
+UNKNOWN = -1
 
 Layers = tuple[np.ndarray, ...]  # one array for each layer
 Shapes = list[tuple[int, ...]]  # of each layer's W, outputs first
@@ -28,11 +28,15 @@ def zeros(shapes: Shapes) -> tuple[Layers, Layers]:
 
 
 def entries(network: Any) -> dict[str, Any]:
-    rows = [[epoch.get(name, NO_VALIDATION) for name in COLUMNS] for epoch in network.history_]
+    rows = [[epoch.get(name, UNKNOWN) for name in COLUMNS] for epoch in network.history_]
+    accuracies = [epoch.get("training_accuracy", UNKNOWN) for epoch in network.history_]
     stored = {
         "history": np.array(rows, np.float64).reshape(-1, len(COLUMNS)),
+        "training_accuracy": np.array(accuracies, np.float64),
         "data_checksum": network.data_checksum_,
     }
+    if getattr(network, "best_", None) is not None:
+        stored["best_weights"] = network.best_
     for n, (W, b) in enumerate(zip(network.W, network.b, strict=True), 1):
         stored |= {f"W{n}": W, f"b{n}": b}
     return stored
@@ -47,3 +51,12 @@ def restore(network: Any, stored: ModelFile, shapes: Shapes) -> None:
     for n, row in enumerate(stored.array("history", np.float64, (None, len(COLUMNS))).tolist(), 1):
         figures = row[1:] if row[-1] >= 0 else row[1:3]
         network.history_.append(dict(zip(COLUMNS, [n, *figures], strict=False)))
+    unknown = [UNKNOWN] * len(network.history_)
+    accuracies = stored.array("training_accuracy", np.float64, (len(unknown),), absent=unknown)
+    for epoch, accuracy in zip(network.history_, accuracies.tolist(), strict=True):
+        epoch |= {"training_accuracy": accuracy} if accuracy >= 0 else {}
+
+    network.best_ = None
+    if "best_weights" in stored.entries:  # W, b, and two statistics for each scale of a batch norm
+        size = sum(math.prod(s) + s[0] * (3 if len(s) == 1 else 1) for s in shapes)
+        network.best_ = stored.array("best_weights", np.float32, (size,))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jitdigits.kernels.smo import Formula
+from jitdigits.kernels.smo import Formula, pairwise_vote
 from jitdigits.support.threads import in_background, progress
 
 LOOK_AHEAD = 64  # pairs for each thread: enough that a slow pair leaves no thread idle
@@ -15,7 +15,7 @@ class Problem(NamedTuple):
     """What every pair's problem has in common."""
 
     formula: Formula
-    C: float
+    C: np.ndarray  # for each class
     tolerance: float
     most_steps: int
     cache_bytes: int  # for each thread
@@ -53,3 +53,13 @@ class Pairs:
         done = in_background(lambda pair: solve(*pair.tolist()), left, workers, LOOK_AHEAD)
         for _ in progress(done, "Pairs of classes", len(left)):
             pass
+
+
+def one_against_rest(classes: int, decisions: np.ndarray) -> np.ndarray:
+    """Each class's pairwise votes. Its summed decisions, squeezed into ±1/3, break the ties."""
+    votes, sums = np.zeros((2, len(decisions), classes))
+    pairwise_vote(decisions, votes)
+    first, second = np.triu_indices(classes, 1)
+    np.add.at(sums.T, first, decisions.T)
+    np.subtract.at(sums.T, second, decisions.T)
+    return votes + sums / (3 * (np.abs(sums) + 1))

@@ -37,7 +37,7 @@ def solve_small_classes(problem: Problem, matrix: KernelMatrix, pairs: Pairs) ->
         own = np.column_stack([c[wanted], d[wanted]])
         a = np.zeros((len(which), len(classes)))
         intercepts, converged = np.zeros(len(own)), np.zeros(len(own), bool)
-        limits = problem.C, problem.tolerance, min(problem.most_steps, MOST_STEPS)
+        limits = problem.C[classes], problem.tolerance, min(problem.most_steps, MOST_STEPS)
         for part in pieces(len(own), PAIRS_IN_A_CALL):
             checkpoint()
             solve_small_pairs(K, starts, own[part], *limits, a, intercepts[part], converged[part])

@@ -23,18 +23,19 @@ def solve_pairs(problem: Problem, images: np.ndarray, pairs: Pairs) -> None:
     if not pairs.converged.all():
         columns = in_parallel(matrix.columns, pairs.members, pairs.threads, "Packing")
         pairs.solve_the_rest(
-            lambda c, d: pairs.record(c, d, *solve(problem, matrix, columns[c], columns[d]))
+            lambda c, d: pairs.record(c, d, *solve(problem, matrix, columns, c, d))
         )
 
 
 def solve(
-    problem: Problem, matrix: KernelMatrix, positive: Columns, negative: Columns
+    problem: Problem, matrix: KernelMatrix, columns: list[Columns], c: int, d: int
 ) -> tuple[np.ndarray, np.ndarray, float, bool]:
     """Returns the images, their y α, the intercept, and whether it has converged."""
     _, C, tolerance, most_steps, cache_bytes = problem
+    positive, negative = columns[c], columns[d]
     cache = RowCache(matrix, [positive, negative], cache_bytes)
     y = np.repeat([1.0, -1.0], [len(positive.which), len(negative.which)]) * (cache.which >= 0)
-    low, high = np.minimum(C * y, 0), np.maximum(C * y, 0)
+    low, high = np.minimum(C[d] * y, 0), np.maximum(C[c] * y, 0)
     a, g = np.zeros(len(y)), y.copy()
     working, last_change, steps = np.empty(0, np.int64), np.empty(0), 0
     K = np.empty((0, 0), np.float32)  # of the working set

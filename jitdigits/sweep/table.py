@@ -5,7 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jitdigits.support.text import one_line
 from jitdigits.sweep.runs import Result, Run, correct_images
+
+TEXT_COLUMNS = ("method", "status")
+_LATEX = {c: "\\" + c for c in "&%$#_{}"} | {c: "{" + c + "}" for c in "[]*"} | {"±": r"$\pm$"}
+_LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
 
 
 class Row(NamedTuple):
@@ -110,8 +116,8 @@ def records(lines: list[Line]) -> list[list[Any]]:
     return [list(figures[0]), *(list(row.values()) for row in figures)]
 
 
-def markdown(lines: list[Line]) -> str:
-    """A table that reads as well in a terminal. Columns with nothing in them are left out."""
+def _columns(lines: list[Line]) -> dict[str, list[str]]:
+    """The cells under each title. Columns with nothing in them are left out."""
 
     def figure(value: float | None, form: str) -> str:
         return "" if value is None else form.format(value)
@@ -121,7 +127,7 @@ def markdown(lines: list[Line]) -> str:
         return figure(line.mean(name), "{:.2%}") + figure(spread and 100 * spread, " ± {:.2f}")
 
     columns = {
-        "method": [re.sub(r"([|<>*`\\\[\]])", r"\\\1", x.row.name) for x in lines],
+        "method": [x.row.name for x in lines],
         "published": [figure(x.row.published, "{:.2%}") for x in lines],
         "validation": [accuracy(x, "validation_accuracy") for x in lines],
         "test accuracy": [accuracy(x, "accuracy") for x in lines],
@@ -129,10 +135,28 @@ def markdown(lines: list[Line]) -> str:
         "test (s)": [figure(x.mean("test_seconds"), "{:.2f}") for x in lines],
         "status": ["" if x.status == "done" else x.status for x in lines],
     }
+    return {title: cells for title, cells in columns.items() if any(cells)}
+
+
+def markdown(lines: list[Line]) -> str:
+    """A table that reads as well in a terminal."""
     padded = []
-    for title, cells in columns.items():
-        if any(cells):
-            width, is_text = max(map(len, [title, *cells])), title in ("method", "status")
-            rule = "-" * (width - 1) + ("-" if is_text else ":")
-            padded.append([f"{c:{'<' if is_text else '>'}{width}}" for c in [title, rule, *cells]])
+    for title, plain in _columns(lines).items():
+        cells = [re.sub(r"([|<>*`\\\[\]])", r"\\\1", cell) for cell in plain]
+        width, is_text = max(map(len, [title, *cells])), title in TEXT_COLUMNS
+        rule = "-" * (width - 1) + ("-" if is_text else ":")
+        padded.append([f"{c:{'<' if is_text else '>'}{width}}" for c in [title, rule, *cells]])
     return "\n".join(f"| {' | '.join(row)} |" for row in zip(*padded, strict=True))
+
+
+def latex(lines: list[Line], notes: list[str]) -> str:
+    """A tabular for \\input, which needs no package. The notes follow it as comments."""
+    columns, escapes = _columns(lines), str.maketrans(_LATEX)
+    header, *rows = (
+        " & ".join(one_line(cell).translate(escapes) for cell in row) + r" \\"
+        for row in [columns, *zip(*columns.values(), strict=True)]
+    )
+    alignment = "".join("l" if title in TEXT_COLUMNS else "r" for title in columns)
+    tabular = [r"\begin{tabular}{" + alignment + "}", r"\hline", header, r"\hline", *rows]
+    comments = [f"% {one_line(note)}" for note in notes]
+    return "\n".join([*tabular, r"\hline", r"\end{tabular}", *comments, ""])

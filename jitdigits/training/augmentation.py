@@ -1,10 +1,11 @@
 """Deskewing and augmentation: the random choices behind kernels/warp.py."""
 
+from itertools import product
 from typing import Any
 
 import numpy as np
 
-from jitdigits.kernels.warp import warp
+from jitdigits.kernels.warp import moments, warp
 from jitdigits.support.threads import in_parallel, pieces
 
 SMOOTHNESS = 4 / 28  # of the Gaussian that smooths an elastic field, as a share of the image
@@ -85,6 +86,24 @@ def deskew(images: np.ndarray, threads: int) -> np.ndarray:
     in_parallel(
         straighten, pieces(len(images), max(1, (1 << 21) // images[0].size)), threads, "Deskewing"
     )
+    return result
+
+
+def deskew_backward(images: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+    """From a gradient on the deskewed images to one on `images`, with their moments held fixed.
+
+    Each deskewed pixel is a blend of four, and hands its gradient back in the same shares.
+    """
+    _, height, width = images.shape
+    v, u = np.indices((height, width)) - np.reshape([height - 1, width - 1], (2, 1, 1)) / 2
+    result = np.zeros_like(gradient)
+    for image, given, own in zip(images, gradient, result, strict=True):
+        centre_y, centre_x, slant = moments(image)
+        y, x = centre_y + v, centre_x + u + slant * v
+        for row, column in product(np.floor([y, y + 1]), np.floor([x, x + 1])):
+            inside = (row >= 0) & (row < height) & (column >= 0) & (column < width)
+            shares = (1 - np.abs(y - row)) * (1 - np.abs(x - column)) * given
+            np.add.at(own, (row[inside].astype(int), column[inside].astype(int)), shares[inside])
     return result
 
 

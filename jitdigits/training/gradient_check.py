@@ -29,6 +29,7 @@ Loss = Callable[[Layers, Layers], float]  # from W and b
 # Whatever these settings were, they would make the step something other than the gradient.
 PLAIN_SGD = {"epochs": 1, "lr": 1.0, "shuffle": False, "schedule": "constant", "skip_below": 0.0}
 PLAIN_SGD |= {"optimizer": "sgd", "momentum": 0.0, "decay": 0.0, "deskew": False, "flip": False}
+PLAIN_SGD |= {"class_weight": None, "patience": 0}
 PLAIN_SGD |= dict.fromkeys(["rotate", "zoom", "shift", "elastic"], 0.0)
 
 
@@ -44,12 +45,12 @@ def small_network(model: Any, shape: tuple[int, int], count: int, **smaller: Any
     return network, images[:count], targets[:count]
 
 
-def check_per_sample(model: Any, sgd_step: Kernel, setting: float, **smaller: Any) -> None:
-    """For the MLP and the ANN. `setting` is the last argument of the step."""
+def check_per_sample(model: Any, sgd_step: Kernel, *settings: float, **smaller: Any) -> None:
+    """For the MLP and the ANN. `settings` are the last arguments of the step."""
     network, images, targets = small_network(model, (3, 4), 1, **smaller)
 
     def loss(W: Layers, b: Layers) -> float:
-        return sgd_step(W, b, new_buffers(b), images[0].ravel() / 255, targets[0], 0.0, setting)
+        return sgd_step(W, b, new_buffers(b), images[0].ravel() / 255, targets[0], 0.0, *settings)
 
     names = [f"{len(W)} units" for W in network.W]
     compare(network, images, targets, loss, names)

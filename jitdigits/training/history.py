@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jitdigits.classifier import checksum
-from jitdigits.errors import Diverged, InputError, notify
+from jitdigits.errors import Diverged, InputError, blaming, notify
 from jitdigits.inputs import arrays
 from jitdigits.settings import declared, flag
 from jitdigits.storage.losslog import Epoch
@@ -21,7 +21,7 @@ Losses = Callable[[np.ndarray, np.ndarray], np.ndarray]  # of each image, from o
 
 
 def record_epoch(
-    network: Any, loss: float, seconds: float, validation: Any, losses: Losses
+    network: Any, loss: float, accuracy: float, seconds: float, validation: Any, losses: Losses
 ) -> Epoch:
     """Add an epoch to `history_`, with the scores on any validation set. Stops a diverged run."""
     number = len(network.history_) + 1
@@ -33,8 +33,13 @@ def record_epoch(
             f"training diverged in epoch {number} (loss {loss:.3g}); "
             f"lower the learning rate (--lr, now {network.lr:g})"
         )
-    epoch = {"epoch": number, "loss": float(loss), "seconds": seconds}
-    if validation:
+    epoch = {
+        "epoch": number,
+        "loss": float(loss),
+        "seconds": seconds,
+        "training_accuracy": accuracy,
+    }
+    if validation is not None:
         outputs = network.scores(network.prepare(validation[0]))
         labels = arrays.as_labels(validation[1], len(outputs))
         targets = arrays.class_numbers(network.classes_, labels)
@@ -48,23 +53,10 @@ def record_epoch(
 
 def resume(network: Any, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
     """Check that a trained network can go on with this data. Returns images and targets."""
-    settings = network.checked_settings()
-    for name, setting in declared(type(network)).items():
-        if setting.fixed and settings[name] != network.settings_[name]:
-            raise InputError(
-                f"--resume: the model has {flag(name)} {network.settings_[name]}; "
-                "leave that as it is"
-            )
-    if network.epochs < len(network.history_):
-        raise InputError(
-            f"--resume: the model has had {len(network.history_)} epochs; raise --epochs"
-        )
-    images = arrays.fit_shape(arrays.as_images(X), network.image_shape_)
-    targets = arrays.class_numbers(network.classes_, arrays.as_labels(y, len(images)))
-    if targets.min() < 0:
-        raise InputError(
-            "--resume: the data has classes that the model lacks; give the same --data"
-        )
+    with blaming("--resume"):
+        settings, images, targets = _going_on(network, X, y)
+        if network.epochs < len(network.history_):
+            raise InputError(f"the model has had {len(network.history_)} epochs; raise --epochs")
     if checksum(images, targets) != network.data_checksum_:
         notify(
             "resuming on other training images; "
@@ -72,3 +64,43 @@ def resume(network: Any, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
         )
     network.settings_, network.data_checksum_ = settings, checksum(images, targets)
     return images, targets
+
+
+def partial_fit(network: Any, X: Any, y: Any, classes: Any = None) -> Any:
+    """One more epoch, on these images, from the present weights and at the constant rate `lr`.
+
+    The first call on an unfitted network needs `classes` if `y` does not hold them all.
+    """
+    if not network.__sklearn_is_fitted__():
+        labels = arrays.as_labels(y, len(X))
+        every = labels if classes is None else np.concatenate([labels, np.ravel(classes)])
+        network.initialise(np.asarray(X)[np.arange(len(every)) % len(X)], every)
+        network.name_features(arrays.column_names(X))
+    settings, images, targets = _going_on(network, X, y)
+    once = {"epochs": len(network.history_) + 1, "schedule": "constant", "patience": 0}
+    once = {name: value for name, value in once.items() if name in settings}
+    own = network.get_params()
+    try:
+        network.set_params(**once).settings_ = settings | once
+        for _epoch in network.train(images, targets):
+            pass
+    finally:
+        network.set_params(**own).settings_ = settings
+    return network
+
+
+def _going_on(network: Any, X: Any, y: Any) -> tuple[dict[str, Any], np.ndarray, np.ndarray]:
+    settings = network.checked_settings()
+    for name, setting in declared(type(network)).items():
+        if setting.fixed and settings[name] != network.settings_[name]:
+            raise InputError(
+                f"the model has {flag(name)} {network.settings_[name]}; leave that as it is"
+            )
+    images = network.checked_images(X)
+    targets = arrays.class_numbers(network.classes_, arrays.as_labels(y, len(images)))
+    if targets.min() < 0:
+        raise InputError(
+            "the data has classes that the model lacks; give the same --data or, at the first "
+            "partial_fit, all the classes"
+        )
+    return settings, images, targets

@@ -9,8 +9,10 @@ from jitdigits.datasets import Dataset
 from jitdigits.errors import notify
 from jitdigits.inputs import arrays
 from jitdigits.support.stopwatch import Stopwatch
+from jitdigits.training import early_stopping
 
 JSON_FORMAT = 1
+LEAST_LEAD = 0.02  # over guessing, beyond two standard errors, that shows a model has learnt
 Report = dict[str, Any]  # docs/formats.md lists its keys
 
 
@@ -51,6 +53,8 @@ def evaluate(
         "classes": model.classes_.tolist(),
         "accuracy": float(correct["test"].mean()),
         "confusion": confusion.tolist(),
+        "balanced_accuracy": balanced_accuracy(data.test.labels, correct["test"]),
+        "per_class": class_scores(model.classes_, confusion, predicted),
     }
     if held := data.validation:
         correct["validation"] = model.correct(model.predict(held.images), held.labels)
@@ -59,17 +63,46 @@ def evaluate(
     report["compile_seconds"] = watch.compile_seconds
     if hasattr(model, "history_"):
         report["epochs"] = model.history_
+        if model.settings_.get("patience"):
+            report["best_epoch"] = early_stopping.best_epoch(model)
     return report | model.facts(), correct
 
 
+def balanced_accuracy(labels: np.ndarray, is_correct: np.ndarray) -> float:
+    """The mean recall of the classes that occur in `labels`."""
+    classes = np.unique(labels, return_inverse=True)[1]
+    return float(np.mean(np.bincount(classes, is_correct) / np.bincount(classes)))
+
+
+def class_scores(classes: np.ndarray, confusion: np.ndarray, predicted: np.ndarray) -> list[Report]:
+    """Precision is right / predicted, recall is right / true, and F1 is their harmonic mean.
+
+    Where there is nothing to divide by, the score is 0.
+    """
+    right, true = confusion.diagonal(), confusion.sum(axis=1)
+    answered = np.bincount(arrays.class_numbers(classes, predicted), minlength=len(classes))
+    columns = {
+        "label": classes,
+        "precision": right / answered.clip(1),
+        "recall": right / true.clip(1),
+        "f1": 2 * right / (answered + true).clip(1),
+        "images": true,
+    }
+    return [{name: c[k].item() for name, c in columns.items()} for k in range(len(classes))]
+
+
 def _warn_if_useless(confusion: np.ndarray, advice: str) -> None:
-    true, predicted, count = confusion.sum(axis=1), confusion.sum(axis=0), confusion.sum()
-    if np.count_nonzero(true) < 2 or count < 10:
+    """Judged by the mean recall, so that a rare class counts as much as a common one."""
+    true, predicted = confusion.sum(axis=1), confusion.sum(axis=0)
+    occurs = true > 0
+    if occurs.sum() < 2 or true.sum() < 10:
         return
-    chance = float(true @ predicted) / count**2  # of guesses that ignore the image
+    recall = confusion.diagonal()[occurs] / true[occurs]
+    chance = predicted[occurs] / true.sum()  # each class's recall, if guesses ignore the image
+    error = np.sqrt(np.sum(chance * (1 - chance) / true[occurs])) / occurs.sum()
     if np.count_nonzero(predicted) == 1:
         notify(
             f"the model predicts one class for every test image, which is chance level; {advice}"
         )
-    elif confusion.trace() / count < chance + 0.02 + 2 * np.sqrt(chance * (1 - chance) / count):
+    elif recall.mean() < chance.mean() + LEAST_LEAD + 2 * error:
         notify(f"the accuracy is at chance level; check the labels, or {advice}")

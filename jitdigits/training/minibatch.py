@@ -16,8 +16,10 @@ from typing import Any
 
 import numpy as np
 
+from jitdigits.inputs import arrays
 from jitdigits.kernels.buffers import CACHE_LINE, aligned, aligned_copy, register_floats, round_up
-from jitdigits.kernels.optimisers import adam, sgd, take_mean
+from jitdigits.kernels.optimisers import adam, gather, sgd, sgd_with_momentum
+from jitdigits.kernels.shards import mark_right
 from jitdigits.storage.weights import Layers
 from jitdigits.support.threads import pieces, progress
 from jitdigits.training.augmentation import Warp
@@ -29,18 +31,26 @@ MOST_GROUPS = 8  # each has a whole gradient of its own; so no more threads than
 FLOATS_IN_LINE = CACHE_LINE // 4
 
 
+def is_plain_sgd(settings: dict[str, Any]) -> bool:
+    """Whether these are steps of one image each, with nothing that needs this trainer."""
+    extras = settings["momentum"] or settings["decay"] or settings["dropout"]
+    return settings["batch"] == 1 and settings["optimizer"] == "sgd" and not extras
+
+
 class Trainer:
-    def __init__(self, network: Network, settings: dict[str, Any], count: int) -> None:
-        """For epochs of `count` images."""
+    def __init__(self, network: Network, settings: dict[str, Any], targets: np.ndarray) -> None:
+        """For epochs through images with these targets."""
+        count, rule = len(targets), settings["class_weight"]
+        weights = arrays.class_weights(targets, len(network.b[-1]), rule).astype(np.float32)
+        self.class_weights = weights if rule else weights[:0]
         self.network, self.settings = network, settings
         self.batch_size = min(settings["batch"], count)
-        pair = 2 * min(SHARD, network.most_images)
-        self.shards = max(1, self.batch_size // pair * 2)  # even, for two threads
+        self.shards = max(1, self.batch_size // (2 * network.shard_size) * 2)  # even, for 2 threads
         self.groups = min(self.shards, MOST_GROUPS, 2 * max(1, self.batch_size // 64))
 
         # All the weights lie in one vector, W1, b1, W2, ..., and so does each group's gradient.
         self.size = sum(p.size for p in network.W + network.b)
-        self.weights, self.mean = aligned((self.size,)), aligned((self.size,))
+        self.weights = aligned((self.size,))
         self.gradients = aligned((self.groups, round_up(self.size, FLOATS_IN_LINE)))
         self.moments = [aligned_copy(moment) for moment in network.memory.moments]
         self.statistics = [
@@ -53,6 +63,7 @@ class Trainer:
         batches = max(1, chunk_size(network.W, network.pixels) // self.batch_size)
         self.chunk = aligned((batches * self.batch_size, network.pixels), np.uint8)
         self.targets, self.losses = np.zeros(count, np.int64), aligned((count, 1))
+        self.is_right = aligned((count, 1))
         self.program: Program | None = None
 
     def train(
@@ -63,8 +74,8 @@ class Trainer:
         warp: Warp,
         rates: np.ndarray,
         rng: np.random.Generator,
-    ) -> float:
-        """One epoch through images[order]. Changes the network, and returns the mean loss."""
+    ) -> tuple[float, float]:
+        """One epoch through images[order]. Changes the network. Returns mean loss and accuracy."""
         program = self.program = self.program or self._program()
         network, threads = self.network, len(program.blocks)
         batches = batch_records(len(order), self.batch_size)
@@ -86,12 +97,13 @@ class Trainer:
 
         program.run(job)
         self._copy_out(len(batches))
-        return float(self.losses.mean(dtype=np.float64))
+        return float(self.losses.mean(dtype=np.float64)), float(self.is_right.mean(dtype=float))
 
     def _program(self) -> Program:
         threads, skip_below = min(self.network.threads, self.groups), self.settings["skip_below"]
-        # A shard fills one register at least.
-        smallest = min(register_floats(), self.network.largest_shard())
+        # A shard fills one register at least, unless the batch is a single image.
+        smallest = min(register_floats(), self.network.largest_shard(), self.network.shard_size)
+        smallest = 1 if self.batch_size == 1 else smallest
         size = max(smallest, min(-(-self.batch_size // self.shards), self.network.largest_shard()))
         # Skipping leaves a tenth of the images or so, which would seldom fill a usual shard.
         size_after_skipping = smallest if self.batch_size <= 8 * SHARD else size
@@ -121,20 +133,30 @@ class Trainer:
             shard = space.shard(size, *self._layers(self.weights), self.statistics[group])._replace(
                 counter=self.counters[group], measured=self.measured[group], dW=dW, db=db
             )
-            step = self.network.step(shard)
+            step = self.network.step(shard._replace(class_weights=self.class_weights))
+            is_right = space.buffer("is right", size)
             for start in range(group * size, self.batch_size, self.groups * size):
-                keep = space.keep(start, shard.losses, self.losses) if keep_losses else []
-                blocks.append(space.load(shard, start, self.chunk, self.targets) + step + keep)
+                calls = space.load(shard, start, self.chunk, self.targets) + step
+                if keep_losses:
+                    calls += [partial(mark_right, shard.outputs, shard.labels, is_right)]
+                    calls += space.keep(start, shard.losses, self.losses)
+                    calls += space.keep(start, is_right, self.is_right)
+                blocks.append(calls)
         return blocks
 
     def _update(self, space: Workspace, group: int) -> Calls:
         share = round_up(math.ceil(self.size / self.groups), FLOATS_IN_LINE)
-        part = slice(group * share, (group + 1) * share)
-        g, (m, v) = self.mean[part], (moment[part] for moment in self.moments)
-        optimiser = adam if self.settings["optimizer"] == "adam" else sgd
+        part = slice(min(group * share, self.size), min((group + 1) * share, self.size))
+        total, (m, v) = self.gradients[group, part], (moment[part] for moment in self.moments)
+        others = [
+            rows for rows in (self.gradients[:group], self.gradients[group + 1 :]) if len(rows)
+        ]
+        optimiser = sgd_with_momentum if self.settings["momentum"] else sgd
+        if self.settings["optimizer"] == "adam":
+            optimiser = adam
         return [
-            partial(take_mean, space.batch, self.gradients, part.start, g),
-            partial(optimiser, space.batch, g, m, v, self.weights[part]),
+            *(partial(gather, rows, part.start, total) for rows in others),
+            partial(optimiser, space.batch, total, m, v, self.weights[part]),
         ]
 
     def _layers(self, vector: np.ndarray) -> tuple[Layers, Layers]:

@@ -1,8 +1,8 @@
 """Feeding images to a per-sample kernel, in the form that its engine wants.
 
-The kernel is `steps(W, b, buffers, xs, labels, rates, setting, outputs)`: one SGD step for each row
-of `xs`. The plain engine hands it W as it is, and the images as floats in 0..1. The tuned engine
-runs the same kernel with stand-ins, which want W[0] in tiles and each image as a list of its
+The kernel is `steps(W, b, buffers, xs, labels, rates, *settings, outputs)`: one SGD step for each
+row of `xs`. The plain engine hands it W as it is, and the images as floats in 0..1. The tuned
+engine runs the same kernel with stand-ins, which want W[0] in tiles and each image as a list of its
 pixels.
 """
 
@@ -52,9 +52,9 @@ class Engine:
         order: np.ndarray,
         warp: Warp,
         rates: np.ndarray,
-        setting: Any,
-    ) -> float:
-        """Step through images[order], and return the mean loss. Changes W and b."""
+        *settings: Any,
+    ) -> tuple[float, float]:
+        """Step through images[order]. Changes W and b, and returns the mean loss and accuracy."""
 
         def prepare(part: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             source, which = images, order[part]
@@ -65,16 +65,18 @@ class Engine:
         parts = pieces(len(order), chunk_size(W, images[0].size))
         helpers = min(1, self.threads - 1, len(parts) - 1)  # one keeps the random draws in order
         weights, buffers, loss = self._pack(W), new_buffers(b), 0.0
+        right = 0
         outputs = np.empty((parts[0].stop, len(b[-1])), np.float32)
-        for chunk in progress(
+        for xs, labels, own_rates in progress(
             in_background(prepare, parts, helpers, ahead=1), "Training", len(parts)
         ):
-            loss += self.steps(weights, b, buffers, *chunk, setting, outputs)
+            loss += self.steps(weights, b, buffers, xs, labels, own_rates, *settings, outputs)
+            right += int((outputs[: len(labels)].argmax(axis=1) == labels).sum())
         if self.packing:
             self.packing.from_tiles(weights[0], W[0])
-        return loss / len(order)
+        return loss / len(order), right / len(order)
 
-    def outputs(self, W: Layers, b: Layers, images: np.ndarray, setting: Any) -> np.ndarray:
+    def outputs(self, W: Layers, b: Layers, images: np.ndarray, *settings: Any) -> np.ndarray:
         """The last layer's activations, (n, classes). The step runs at a learning rate of 0."""
         weights, biases = (tuple(map(aligned_copy, part)) for part in (self._pack(W), b))
 
@@ -82,7 +84,7 @@ class Engine:
             n = len(some)
             xs, outputs = self._inputs(some, np.arange(n)), np.empty((n, len(b[-1])), np.float32)
             labels, rates = np.zeros(n, np.int64), np.zeros(n, np.float32)
-            self.steps(weights, biases, new_buffers(biases), xs, labels, rates, setting, outputs)
+            self.steps(weights, biases, new_buffers(biases), xs, labels, rates, *settings, outputs)
             return outputs
 
         return in_pieces(forward, images, chunk_size(W, images[0].size), self.threads)

@@ -14,6 +14,7 @@ from jitdigits.training.memory import Memory
 from jitdigits.training.program import Calls, Program
 
 SHARD = 16  # images, so that a shard's maps stay in the cache and fill the widest vectors
+DENSE_SHARD = 32  # without maps, more fit, and each pass over the weights serves more images
 SHARD_VALUES = 1 << 25  # large images get smaller shards, so that one takes 128 MB or so
 
 # What the kernels know of the present batch. `first` is its position in the epoch.
@@ -44,6 +45,7 @@ class Shard(NamedTuple):
     # The rest is empty in prediction, and the last two if the shard only goes forward.
     counter: np.ndarray = np.empty(0)  # (1,), the state of dropout's random numbers
     measured: np.ndarray = np.empty(0)  # for batch norm n, how many shards it has averaged
+    class_weights: np.ndarray = np.empty(0)  # also empty if all classes weigh the same
     dW: Layers = ()
     db: Layers = ()
 
@@ -66,10 +68,10 @@ class Network(NamedTuple):
     engine: str
     threads: int
     least_loss: float = 0  # that any image can have. --skip-below counts from there
-    most_images: int = 1 << 30  # in a shard
+    shard_size: int = SHARD  # the images that suit it best
 
     def largest_shard(self) -> int:
-        return max(1, min(self.most_images, SHARD_VALUES // self.values_per_image))
+        return max(1, SHARD_VALUES // self.values_per_image)
 
 
 class Workspace:

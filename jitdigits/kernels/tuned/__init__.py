@@ -21,5 +21,5 @@ STAND_INS = {
     "mean_pool_backward": ("pool", "3478952e"),
     "brute_force": ("neighbours", "073c27f8"),  # of knn_mnist.py
     "kernel_row": ("smo", "69d04eba"),
-    "smo": ("smo", "bb35a0ef"),  # of svm_mnist.py
+    "smo": ("smo", "fe200b31"),  # of svm_mnist.py
 }

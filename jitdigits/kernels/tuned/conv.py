@@ -12,6 +12,7 @@ import numpy as np
 
 from jitdigits.kernels.compiler import kernel
 from jitdigits.kernels.dense import ZERO
+from jitdigits.kernels.tuned.dense import dense_matvec
 from jitdigits.kernels.tuned.simd import (
     REGISTER,
     fill,
@@ -37,9 +38,15 @@ Triple = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 def stand_in(name: str, args: tuple[np.ndarray, ...]) -> Any:
     """The kernel here for a call of the textbook's. None if there is less than a vector to take."""
+    if name == "dense_weight_gradient" and args[0].shape[1] == 1:
+        return one_image_weight_gradient
     if name == "dense_weight_gradient":
         return dense_weight_gradient if len(args[0]) >= REGISTER else None
     _, height, width, images = (args[-1] if name == "conv_forward" else args[1]).shape
+    if name == "conv_forward" and args[0].shape[1:] == (1, 1, 1):
+        return one_image_forward
+    if name == "conv_input_gradient" and args[2].shape[1:] == (1, 1, 1):
+        return one_image_input_gradient
     if width * images < REGISTER:
         return None
     is_one_vector = height * width * images == REGISTER
@@ -307,3 +314,32 @@ def dense_weight_gradient(x: np.ndarray, dz: np.ndarray, dW: np.ndarray) -> None
             for r in range(ROWS):
                 if first + r < outputs:
                     add_pair(dW, (first + r) * inputs + left, (first + r) * inputs + right, sums[r])
+
+
+# A dense layer with one image, as at --batch 1, takes its vectors along the inputs instead.
+
+
+@kernel
+def one_image_forward(x: np.ndarray, W: np.ndarray, b: np.ndarray, z: np.ndarray) -> None:
+    dense_matvec(W.reshape(len(z), len(x)), x.ravel(), b, z.ravel())
+
+
+@kernel
+def one_image_input_gradient(W: np.ndarray, dz: np.ndarray, dx: np.ndarray) -> None:
+    rows, result = W.reshape(len(dz), len(dx)), dx.ravel()
+    for i in range(len(result)):
+        result[i] = 0
+    for o in range(len(dz)):
+        gradient = dz[o, 0, 0, 0]
+        for i in range(len(result)):
+            result[i] += rows[o, i] * gradient
+
+
+@kernel
+def one_image_weight_gradient(x: np.ndarray, dz: np.ndarray, dW: np.ndarray) -> None:
+    inputs = x.ravel()
+    for o in range(len(dz)):
+        gradient = dz[o, 0]
+        if gradient != 0:  # as behind every ReLU that is off
+            for i in range(len(inputs)):
+                dW[o, i] += gradient * inputs[i]

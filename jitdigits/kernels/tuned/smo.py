@@ -166,7 +166,7 @@ def solve_small_pairs(
     K: np.ndarray,
     starts: np.ndarray,
     pairs: np.ndarray,
-    C: float,
+    C: np.ndarray,
     tolerance: float,
     most_steps: int,
     solutions: np.ndarray,
@@ -186,7 +186,7 @@ def solve_small_pairs(
         for t in range(n):
             rows[t] = starts[c] + t if t < positives else starts[d] + t - positives
             y = 1.0 if t < positives else -1.0
-            a[t], g[t], low[t], high[t] = 0, y, min(C * y, 0), max(C * y, 0)
+            a[t], g[t], low[t], high[t] = 0, y, min(C[d] * y, 0), max(C[c] * y, 0)
         for t in range(n):
             diagonal[t] = K[rows[t], rows[t]]
             for u in range(n):

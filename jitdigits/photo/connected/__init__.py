@@ -24,12 +24,13 @@ Cutout = tuple[np.ndarray, tuple[float, ...]]
 def read(picture: Image.Image, grey: np.ndarray, model: Classifier) -> tuple[list[Found], float]:
     """The symbols, and the doubt that dropped ink leaves. `grey` is dark on light."""
     cutouts, doubt = cut_out(picture, grey, model.style_, model.image_shape_)
-    all_scores = model.confidences([image for image, _ in cutouts]) if cutouts else []
+    all_scores = model.confidences([image for image, _ in cutouts]) if cutouts else np.empty(0)
     found, classes = [], model.classes_.tolist()
     for (image, box), scores in zip(cutouts, all_scores, strict=True):
         left, top, right, bottom = np.multiply(box, picture.size * 2)
-        place = (left + right) / 2, (top + bottom) / 2, bottom - top, right - left
-        found.append(Found(classes[scores.argmax()], float(scores.max()), *place, scores, image))
+        x, y, height, width = (left + right) / 2, (top + bottom) / 2, bottom - top, right - left
+        label, confidence = classes[scores.argmax()], float(scores.max())
+        found.append(Found(label, confidence, x, y, height, width, scores, image))
     return found, doubt
 
 

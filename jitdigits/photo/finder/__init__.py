@@ -2,6 +2,6 @@
 centred here" or "nothing".
 
 cells.py defines what it sees and says, network.py is the network, and learning.py trains it.
-search.py runs it over a picture at several sizes, and voting.py turns its answers into symbols.
-teaching.py tunes it to a user's hand.
+search.py runs it over a picture at several sizes, and voting.py turns its answers into symbols,
+with the help of context.py. teaching.py tunes it to a user's hand.
 """

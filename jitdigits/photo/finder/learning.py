@@ -16,6 +16,7 @@ from jitdigits.training.augmentation import Warp
 ROUND = 1536  # scenes that are rendered, and then learnt from
 PASSES = 2  # over each round, since a scene takes nearly as long to render as to learn
 SETTINGS = {"batch": 16, "optimizer": "adam", "momentum": 0, "decay": 0.05, "skip_below": 0}
+SETTINGS |= {"class_weight": None}
 SCENES_IN_SHARD = 8  # a scene has 13 times the pixels of an MNIST image
 
 
@@ -33,12 +34,12 @@ def train(
         pixels=len(scene()),
         engine="tuned",
         threads=core_count(),
-        most_images=SCENES_IN_SHARD,
+        shard_size=SCENES_IN_SHARD,
     )
-    trainer, rng = minibatch.Trainer(net, SETTINGS, ROUND), np.random.default_rng(0)
-    no_labels, no_warp = np.zeros(ROUND, int), Warp((1, 1), {}, rng)
+    rng, no_labels = np.random.default_rng(0), np.zeros(ROUND, int)  # a scene holds its own
+    trainer, no_warp = minibatch.Trainer(net, SETTINGS, no_labels), Warp((1, 1), {}, rng)
     for epoch in range(rounds * PASSES):
         if epoch % PASSES == 0:
             scenes = np.array([scene() for _ in range(ROUND)])
         rates = schedules.learning_rates(lr, "onecycle", epoch, rounds * PASSES, ROUND)
-        yield trainer.train(scenes, no_labels, rng.permutation(ROUND), no_warp, rates, rng)
+        yield trainer.train(scenes, no_labels, rng.permutation(ROUND), no_warp, rates, rng)[0]

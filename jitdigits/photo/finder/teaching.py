@@ -99,7 +99,7 @@ def cutting(grey: np.ndarray, symbols: list[Symbol], random: Random) -> scenes.P
     shift = whole / 2 - np.minimum(corner, whole - shape) - forward @ (height / 2, width / 2)
 
     back = np.linalg.inv(forward)
-    smooth = ndimage.gaussian_filter(grey, 0.35 / zoom)
+    smooth = ndimage.gaussian_filter(grey, 0.35 / zoom, output=np.float32)
     offset = back @ (0.5 - shift) - 0.5  # SciPy counts from the centres of pixels
     cut = ndimage.affine_transform(smooth, back, offset, shape.tolist(), order=1, mode="nearest")
     moved = []

@@ -1,0 +1,64 @@
+"""Judging a candidate by its surroundings: its neighbours, and the picture's main writing."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from jitdigits.photo.finder.candidate import Candidate
+from jitdigits.photo.finder.cells import LETTER
+
+# Each pair of rows below is a curve: (figures, and what they count for).
+
+# Neighbours are sure candidates within this many heights, and this ratio of height.
+REACH, ALIKE, SURE = 4, 1.8, 0.8
+WORD_GAP = 0.35  # in heights: neighbours that are closer are in the same word
+# The odds on "a letter", by the share of letters beside it: an l looks like a 1, and an o like a 0.
+LETTER_ODDS = (0, 0.5, 1), (0.05, 3, 60)
+
+# How likely something is to belong to the writing, by its size and ink beside the main digit's.
+# Small print is mostly a date stamp, a page number or a caption.
+SIZES = (0.15, 0.33, 0.6, 3.5, 7), (0, 0.5, 1, 1, 0)
+PRINT_SIZES = (0.3, 0.62, 0.75, 3.5, 7), (0, 0.4, 1, 1, 0)
+INKS = (0.18, 0.33, 0.6), (0, 0.55, 1)
+COMPANY = (1, 4), (0, 0.9)  # small handwriting is believed all the same, by its neighbours' number
+
+
+def among_neighbours(candidates: list[Candidate]) -> list[Candidate]:
+    """The same, with each one's classes, print and company corrected by those around it."""
+    sure = [c for c in candidates if c.presence > SURE]
+    tree, judged = KDTree(np.reshape([(c.x, c.y) for c in sure], (-1, 2))), []
+    for c in candidates:
+        near = [sure[k] for k in tree.query_ball_point((c.x, c.y), REACH * c.height)]
+        near = [n for n in near if n is not c and 1 / ALIKE < n.height / c.height < ALIKE]
+        beside = [n.p[LETTER] for n in near if _are_in_one_word(c, n)]
+        p = c.p.copy()
+        p[LETTER] *= np.interp(np.mean(beside or [0]), *LETTER_ODDS)
+        is_print = bool(np.mean([c.is_print, *(n.is_print for n in near)]) > 0.5)
+        company = sum(n.quality > SURE for n in near)
+        judged.append(c._replace(p=p / p.sum(), is_print=is_print, company=company))
+    return judged
+
+
+def _are_in_one_word(a: Candidate, b: Candidate) -> bool:
+    gap = abs(a.x - b.x) - (a.width + b.width) / 2
+    return abs(a.y - b.y) < a.height / 2 and gap < WORD_GAP * a.height
+
+
+def main_writing(digits: list[Candidate]) -> Candidate:
+    """A digit of the usual height and ink. Sure, large and dark ones count most."""
+    weights = np.array([c.support**2 * c.height * c.ink * c.quality for c in digits])
+
+    def median(values: list[float]) -> float:
+        return float(np.quantile(values, 0.5, weights=weights + 1e-9, method="inverted_cdf"))
+
+    height, ink = median([c.height for c in digits]), median([c.ink for c in digits])
+    return digits[0]._replace(height=height, ink=ink)
+
+
+def likeness(candidate: Candidate, main: Candidate) -> float:
+    """1 for something of the main writing's size and ink, falling to 0 for a stray."""
+    ratio = candidate.height / main.height
+    if candidate.is_print:
+        size = np.interp(ratio, *PRINT_SIZES)
+    else:
+        size = max(np.interp(ratio, *SIZES), np.interp(candidate.company, *COMPANY))
+    return float(size * np.interp(candidate.ink / max(main.ink, 1e-9), *INKS))

@@ -1,0 +1,41 @@
+"""What a script says and writes about a trained model."""
+
+import argparse
+
+from jitdigits.classifier import Classifier
+from jitdigits.datasets import Dataset
+from jitdigits.support.files import replacing, write_json
+from jitdigits.support.text import one_line
+from jitdigits.training.metrics import Report
+
+
+def show(model: Classifier, data: Dataset, report: Report, args: argparse.Namespace) -> None:
+    """Print the accuracies and any --report, and write --json, --plot and --onnx."""
+    lines = []
+    if "best_epoch" in report:
+        lines.append(f"Kept the weights of epoch {report['best_epoch']}")
+    if args.report:
+        lines += class_table(report)
+    if "validation_accuracy" in report:
+        lines.append(f"Validation Accuracy: {report['validation_accuracy']:.2%}")
+    print(*lines, f"Test Accuracy: {report['accuracy']:.2%}", sep="\n", flush=True)
+
+    if args.json:
+        write_json(args.json, report)
+    if args.plot:
+        from jitdigits import plots  # Matplotlib is slow to import
+
+        with replacing(args.plot) as file:
+            plots.summary(model, *data.test).savefig(file, format="png")
+    if args.onnx:
+        model.to_onnx(args.onnx)  # type: ignore[attr-defined]
+
+
+def class_table(report: Report) -> list[str]:
+    names = [one_line(row["label"]) for row in report["per_class"]]
+    width = max(map(len, ["Class", *names]))
+    lines = [f"{'Class':<{width}}  Precision   Recall       F1   Images"]
+    for name, row in zip(names, report["per_class"], strict=True):
+        figures = "{precision:11.2%}{recall:9.2%}{f1:9.2%}{images:9,}".format(**row)
+        lines.append(f"{name:<{width}}{figures}")
+    return [*lines, f"Balanced Accuracy: {report['balanced_accuracy']:.2%}"]

@@ -1,0 +1,178 @@
+"""Reading pictures with the shipped finder. The pictures come from tests/scenes.py, which shares no
+code with the scenes that it was trained on, and from MNIST's test set."""
+
+import csv
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from matplotlib import font_manager
+from PIL import Image, ImageDraw, ImageFont
+
+import predict_digits
+import scenes
+from helpers import ROOT, assert_refused
+from jitdigits.errors import InputError, Notice
+from predict_digits import read
+
+COUNT = int(os.environ.get("SCENE_DIGITS", 40))  # digits for each condition
+
+
+@pytest.fixture(scope="module")
+def page(mnist):
+    images, labels = mnist.test
+    digits = [images[labels == digit][1] for digit in range(10)]
+
+    def photograph(rows, turn=0, look=None, **layout):
+        ink = Image.fromarray(scenes.written(rows, digits, **layout))
+        ink = np.asarray(ink.rotate(turn, Image.Resampling.BILINEAR, expand=True))
+        return scenes.photo(ink, np.random.default_rng(0), **look or {})
+
+    return photograph
+
+
+def font(size):
+    return ImageFont.truetype(font_manager.findfont("DejaVu Sans"), size)
+
+
+def test_the_readmes_picture(cli):
+    status, out, _ = cli(predict_digits, ROOT / "docs" / "sample.jpg", "--table", "t.csv")
+    assert status == 0 and out.split("\t")[1] == "-72.1015000 3.142026 48963"
+    assert Path("t.csv").read_text() == "-72.10,15000\n3.14,2026\n48,963\n"
+
+
+@pytest.mark.parametrize(
+    ("rows", "layout", "numbers"),
+    [
+        (["15000"], {"pitch": 0.62}, [["15000"]]),
+        (["-72.10  3,5"], {"pitch": 0.7}, [["-72.10", "3,5"]]),
+        (["721041"], {"pitch": 1.3, "boxes": True, "leading": 1.5}, [list("721041")]),
+        (["12  345", "6   -78"], {}, [["12", "345"], ["6", "-78"]]),
+        (["4096"], {"look": {"paper": (30, 50, 40), "pen": (220, 225, 215)}}, [["4096"]]),
+        (["4096"], {"look": {"pen": (195, 192, 185), "noise": 1.5}, "pen": 0.05}, [["4096"]]),
+    ],
+    ids=["touching", "signs", "boxes", "gaps", "chalk", "faint pencil"],
+)
+def test_kinds_of_writing(page, rows, layout, numbers):
+    reading = read(page(rows, **layout))
+    assert reading.numbers == numbers and reading.text == " ".join(map("".join, numbers))
+
+
+@pytest.mark.parametrize("turn", [-15, 0, 14])
+def test_a_tilted_table_keeps_its_rows_and_empty_cells(cli, page, turn):
+    rows = ["538 76", " 20941", "47 852", "90362 "]
+    page(rows, turn, size=26, pitch=1.6, leading=1.6, boxes=True).save("t.png")
+    cli(predict_digits, "t.png", "--table", "t.csv")
+    table = list(csv.reader(Path("t.csv").read_text().splitlines()))
+    assert table == [[cell.strip() for cell in row] for row in rows]
+
+
+def test_an_underline_and_squared_paper(page):
+    picture = page(["20583"])
+    ImageDraw.Draw(picture).line([50, 80, 240, 78], (30, 30, 40), 3)
+    squares = scenes.ruled(picture.size[::-1], np.random.default_rng(0), squared=True)
+    assert read(np.uint8(np.asarray(picture) * squares[..., None])).numbers == [["20583"]]
+
+
+def test_print_beside_the_writing_is_not_read_but_a_lost_digit_is_felt(page):
+    picture = page(["      ", "  305 ", "      "], size=60)
+    alone = read(picture)
+    draw = ImageDraw.Draw(picture)
+    draw.text((20, 30), "Total amount sold", "black", font(40))
+    assert read(picture).text == "305" and alone.confidence > 0.9
+    draw.text((190, 340), "2018 5 23", "black", font(38))
+    stamped = read(picture)
+    assert stamped.text == "305" and stamped.confidence < 0.9
+
+
+@pytest.mark.parametrize("kind", ["words", "paper", "squared", "noise", "flat", "sliver"])
+def test_no_digits(kind):
+    rng, shape = np.random.default_rng(0), (240, 320)
+    light = scenes.uneven(shape, rng) * scenes.shadow(shape, rng)
+    light *= scenes.ruled(shape, rng, squared=True) if kind == "squared" else 1
+    picture = scenes.photo(scenes.specks(shape, rng), rng, light=light)
+    if kind == "words":
+        words = "Please fill in all\nthe boxes below.\nSIGN IN BLOCKS\nIllinois, Oslo"
+        ImageDraw.Draw(picture).text((25, 40), words, "black", font(28), spacing=12)
+    others = {"noise": rng.random(shape), "flat": np.zeros((1, 1)), "sliver": np.ones((900, 2))}
+    reading = read(others.get(kind, picture))
+    assert (reading.text, reading.numbers, reading.digits, reading.confidence) == ("", [], [], 0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("condition", scenes.CONDITIONS)
+def test_single_digits_under_each_condition(mnist, condition):
+    rng, (images, labels), right = np.random.default_rng(0), mnist.test.take(slice(COUNT)), 0
+    for image, label in zip(images, labels, strict=True):
+        Path("scene").write_bytes(scenes.scene(condition, image, rng))
+        right += read("scene").text == str(label)
+    print(f"{condition}: {right / COUNT:.1%}")
+    assert right >= 0.9 * COUNT
+
+
+@pytest.mark.parametrize("with_classifier", [False, True])
+def test_a_tight_black_digit_on_a_transparent_ground(mnist, with_classifier):
+    model = predict_digits.load_model() if with_classifier else None
+    for image, label in zip(*mnist.test.take([0, 2, 3, 5, 14, 25, 30]), strict=True):
+        alpha = Image.fromarray(np.uint8(255 * scenes.enlarged(image, 40, 0.2)))
+        black = Image.merge("LA", [Image.new("L", alpha.size), alpha]).crop(alpha.getbbox())
+        assert read(black, model).text == str(label)
+
+
+def test_read_takes_paths_images_and_arrays(page):
+    picture = page(["42"])
+    picture.save("p.png")
+    colours, expected = np.asarray(picture), read("p.png").digits
+    assert [digit["label"] for digit in expected] == [4, 2]
+    assert np.abs(np.subtract(expected[0]["box"], [60, 40, 92, 80])).max() < 7
+    for same in (Path("p.png"), picture, colours, colours / 255, picture.convert("RGBA")):
+        assert read(same).digits == expected
+    assert read(colours[..., 0] > 128).text == "42"
+    assert read(picture, predict_digits.reader.CLASSIFIER_FILE).text == "42"
+    for wrong in (colours[None], np.empty((0, 3)), colours * np.nan, None, colours - 300.0):
+        with pytest.raises(InputError, match="picture"):
+            read(wrong)
+
+
+def test_an_mnist_image_goes_to_the_classifier(mnist):
+    expected = predict_digits.load_model().predict_proba(mnist.test.images[8]).max()
+    assert read(mnist.test.images[8]).confidence == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("name", ["scan.tiff", "scan.pdf"])
+def test_every_page_is_an_entry(cli, page, name):
+    first, *more = (page([text]) for text in ("12", "  ", "305"))
+    first.save(name, save_all=True, append_images=more, resolution=200)
+    status, out, _ = cli(predict_digits, name, "--json", "r.json", "--out", "o.csv")
+    entries = json.loads(Path("r.json").read_text())["files"]
+    assert [(e["page"], e["numbers"]) for e in entries] == [(1, [["12"]]), (2, []), (3, [["305"]])]
+    assert status == 0 and out.endswith(f"{name}#page=3\t305\t{entries[2]['confidence']:.3f}\n")
+    assert Path("o.csv").read_text().splitlines()[1] == f"{name}#page=1,12"
+    with pytest.warns(Notice, match="3 pages"):
+        assert read(name).text == "12"
+
+
+def test_heic_and_odd_exif_tags(page):
+    import pillow_heif
+
+    pillow_heif.from_pillow(page(["305"])).save("p.heic")
+    assert read("p.heic").text == "305"
+
+    # Orientation 6, and a resolution that is text, which Pillow cannot write back.
+    tags = b"\x01\x12\0\3\0\0\0\1\0\6\0\0" + b"\x01\x1a\0\2\0\0\0\4abc\0"
+    turned = page(["305"]).transpose(Image.Transpose.ROTATE_90)
+    turned.save("p.jpg", exif=b"Exif\0\0MM\0*\0\0\0\x08\0\2" + tags + b"\0\0\0\0")
+    assert read("p.jpg").text == "305"
+
+
+def test_min_confidence(cli, page):
+    page(["-305"]).save("p.png")
+    sureness = sorted(digit["confidence"] for digit in read("p.png").digits)
+    flags = "p.png", "--json", "r.json", "--plot", "seen.png", "--min-confidence"
+    text = cli(predict_digits, *flags, sureness[1])[1].split("\t")[1]
+    [entry] = json.loads(Path("r.json").read_text())["files"]
+    assert text[0] == "-" and text.count("?") == 1 and entry["numbers"] == [[text]]
+    assert [digit["label"] for digit in entry["digits"]] == [3, 0, 5]
+    assert_refused(cli(predict_digits, *flags, 2), "--min-confidence")

@@ -1,0 +1,217 @@
+"""The finder's kernels against their twins, its scenes, and teaching it a hand."""
+
+import os
+from pathlib import Path
+from random import Random
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image, ImageDraw
+from scipy import ndimage
+
+import predict_digits
+import scenes
+import twins
+from helpers import FIXTURES, assert_refused
+from jitdigits.kernels.drawing import centre_line, draw_path
+from jitdigits.kernels.losses import cell_losses
+from jitdigits.photo import corrections, reader
+from jitdigits.photo.finder import cells, learning, network, teaching
+from jitdigits.photo.finder.cells import Symbol
+from jitdigits.photo.scenes import Studio
+from jitdigits.photo.scenes.glyphs import Stock
+
+
+@pytest.fixture(scope="module")
+def stock(small):
+    return Stock(*small.train, seed=0)
+
+
+def test_the_loss_and_its_gradient():
+    rng = np.random.default_rng(0)
+    z, targets = rng.normal(0, 2, (6, 7, 3)), rng.integers(0, 256, (3, 7, 3))
+    targets[0] = labels = rng.choice([0, 1, 2, 3, 255], (7, 3))
+
+    def twin():
+        p = twins.softmax(np.moveaxis(z[:4], 0, 2))
+        surprise = -np.log(np.take_along_axis(p, labels.clip(0, 3)[..., None], 2)[..., 0])
+        errors = np.abs(z[4:] - 12 * (targets[1:] / 255 - 0.5))
+        huber = np.where(errors < 1, errors**2 / 2, errors - 0.5).sum(axis=0)
+        return np.select([labels < 3, labels == 3], [surprise + huber / 4, surprise / 2]).sum(
+            axis=0
+        )
+
+    losses, dz = np.ones(3, np.float32), np.ones(z.shape, np.float32)
+    cell_losses(np.float32(z), np.float32(targets / 255), losses, dz)
+    slopes = [twins.central_difference(lambda: twin().sum(), z, i) for i in np.ndindex(z.shape)]
+    assert_allclose(losses, twin(), rtol=1e-5)
+    assert_allclose(dz.ravel(), slopes, atol=1e-5)
+
+
+def test_the_network_follows_its_twin():
+    finder = reader.default_finder()
+    planes = np.random.default_rng(0).integers(0, 256, (2, 60, 68), np.uint8)
+    x, running = planes[None] / 255, finder.memory.statistics
+    for n in range(0, len(finder.W) - 1, 2):
+        x = twins.convolve(x, finder.W[n], finder.b[n])
+        x = twins.windows(x, 2).max(axis=(4, 5)) if n < 4 else x
+        mean, variance, scale, shift = (
+            v[:, None, None] for v in (*running[n + 1], finder.W[n + 1], finder.b[n + 1])
+        )
+        x = np.maximum((x - mean) / np.sqrt(variance + 1e-5) * scale + shift, 0)
+    expected = twins.convolve(x, finder.W[-1], finder.b[-1])[0]
+    assert expected.shape[1:] == (3, 5)
+    assert_allclose(finder.outputs(planes), expected, atol=2e-3)
+
+
+@given(st.integers(1, 30), st.integers(1, 30))
+def test_darkness_is_a_closing(height, width):
+    grey = np.random.default_rng(height).integers(30, 256, (height, width), np.uint8)
+    paper = ndimage.grey_closing(np.pad(grey, 12, "symmetric"), 13)[12:-12, 12:-12]
+    assert_allclose(cells.darkness(grey), 1 - grey / paper, atol=1e-6)
+
+
+@given(st.floats(3, 37), st.floats(3, 29), st.floats(14, 25), st.floats(3, 30), st.booleans())
+def test_targets_read_back(x, y, height, width, is_print):
+    wanted = cells.targets([Symbol(7, x, y, height, width, is_print)], (32, 40))
+    rows, columns = np.nonzero(wanted[0] == 7)
+    measured = cells.measured(12 * (wanted[1:, rows, columns] / 255 - 0.5), rows, columns)
+    assert len(rows) and np.allclose(measured.T, [x, y, height, width, is_print], 0.01, 0.05)
+    assert (cells.targets([Symbol(7, x, y, 2.2 * height, width)], (32, 40))[0] == 14).all()
+
+
+def test_a_drawn_bar_is_traced_back():
+    ink, place = np.zeros((21, 60), np.float32), np.array([[30, 40, 0, 0, 0, 0], [10.5, *[0] * 5]])
+    path = np.float32(np.linspace([-0.5, 0, 0], [0.5, 0, 0], 99))
+    assert draw_path(ink, path, place, 3.5, 0.0, 0.5) == (6.5, 7, 53.5, 14)
+    assert_allclose(ink[:, 30], 0.5 * (abs(np.arange(21) - 10) <= 3), atol=0.01)
+    x, y, radius = centre_line(ink > 0.25).T
+    assert np.median(y) == 10 and np.median(radius) == pytest.approx(3.7) and np.ptp(x) > 36
+    draw_path(ink, path, 99 * place, 9.0, 0.0, 1.0)  # far outside
+    assert ink.max() == 0.5
+
+
+def test_scenes_depend_on_the_seed_alone_and_the_finder_reads_them(stock):
+    one, same, other = ([s.scene() for _ in range(60)] for s in map(Studio, [stock] * 3, (0, 0, 1)))
+    assert np.array_equal(one, same) and not np.array_equal(one, other)
+    right = []
+    for scene in one:
+        planes, labels = scene[:20480].reshape(2, 80, 128), scene[20480:21120].reshape(20, 32)
+        z = reader.default_finder().outputs(np.pad(planes, [(0, 0), (24, 24), (24, 24)]))
+        right += list((z[:10].argmax(axis=0) == labels)[labels < 10])
+    assert len(right) > 300 and np.mean(right) > 0.9
+
+
+def test_a_new_finder_learns(stock, monkeypatch):
+    monkeypatch.setattr(learning, "ROUND", 48)
+    finder = network.Finder.new(np.random.default_rng(0))
+    first, second = learning.train(finder, Studio(stock, 0).scene, 1, 0.005)
+    assert second < 0.97 * first
+    finder.save("f.npz")
+    blank = np.zeros((2, 52, 52), np.uint8)
+    assert_array_equal(predict_digits.load_model("f.npz").outputs(blank), finder.outputs(blank))
+
+
+def test_a_stored_finder_still_reads():
+    sample = FIXTURES.parents[1] / "docs" / "sample.jpg"
+    assert predict_digits.read(sample, FIXTURES / "format2" / "finder.npz").numbers[2][1] == "963"
+
+
+def test_labels_are_aligned_with_the_likeliest_places():
+    scores = np.eye(10)[[3, 1, 8, 1, 5]] * np.c_[[1, 0.3, 1, 1, 0.2]]
+    assert teaching.aligned(scores, list("387")) == {0: "3", 2: "8", 3: "7"}
+    assert teaching.aligned(scores, list("3?15")) == {0: "3", 2: "?", 3: "1", 4: "5"}
+
+
+def test_a_cutting_keeps_its_symbols_in_place():
+    grey = np.full((300, 400), 200, np.uint8)
+    grey[200:240, 310:330] = 0
+    for seed in range(9):
+        cut, [symbol] = teaching.cutting(grey, [Symbol(1, 320, 220, 40, 20)], Random(seed))
+        centre = np.add(ndimage.center_of_mass(200 - cut), 0.5)
+        assert centre == pytest.approx((symbol.y, symbol.x), abs=0.3) and 14 <= symbol.height <= 25
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'ImageId,Label\na.png,"\'-1,5 7"\nb é.pdf#page=2,\n',
+        "\ufeffMy list\r\n\r\nIMAGEID;label\r\na.png; -1,5 7\r\n;\r\nb é.pdf#page=2\r\n",
+        '"ImageId"\t"Label"\t\n"a.png"\t"-1,5 7"\t\n"b é.pdf#page=2"\t""\t\n\n',
+    ],
+)
+def test_corrections_as_spreadsheets_save_them(content):
+    Path("mine").mkdir()
+    for name in ("a.png", "b é.pdf"):
+        Path("mine", name).touch()
+    Path("mine/c.csv").write_bytes(content.encode())
+    expected = [(Path("mine/a.png"), 1, "-1,5 7"), (Path("mine/b é.pdf"), 2, "")]
+    assert corrections.read(Path("mine/c.csv")) == expected
+
+
+def test_teach_refuses_what_it_cannot_use(cli):
+    Image.new("L", (60, 60), 255).save("a.png")
+    for content, cause in {
+        "a.png,7": "header",
+        "ImageId,Label": "no rows",
+        "ImageId,Label\nb.png,7": "b.png",
+        "ImageId,Label\na.png,1.2E+11": "as text",
+        "ImageId,Label\na.png,7": "none of its pictures",
+    }.items():
+        Path("c.csv").write_text(content)
+        assert_refused(cli(predict_digits, "--teach", "c.csv", "--save", "m.npz"), cause)
+    assert_refused(cli(predict_digits, "--teach", "c.csv", "--save", "a.png"), "input")
+    assert_refused(cli(predict_digits, "--teach", "c.csv"), "--save")
+
+
+# One writer's own forms: a 1 like a tent, a 2 like a Z with a bar, a 4 like a bolt, and so on.
+ODD_HAND = {
+    1: [[(0, 9), (4, 0), (8, 9)]],
+    2: [[(1, 0), (7, 0), (1, 9), (8, 9)], [(1, 4), (7, 4)]],
+    4: [[(4, 0), (1, 5), (7, 4), (4, 9)]],
+    7: [[(1, 3), (2, 0), (6, 0), (6, 4), (6, 9)]],
+    9: [[(6, 3), (2, 4), (1, 1), (5, 0), (6, 3), (6, 9), (2, 7), (8, 5)]],
+}
+
+
+def in_odd_hand(seed):
+    rng, ink = np.random.default_rng(seed), Image.new("F", (420, 120))
+    digits = rng.choice(list(ODD_HAND), 6)
+    for k, digit in enumerate(digits):
+        for stroke in ODD_HAND[digit]:
+            points = (stroke + rng.normal(0, 0.3, np.shape(stroke))) * 5 + (35 + 60 * k, 38)
+            ImageDraw.Draw(ink).line(points.ravel().tolist(), 1, 3, "curve")
+    return scenes.photo(np.asarray(ink), rng), "".join(map(str, digits))
+
+
+def share_read(pages, model):
+    """Of the digits, counting a line with one too many or too few as all wrong."""
+    pairs = [(predict_digits.read(picture, model).text, text) for picture, text in pages]
+    right = [np.equal(list(a), list(b)).sum() for a, b in pairs if len(a) == len(b)]
+    return sum(right) / sum(len(text) for _, text in pages)
+
+
+@pytest.mark.slow
+def test_teaching_helps_that_hand_and_costs_others_little(cli, mnist):
+    rows = ["ImageId,Label"]
+    for seed in range(6):
+        picture, text = in_odd_hand(seed)
+        picture.save(f"{seed}.png")
+        rows.append(f"{seed}.png,{text}")
+    Path("fixed.csv").write_text("\n".join(rows))
+    assert cli(predict_digits, "--teach", "fixed.csv", "--save", "mine.npz")[0] == 0
+
+    rng, others, count = np.random.default_rng(0), [], int(os.environ.get("SCENE_DIGITS", 400))
+    for first in range(0, count, 10):
+        images, labels = mnist.test.take(slice(first, first + 10))
+        ink = scenes.written(["0123456789"], images, size=24, pitch=1.2, pen=0.09)
+        others.append((scenes.photo(ink, rng), "".join(map(str, labels))))
+    same_hand, mine = list(map(in_odd_hand, range(100, 130))), predict_digits.load_model("mine.npz")
+    before, after = ([share_read(p, m) for p in (same_hand, others)] for m in (None, mine))
+    print(
+        f"that hand: {before[0]:.1%} to {after[0]:.1%}; others: {before[1]:.2%} to {after[1]:.2%}"
+    )
+    assert before[0] < 0.9 < after[0] and after[1] > before[1] - 0.003 - 4 / count

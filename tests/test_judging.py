@@ -1,0 +1,177 @@
+"""Training by hand, early stopping, class weights, reports, and scoring a saved model."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+from sklearn import metrics as their_metrics
+from sklearn.svm import SVC
+
+import compare_methods
+import knn_mnist
+import mlp_mnist
+import svm_mnist
+from ann_mnist import ANN
+from cnn_mnist import CNN
+from helpers import FIXTURES, assert_refused, go_on, random_images
+from jitdigits.errors import InputError, collecting_notices
+from jitdigits.sweep import table
+from jitdigits.sweep.runs import Run
+from jitdigits.training import metrics
+from mlp_mnist import MLP
+from svm_mnist import SVM
+
+NETWORKS = {
+    "mlp": lambda **more: MLP(hidden=20, lr=0.03, **more),
+    "mini-batch mlp": lambda **more: MLP(hidden=20, batch=8, momentum=0.9, lr=0.03, **more),
+    "ann": lambda **more: ANN(hidden=20, slope=1, lr=0.5, **more),
+    "cnn": lambda **more: CNN(
+        layers="conv4x3-norm-relu", output="softmax", optimizer="adam", lr=0.01, batch=16, **more
+    ),
+}
+network = pytest.mark.parametrize("make", NETWORKS.values(), ids=NETWORKS)
+
+
+@network
+def test_fit_shows_its_epochs(make, capsys):
+    X, y = random_images(0, 40, (6, 6))
+    make(epochs=2).fit(X, y)
+    model = make(epochs=2).fit(X, y, validation=(X[:9], y[:9]), verbose=True)
+    first, last = capsys.readouterr().out.splitlines()
+    assert first.startswith("Epoch 1, Loss") and "Training Accuracy" in first
+    assert last.endswith(f"Accuracy: {model.score(X[:9], y[:9]):.2%}")
+
+
+@network
+def test_partial_fit_goes_on(make):
+    X, y = random_images(0, 40, (6, 6))
+    stepwise, whole = make(epochs=1), make(epochs=3).fit(X, y)
+    for _ in range(3):
+        stepwise.partial_fit(X, y)
+    assert_array_equal(stepwise.predict_proba(X), whole.predict_proba(X))
+    assert stepwise.epochs == 1 and len(stepwise.history_) == 3
+
+    model = make().partial_fit(X[y == 0], y[y == 0], classes=[0, 1, 2]).partial_fit(X, y)
+    assert model.classes_.tolist() == [0, 1, 2]
+    with pytest.raises(InputError, match="classes that the model lacks"):
+        model.partial_fit(X, y + 1)
+
+
+@network
+def test_patience_keeps_the_best_weights(make):
+    (X, y), held = random_images(0, 60, (6, 6)), random_images(1, 60, (6, 6))
+    model = make(epochs=200, patience=3).fit(X, y, validation=held)
+    best = 1 + np.argmin([epoch["validation_loss"] for epoch in model.history_])
+    assert len(model.history_) == best + 3
+    assert_array_equal(model.predict_proba(X), make(epochs=best).fit(X, y).predict_proba(X))
+
+    stopped = make(epochs=200, patience=3)
+    for epoch in stopped.train(*stopped.initialise(X, y), held):
+        if epoch["epoch"] == best + 1:  # as Ctrl-C leaves it
+            stopped.save("m.npz")
+            break
+    resumed = type(model).load("m.npz")
+    assert len(list(resumed.train(X, y, held))) == 2
+    assert_array_equal(resumed.predict_proba(X), model.predict_proba(X))
+    assert_array_equal(go_on(resumed, X, y, patience=0, epochs=best + 3).W[0], model.W[0])
+
+
+def test_patience_needs_a_validation_set(cli, small_folder):
+    assert_refused(cli(mlp_mnist, "--patience", 2), "--patience", "--validation")
+    with pytest.raises(InputError, match="validation"):
+        MLP(patience=1).fit(*random_images(0, 9, (3, 3)))
+    flags = "--patience 1 --validation 100 --epochs 99 --json r.json --data"
+    _, out, _ = cli(mlp_mnist, *flags.split(), small_folder)
+    report = json.loads(Path("r.json").read_text())
+    assert f"weights of epoch {len(report['epochs']) - 1}\n" in out
+    assert report["validation_accuracy"] == report["epochs"][-2]["validation_accuracy"]
+
+
+@pytest.mark.parametrize("make", [*NETWORKS.values(), None], ids=[*NETWORKS, "svm"])
+def test_balanced_weights_raise_a_rare_class(make, mnist):
+    X, y = mnist.train.images[:, ::4, ::4], mnist.train.labels
+    chosen = np.sort([*np.flatnonzero(y == 9)[:600], *np.flatnonzero(y == 4)[:600:20]])
+    recalls = [
+        (make(epochs=2, class_weight=rule) if make else SVM(kernel="linear", class_weight=rule))
+        .fit(X[chosen], y[chosen])
+        .score(X[y == 4][-300:], y[y == 4][-300:])
+        for rule in (None, "balanced")
+    ]
+    assert recalls[1] > recalls[0] + 0.1
+
+
+@pytest.mark.parametrize("engine", ["tuned", "plain"])
+def test_the_weighted_svm_is_libsvms(engine):
+    X, _ = random_images(0, 190, (4, 4))
+    y = np.repeat([0, 1, 2, 3], [100, 70, 12, 8])  # two classes for each of the tuned solvers
+    common = {"kernel": "rbf", "gamma": 0.3, "class_weight": "balanced", "tol": 1e-5}
+    ours = SVM(**common, engine=engine, decision_function_shape="ovr").fit(X, y)
+    flat = X.reshape(190, -1) / 255
+    theirs = SVC(**common).fit(flat, y)
+    assert_allclose(ours.decision_function(X), theirs.decision_function(flat), atol=1e-3)
+
+
+def test_the_report_and_the_plot(cli, small, small_folder):
+    flags = "--report --json r.json --plot p.png --save m.npz --data"
+    _, out, _ = cli(knn_mnist, *flags.split(), small_folder)
+    report, true = json.loads(Path("r.json").read_text()), small.test.labels
+    predicted = knn_mnist.KNN.load("m.npz").predict(small.test.images)
+    ours = [[c[k] for c in report["per_class"]] for k in ("precision", "recall", "f1", "images")]
+    assert_allclose(ours, their_metrics.precision_recall_fscore_support(true, predicted))
+    balanced = their_metrics.balanced_accuracy_score(true, predicted)
+    assert report["balanced_accuracy"] == pytest.approx(balanced)
+    assert f"Balanced Accuracy: {balanced:.2%}" in out and f"{ours[2][7]:.2%}" in out
+    assert Image.open("p.png").width == 1300
+    assert_refused(cli(knn_mnist, "--plot", "p.pdf"), "--plot", ".png")
+
+
+@pytest.mark.parametrize(
+    ("confusion", "is_useless"),
+    [
+        ([[990, 10], [14, 16]], False),
+        ([[9990, 10], [5, 5]], False),
+        ([[970, 30], [29, 1]], True),
+        ([[52, 48], [47, 53]], True),
+        ([[1000, 0], [30, 0]], True),
+    ],
+)
+def test_the_chance_level_warning(confusion, is_useless):
+    with collecting_notices() as notices:
+        metrics._warn_if_useless(np.array(confusion), "")
+    assert bool(notices) == is_useless
+
+
+@pytest.mark.parametrize("method", ["mlp", "ann", "cnn", "knn", "svm"])
+def test_load_scores_any_method(cli, small, method):
+    X, y = small.test.images[:, ::2, ::2], small.test.labels
+    np.savez("set.npz", images=X, labels=y)
+    file = FIXTURES / "format1" / f"{method}.npz"
+    status, out, _ = cli(mlp_mnist, "--load", file, "--data", "set.npz")
+    expected = compare_methods.METHODS[method][0].load(file).score(X, y)
+    assert status == 0 and out.endswith(f"Test Accuracy: {expected:.2%}\n")
+    assert not Path("training_loss.txt").exists()
+
+
+def test_load_knows_its_own_training_images(cli, small):
+    np.savez("set.npz", images=small.train.images, labels=small.train.labels)
+    _, trained, _ = cli(svm_mnist, "--data", "set.npz", "--save", "m.npz")
+    _, out, err = cli(svm_mnist, "--data", "set.npz", "--load", "m.npz")
+    assert out.splitlines()[-1] == trained.splitlines()[-1] and "held-out" in err
+    SVM().fit(*small.train).save("m.npz")
+    assert "too high" in cli(svm_mnist, "--data", "set.npz", "--load", "m.npz")[2]
+    assert_refused(cli(svm_mnist, "--load", "m.npz", "--C", 3), "--load", "settings")
+    assert_refused(cli(svm_mnist, "--load", "m.npz", "--json", "m.npz"), "--json", "input")
+    assert_refused(cli(mlp_mnist, "--load", "m.npz", "--onnx", "m.onnx"), "--onnx", "svm")
+
+
+def test_latex_keeps_text_as_text(cli, small_folder):
+    cli(compare_methods, "--methods", "mlp", "--grid", "skip_below=0", "--data", small_folder)
+    assert "mlp skip\\_below=0 & " in Path("comparison/results.tex").read_text()
+    row = table.Row("[\\input{x}] 5% $&#~^\n", "", [Run(MLP, {})])
+    assert table.latex([table.Line(row, [{"accuracy": 0.5}], "done")], []).splitlines()[4] == (
+        r"{[}\textbackslash{}input\{x\}{]} 5\% \$\&\#\textasciitilde{}\textasciicircum{}"
+        r"\textbackslash{}n & 50.00\% \\"
+    )

@@ -1,0 +1,96 @@
+"""The MLP's other settings, each against a float64 twin."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import mlp_mnist
+import twins
+from helpers import go_on, random_images
+from jitdigits.kernels import dropout
+from mlp_mnist import MLP
+
+SETTINGS = [
+    {"hidden": "none"},
+    {"hidden": "none", "batch": 5},
+    *({"activation": name} for name in twins.ACTIVATIONS),
+    *({"activation": name, "batch": 7} for name in twins.ACTIVATIONS),
+    {"batch": 64},
+    {"batch": 150, "momentum": 0.5},
+    {"momentum": 0.9},
+    {"decay": 0.1},
+    {"optimizer": "adam", "lr": 0.001},
+    {"optimizer": "adam", "lr": 0.001, "batch": 70, "decay": 0.2, "momentum": 0.7},
+    {"class_weight": "balanced"},
+    {"class_weight": "balanced", "batch": 9},
+]
+
+
+def assert_follows_its_twin(model, X, y, masks=lambda: None):
+    start = MLP(**model.get_params() | {"epochs": 0}).fit(X, y)
+    W, b = [W.astype(float) for W in start.W], [b.astype(float) for b in start.b]
+    states, t = [np.zeros((2, *p.shape)) for p in W + b], 0
+    weights = (len(y) / 3 / np.bincount(y))[y] if model.class_weight else np.ones(len(y))
+    inputs = X.reshape(len(X), -1) / 255
+    for epoch in model.fit(X, y).history_:
+        answers = []
+        for first in range(0, len(X), model.batch):
+            some, t = slice(first, first + model.batch), t + 1
+            p, gradients = twins.mlp_batch(
+                W, b, inputs[some], y[some], model.activation, masks(), weights[some]
+            )
+            answers.append(p)
+            for w, g, state in zip(W + b, gradients, states, strict=True):
+                rule = model.optimizer, model.momentum, model.decay
+                twins.optimiser_step(w, g, state, t, model.lr, *rule)
+        p = np.concatenate(answers)
+        assert epoch["loss"] == pytest.approx(-np.log(p[range(len(y)), y]).mean(), rel=1e-4)
+        assert epoch["training_accuracy"] == pytest.approx(np.mean(p.argmax(axis=1) == y))
+    for ours, theirs in zip(model.W + model.b, W + b, strict=True):
+        assert_allclose(ours, theirs, atol=1e-4)
+    expected = twins.mlp_batch(W, b, inputs, y, model.activation)[0]
+    assert_allclose(model.predict_proba(X), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("engine", ["tuned", "plain"])
+@pytest.mark.parametrize("settings", SETTINGS, ids=str)
+def test_follows_its_twin(settings, engine):
+    X, y = random_images(1, 157, (5, 7))
+    y[::4] = 0
+    common = {"hidden": "19-13", "epochs": 2, "shuffle": False, "engine": engine}
+    assert_follows_its_twin(MLP(**common | settings), X, y)
+
+
+def test_dropout_follows_its_twin():
+    counter = np.array([np.random.default_rng([0, 1]).integers(1 << 32)])  # as the trainer draws
+
+    def masks():
+        mask = np.empty(21, np.float32)
+        dropout.draw_mask(np.array([37.5]), counter, mask)
+        assert set(mask) <= {0, np.float32(1.6)}
+        return [mask]
+
+    model = MLP(hidden=21, dropout=0.375, epochs=1, shuffle=False)
+    assert_follows_its_twin(model, *random_images(1, 40, (5, 7)), masks)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"hidden": None}, {"batch": 64, "optimizer": "adam", "dropout": 0.3}, {"momentum": 0.5}],
+    ids=str,
+)
+def test_resuming_on_other_threads_is_exact(settings):
+    X, y = random_images(0, 200, (6, 6))
+    MLP(epochs=1, threads=1, **settings).fit(X, y).save("m.npz")
+    resumed = go_on(MLP.load("m.npz"), X, y, epochs=2, threads=2)
+    whole = MLP(epochs=2, **settings).fit(X, y)
+    assert_array_equal(resumed.W[0], whole.W[0])
+    assert resumed.history_[0]["training_accuracy"] == whole.history_[0]["training_accuracy"]
+
+
+@pytest.mark.parametrize(
+    "flags", ["--hidden none", "--activation tanh", "--batch 8 --dropout 0.3 --activation leaky"]
+)
+def test_check_gradients(cli, flags):
+    status, out, _ = cli(mlp_mnist, "--check-gradients", *flags.split())
+    assert status == 0 and "follows the gradient" in out
