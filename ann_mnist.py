@@ -19,7 +19,6 @@ from jitdigits.classifier import Classifier
 from jitdigits.cnn import inspection, layer_list, onnx_file
 from jitdigits.cnn.layers import Layer, Scale
 from jitdigits.errors import one_line_errors
-from jitdigits.inputs.arrays import class_weights
 from jitdigits.kernels.activations import sigmoid, sigmoid_backward
 from jitdigits.kernels.compiler import kernel
 from jitdigits.kernels.dense import matvec, matvec_backward, sgd_update
@@ -126,26 +125,21 @@ class ANN(Classifier):
         self, images: np.ndarray, targets: np.ndarray, validation: Any = None
     ) -> Iterator[losslog.Epoch]:
         """Do the epochs that are left, and yield the record of each."""
-        engine, n = Engine(sgd_steps, self.engine, self.thread_count()), len(images)
-        weight = class_weights(targets, len(self.classes_), self.settings_["class_weight"])
-        slope = np.float32(self.slope)
+        engine, n = Engine(self, sgd_steps, np.float32(self.slope)), len(images)
+        rates = np.full(n, self.lr, np.float32)
         for epoch in early_stopping.epochs(self, validation):  # 0, 1, 2, ...
             with Stopwatch() as watch:
                 rng = np.random.default_rng([self.seed, 1 + epoch])  # so that resuming is exact
                 order = rng.permutation(n) if self.shuffle else schedules.file_order(targets)
                 warp = Warp(self.image_shape_, self.settings_, rng)  # for --deskew
-                rates = (self.lr * weight[targets[order]]).astype(np.float32)
-                loss, accuracy = engine.train(
-                    self.W, self.b, images, targets, order, warp, rates, slope
-                )
+                loss, accuracy = engine.train(images, targets, order, warp, rates, rng)
                 seconds = watch.seconds
             yield history.record_epoch(
                 self, loss, accuracy, seconds, validation, metrics.squared_errors
             )
 
     def scores(self, images: np.ndarray) -> np.ndarray:
-        engine = Engine(sgd_steps, self.settings_["engine"], self.thread_count())
-        return engine.outputs(self.W, self.b, images, np.float32(self.settings_["slope"]))
+        return Engine(self, sgd_steps, np.float32(self.settings_["slope"])).outputs(images)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         return metrics.probabilities(self.scores(self.prepare(X)))

@@ -20,13 +20,13 @@ from typing import Any, Self
 
 import numpy as np
 
+import cnn_mnist
 from jitdigits import command, results, settings
 from jitdigits.classifier import Classifier
 from jitdigits.cnn import inspection, layer_list, onnx_file
 from jitdigits.cnn.check import check_one_batch
 from jitdigits.cnn.layers import Layer
 from jitdigits.errors import one_line_errors
-from jitdigits.inputs.arrays import class_weights
 from jitdigits.kernels.activations import ACTIVATIONS, activate, activate_backward
 from jitdigits.kernels.compiler import kernel
 from jitdigits.kernels.dense import (
@@ -174,35 +174,33 @@ class MLP(Classifier):
         self, images: np.ndarray, targets: np.ndarray, validation: Any = None
     ) -> Iterator[losslog.Epoch]:
         """Do the epochs that are left, and yield the record of each."""
-        n, activation = len(images), ACTIVATIONS.index(self.activation)
-        if self.is_per_sample():
-            engine = Engine(sgd_steps, self.engine, self.thread_count())
-            weight = class_weights(targets, len(self.classes_), self.settings_["class_weight"])
-        else:
-            trainer = minibatch.Trainer(self.network(), self.settings_, targets)
+        trainer, n = self.trainer(targets), len(images)
         for epoch in early_stopping.epochs(self, validation):  # 0, 1, 2, ...
             with Stopwatch() as watch:
                 rng = np.random.default_rng([self.seed, 1 + epoch])  # so that resuming is exact
                 order = rng.permutation(n) if self.shuffle else schedules.file_order(targets)
                 warp = Warp(self.image_shape_, self.settings_, rng)  # in `classic`, it does nothing
                 rates = schedules.learning_rates(self.lr, self.schedule, epoch, self.epochs, n)
-                if self.is_per_sample():
-                    rates *= weight[targets[order]]  # in `classic`, every class weighs 1
-                    steps = images, targets, order, warp, rates, activation, float(self.skip_below)
-                    loss, accuracy = engine.train(self.W, self.b, *steps)
-                else:
-                    loss, accuracy = trainer.train(images, targets, order, warp, rates, rng)
+                loss, accuracy = trainer.train(images, targets, order, warp, rates, rng)
                 seconds = watch.seconds
             yield history.record_epoch(
                 self, loss, accuracy, seconds, validation, metrics.cross_entropies
             )
 
-    def scores(self, images: np.ndarray) -> np.ndarray:
-        if not self.is_per_sample():
-            return workspace.outputs(self.network(), images)
-        engine = Engine(sgd_steps, self.settings_["engine"], self.thread_count())
+    def trainer(self, targets: np.ndarray) -> Engine | minibatch.Trainer:
+        if minibatch.is_plain_sgd(self.settings_):
+            return self.per_sample()
+        return minibatch.Trainer(self.network(), self.settings_, targets)
+
+    def per_sample(self) -> Engine:
+        """It feeds the images to `sgd_steps`."""
         activation = ACTIVATIONS.index(self.settings_["activation"])
-        return engine.outputs(self.W, self.b, images, activation, 0.0)
+        return Engine(self, sgd_steps, activation, self.settings_["skip_below"])
+
+    def scores(self, images: np.ndarray) -> np.ndarray:
+        if minibatch.is_plain_sgd(self.settings_):
+            return self.per_sample().outputs(images)
+        return workspace.outputs(self.network(), images)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         return metrics.probabilities(self.scores(self.prepare(X)))
@@ -211,34 +209,27 @@ class MLP(Classifier):
         sizes = [self.n_features_in_, *widths(self.hidden), len(self.classes_)]
         return [(outputs, inputs) for inputs, outputs in pairwise(sizes)]
 
-    def is_per_sample(self) -> bool:
-        return minibatch.is_plain_sgd(self.settings_)
-
     def stack(self) -> list[Layer]:
-        """The same network as a list of layers."""
-        hidden, activation, dropout = map(self.settings_.get, ("hidden", "activation", "dropout"))
-        return layer_list.dense_stack(self, hidden, activation, dropout)  # type: ignore[arg-type]
+        """The same network as a list of layers, for mini-batches and the methods below."""
+        fitted = self.settings_
+        return layer_list.dense_stack(
+            self, fitted["hidden"], fitted["activation"], fitted["dropout"]
+        )
 
     def network(self) -> workspace.Network:
-        from cnn_mnist import step
-
-        layers = self.stack()
-        own_step = partial(step, layers, self.output, 0)
-        return layer_list.network(self, layers, own_step, shard_size=workspace.DENSE_SHARD)
+        step = partial(cnn_mnist.step, self.stack(), self.output, 0)  # no label smoothing
+        return layer_list.network(self, self.stack(), step, shard_size=workspace.DENSE_SHARD)
 
     # These work alike in every network.
     partial_fit, to_onnx = history.partial_fit, onnx_file.to_onnx
     activations, input_gradient = inspection.activations, inspection.input_gradient
 
     def arrays(self) -> dict[str, Any]:
-        memory = {} if self.is_per_sample() else self.memory_.entries(self.settings_)
-        return weights.entries(self) | memory
+        return weights.entries(self) | self.memory_.entries(self.settings_)
 
     def restore(self, stored: ModelFile) -> None:
         weights.restore(self, stored, self.shapes())
-        self.memory_ = Memory.new(self.W, self.b)
-        if not self.is_per_sample():
-            self.memory_ = Memory.from_file(stored, self.W, self.b, self.settings_)
+        self.memory_ = Memory.from_file(stored, self.W, self.b, self.settings_)
 
 
 @one_line_errors()

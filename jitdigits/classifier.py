@@ -16,7 +16,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from jitdigits import settings
-from jitdigits.errors import InputError, NotFitted, blaming, notify
+from jitdigits.errors import InputError, blaming, notify
 from jitdigits.inputs import arrays, pixel_range
 from jitdigits.inputs.style import Style
 from jitdigits.settings import checked, declared
@@ -188,7 +188,9 @@ class Classifier:
 
     def require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
-            raise NotFitted(f"this {type(self).__name__} is not fitted yet; call fit or load first")
+            raise InputError(
+                f"this {type(self).__name__} is not fitted yet; call fit or load first"
+            )
 
     # The model file, and pickles.
 

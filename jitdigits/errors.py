@@ -15,10 +15,6 @@ class InputError(ValueError):
     """Something that the user can mend: a file, a setting or an array."""
 
 
-class NotFitted(InputError, AttributeError):
-    """As scikit-learn expects of an estimator that is used before `fit`."""
-
-
 class Diverged(InputError):
     """Training blew up."""
 

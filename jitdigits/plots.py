@@ -235,13 +235,12 @@ def readings(pictures: Sequence[tuple[str, Reading]], most_digits: int = 10) -> 
 
 def _page(axes: Any, reading: Reading, title: str) -> None:
     _show(axes, reading.picture, title)
-    for symbol in reading.symbols:
+    for symbol in reading.found:
         left, top, _, _ = symbol.box
         colour = "tab:green" if symbol.confidence >= SURE else "tab:red"
-        if not symbol.is_sign:
-            box = Rectangle((left, top), symbol.width, symbol.height, fill=False, color=colour)
-            axes.add_patch(box)
-        place = symbol.x, symbol.y if symbol.is_sign else top
+        box = Rectangle((left, top), symbol.width, symbol.height, fill=False, color=colour)
+        axes.add_patch(box)
+        place = symbol.x, top
         axes.annotate(
             symbol.label, place, (0, 2), textcoords="offset points", color=colour, ha="center"
         )

@@ -158,7 +158,7 @@ def written(rows, digits, size=40, pitch=0.8, pen=0.07, boxes=False, leading=1.8
     step, margin = pitch * size, 1.5 * size
     shape = 2 * margin + leading * size * (len(rows) - 1), 2 * margin + step * max(map(len, rows))
     page = Image.new("F", (round(shape[1]), round(shape[0])))
-    draw, width = ImageDraw.Draw(page), max(1, round(pen * size))
+    draw, width = ImageDraw.Draw(page), max(1, round((pen or 0.1) * size))
     for r, row in enumerate(rows):
         for c, character in enumerate(row):
             x, y = margin + step * (c + 0.5), margin + leading * size * r

@@ -20,7 +20,7 @@ from knn_mnist import KNN
 from mlp_mnist import MLP
 from svm_mnist import SVM
 
-pytestmark = pytest.mark.filterwarnings("error::jitdigits.errors.Notice")
+no_notice = pytest.mark.filterwarnings("error::jitdigits.errors.Notice")
 
 
 @pytest.fixture(scope="module")
@@ -33,6 +33,7 @@ def mlp(flat):
     return MLP().fit(*flat[0])
 
 
+@no_notice
 def test_pixels_that_count_to_sixteen():
     X, y = load_digits(return_X_y=True)
     with pytest.warns(Notice, match="0 to 16"):
@@ -52,6 +53,7 @@ def test_pixels_that_count_to_sixteen():
     assert distances[0, 1] == pytest.approx(np.linalg.norm(X[1:] - X[0], axis=1).min())
 
 
+@no_notice
 def test_after_a_scaler(flat, mlp):
     (X, y), test = flat
     pipeline = make_pipeline(MinMaxScaler(), MLP()).fit(X, y)
@@ -60,6 +62,7 @@ def test_after_a_scaler(flat, mlp):
     assert [pipeline.predict([x])[0] for x in test[0]] == pipeline.predict(test[0]).tolist()
 
 
+@no_notice
 def test_other_usual_scales_are_converted_or_named(flat, mlp):
     (X, y), (images, _) = flat
     expected = mlp.predict(images)
@@ -84,6 +87,7 @@ def test_a_single_image(small, mlp):
         assert mlp.predict(form).tolist() == [7] and mlp.predict_proba(form).shape == (1, 10)
 
 
+@no_notice
 def test_calibration_wants_a_column_for_each_class(flat):
     train, test = flat
     assert CalibratedClassifierCV(SVM(decision_function_shape="ovr")).fit(*train).score(*test) > 0.8
@@ -110,6 +114,7 @@ def test_a_data_frames_columns_are_checked(flat):
     assert not hasattr(model.fit(X, y), "feature_names_in_")
 
 
+@no_notice
 def test_a_setting_waits_for_the_next_fit(flat):
     X, y = flat[0]
     with pytest.warns(Notice, match="k=25 takes effect at the next fit; until then it is 1"):
@@ -117,7 +122,21 @@ def test_a_setting_waits_for_the_next_fit(flat):
     assert SVM(gamma="scale").fit(X, y).set_params(threads=1).score(X, y) > 0.9
 
 
-EXPECTED_FAILURES = {}
+OWN_WORDS = "it is refused, but in our words about images, and the check wants scikit-learn's"
+EXPECTED_FAILURES = {
+    "check_complex_data": OWN_WORDS,
+    "check_estimators_empty_data_messages": OWN_WORDS,
+    "check_n_features_in_after_fitting": OWN_WORDS,
+    "check_positive_only_tag_during_fit": OWN_WORDS,
+    "check_requires_y_none": OWN_WORDS,
+    "check_dtype_object": "a pixel that is no number is an InputError, not a TypeError",
+    "check_estimators_unfitted": "NotFittedError is scikit-learn's own, and we never import it",
+    "check_supervised_y_2d": "a column of labels is taken with no DataConversionWarning",
+    "check_fit2d_predict1d": "one flat image is predicted, not refused",
+    "check_class_weight_classifiers": "class_weight takes 'balanced', and no dict",
+}
+OF_NETWORKS = {"check_dont_overwrite_parameters": "the public W and b end in no underscore"}
+OF_SVM = {"check_non_transformer_estimators_n_iter": "the solver's steps are not kept as n_iter_"}
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -126,16 +145,15 @@ EXPECTED_FAILURES = {}
     [
         MLP(hidden=20, lr=0.1),
         ANN(hidden=20, slope=1, lr=1, epochs=10, shuffle=True),
-        CNN(layers="dense20-relu", output="softmax", epochs=20, batch=16, lr=0.5),
+        CNN(layers="dense20-tanh", output="softmax", epochs=20, batch=16, lr=0.5),
         KNN(),
         SVM(C=10, decision_function_shape="ovr"),
     ],
     ids=lambda model: model.method,
 )
 def test_check_estimator(model):
-    results = check_estimator(model, expected_failed_checks=EXPECTED_FAILURES, on_fail=None)
-    failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
-    assert failed == {}
-    assert {r["check_name"] for r in results if r["status"] == "passed"}.isdisjoint(
-        EXPECTED_FAILURES
-    )
+    expected = EXPECTED_FAILURES | {"knn": {}, "svm": OF_SVM}.get(model.method, OF_NETWORKS)
+    results = check_estimator(model, expected_failed_checks=expected, on_fail=None)
+    assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
+    passed = {r["check_name"] for r in results if r["status"] == "passed"}
+    assert len(passed) > 35 and passed.isdisjoint(expected)

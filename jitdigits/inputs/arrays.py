@@ -102,7 +102,7 @@ def scaled_to_bytes(images: np.ndarray, white: float) -> np.ndarray:
 def as_batch(array: Any, shape: tuple[int, ...]) -> Any:
     """A single image of this shape, flat or in colour too, as a batch of one. Else as it is."""
     with contextlib.suppress(ValueError):  # ragged lists are refused later
-        given = np.shape(array)
+        given = np.asarray(array).shape
         is_colour = given[:2] == shape and given[2:] in ((1,), (3,), (4,)) and given[1:] != shape
         if given in (shape, (math.prod(shape),)) or is_colour:
             return np.asarray(array)[None]
@@ -147,7 +147,9 @@ def as_labels(array: Any, count: int) -> np.ndarray:
         labels = np.char.decode(labels, "utf-8", "replace")
     if labels.dtype.kind == "f":
         if not (np.abs(labels) < 2.0**53).all() or (labels != np.rint(labels)).any():
-            raise InputError("some labels are NaN or fractions; labels are whole numbers or words")
+            raise InputError(
+                "some labels are NaN or fractions, as if continuous; give whole numbers or words"
+            )
         labels = labels.astype(np.int64)
     if labels.dtype.kind not in "buiU" or labels.ndim != 1:
         raise InputError(f"labels are whole numbers or words, not {labels.dtype}")

@@ -11,6 +11,7 @@ ROUNDING = 1.001  # a scaler's largest value may be a hair above 1
 DIM = 64  # a set that stays below this cannot be meant as 0..255
 MOST_OUTLIERS = 0.05  # the share of new pixels that may lie outside the range, and are clipped
 SAMPLE = 1 << 18  # pixels that are enough to judge a batch by
+RESCALE = "give them on the scale that the model was trained on"
 LEAST_PLAIN = 0.3  # the share of bare paper at which a set has a background
 
 
@@ -47,17 +48,17 @@ def as_trained(images: np.ndarray, white: float, style: Style) -> np.ndarray:
     was_bright = max(style.paper, style.ink) >= DIM
     if white < BYTE and 2 * np.count_nonzero(lit > white * ROUNDING) > lit.size:
         white = BYTE
-    elif 0 < high <= ROUNDING < white and images.max() <= ROUNDING:
+    elif white >= SIXTEEN and 0 < high <= ROUNDING and images.max() <= ROUNDING:
         if images.dtype.kind in "fb":
             white = UNIT
         elif was_bright:
             notify("these whole-number pixels are only 0 and 1, so 1 is taken as white")
             white = UNIT
-    if 0 < high * BYTE / white <= SIXTEEN and was_bright:
-        notify(
-            f"these pixels only reach {high:g}, but the model takes {white:g} as white; "
-            "scale them as the training images were"
-        )
+    peak = high * BYTE / white
+    if 0 < peak <= SIXTEEN and was_bright:
+        notify(f"these pixels only reach {high:g}, but {white:g} is white; {RESCALE}")
+    if peak >= 2 * DIM and max(style.paper, style.ink) <= SIXTEEN:
+        notify(f"these pixels are far brighter than the training images; {RESCALE}")
 
     if images.dtype != np.uint8:
         outliers = np.mean((sample < 0) | (sample > white * ROUNDING))

@@ -22,6 +22,8 @@ def attributes_of_format_1(state: dict[str, Any]) -> dict[str, Any]:
     attributes = {_RENAMED.get(name, name): value for name, value in state.items()}
     if "_moments" in attributes:  # a CNN, which had no batch norm
         attributes["memory_"] = Memory(attributes.pop("_steps"), attributes.pop("_moments"), {})
+    elif "W" in attributes:
+        attributes["memory_"] = Memory.new(attributes["W"], attributes["b"])
     return attributes
 
 

@@ -36,7 +36,8 @@ class Memory:
     @classmethod
     def from_file(cls, stored: ModelFile, W: Layers, b: Layers, settings: dict[str, Any]) -> Self:
         memory = cls.new(W, b)
-        memory.steps = int(stored.array("steps", np.int64, (), least=0))
+        absent = 0 if str(stored.entry("method")) == "mlp" else None  # as in format 1
+        memory.steps = int(stored.array("steps", np.int64, (), least=0, absent=absent))
         if settings["optimizer"] == "adam":
             memory.moments = stored.array("adam_moments", np.float32, memory.moments.shape)
         elif settings["momentum"]:

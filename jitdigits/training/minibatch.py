@@ -6,7 +6,7 @@ same on any number of threads. For each batch:
 
     1. with --skip-below: every shard goes forward, for its losses
     2. the images that are not skipped go forward and backward
-    3. each group takes the optimiser's step for its share of the weights
+    3. each thread takes the optimiser's step for its shares of the weights
 """
 
 import math
@@ -28,6 +28,7 @@ from jitdigits.training.schedules import chunk_size
 from jitdigits.training.workspace import SHARD, Network, Workspace, batch_records
 
 MOST_GROUPS = 8  # each has a whole gradient of its own; so no more threads than this can help
+MANY_WEIGHTS = 1 << 15  # from here, a second thread helps with the update even of a single shard
 FLOATS_IN_LINE = CACHE_LINE // 4
 
 
@@ -50,6 +51,7 @@ class Trainer:
 
         # All the weights lie in one vector, W1, b1, W2, ..., and so does each group's gradient.
         self.size = sum(p.size for p in network.W + network.b)
+        self.shares = max(self.groups, 2 if self.size > MANY_WEIGHTS else 1)  # of the update
         self.weights = aligned((self.size,))
         self.gradients = aligned((self.groups, round_up(self.size, FLOATS_IN_LINE)))
         self.moments = [aligned_copy(moment) for moment in network.memory.moments]
@@ -100,7 +102,7 @@ class Trainer:
         return float(self.losses.mean(dtype=np.float64)), float(self.is_right.mean(dtype=float))
 
     def _program(self) -> Program:
-        threads, skip_below = min(self.network.threads, self.groups), self.settings["skip_below"]
+        threads, skip_below = min(self.network.threads, self.shares), self.settings["skip_below"]
         # A shard fills one register at least, unless the batch is a single image.
         smallest = min(register_floats(), self.network.largest_shard(), self.network.shard_size)
         smallest = 1 if self.batch_size == 1 else smallest
@@ -120,7 +122,8 @@ class Trainer:
                 )
             else:
                 blocks += self._pass(space, mine, size, backward=True, keep_losses=True)
-            programs.append([*blocks, WAIT, *(self._update(space, group) for group in mine)])
+            updates = [self._update(space, k) for k in range(thread, self.shares, threads)]
+            programs.append([*blocks, WAIT, *updates])
         return Program(programs, [space.batch for space in spaces], self.network.engine)
 
     def _pass(
@@ -144,18 +147,15 @@ class Trainer:
                 blocks.append(calls)
         return blocks
 
-    def _update(self, space: Workspace, group: int) -> Calls:
-        share = round_up(math.ceil(self.size / self.groups), FLOATS_IN_LINE)
-        part = slice(min(group * share, self.size), min((group + 1) * share, self.size))
-        total, (m, v) = self.gradients[group, part], (moment[part] for moment in self.moments)
-        others = [
-            rows for rows in (self.gradients[:group], self.gradients[group + 1 :]) if len(rows)
-        ]
+    def _update(self, space: Workspace, share: int) -> Calls:
+        length = round_up(math.ceil(self.size / self.shares), FLOATS_IN_LINE)
+        part = slice(min(share * length, self.size), min((share + 1) * length, self.size))
+        total, (m, v) = self.gradients[0, part], (moment[part] for moment in self.moments)
         optimiser = sgd_with_momentum if self.settings["momentum"] else sgd
         if self.settings["optimizer"] == "adam":
             optimiser = adam
         return [
-            *(partial(gather, rows, part.start, total) for rows in others),
+            partial(gather, self.gradients[1:], part.start, total),
             partial(optimiser, space.batch, total, m, v, self.weights[part]),
         ]
 

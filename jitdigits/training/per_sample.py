@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from jitdigits import engines
+from jitdigits.inputs.arrays import class_weights
 from jitdigits.kernels.buffers import aligned, aligned_copy
 from jitdigits.kernels.compiler import Kernel, uncompiled
 from jitdigits.storage.weights import Layers
@@ -33,11 +34,14 @@ def scaled_pixels(images: np.ndarray, which: np.ndarray) -> np.ndarray:
 
 
 class Engine:
-    def __init__(self, steps: Kernel, name: str, threads: int) -> None:
+    def __init__(self, network: Any, steps: Kernel, *settings: Any) -> None:
+        """For a fitted network. `settings` are handed on to `steps`."""
+        self.W, self.b, self.settings = network.W, network.b, settings
+        self.class_weight, self.threads = network.settings_["class_weight"], network.thread_count()
         tuned = None
-        if name == "tuned" and engines.unedited(scaled_pixels):
+        if network.settings_["engine"] == "tuned" and engines.unedited(scaled_pixels):
             tuned = engines.tuned_copy(steps, packed={"W", "xs"})
-        self.steps, self.threads, self.packing = tuned or steps, threads, None
+        self.steps, self.packing = tuned or steps, None
         if tuned:
             from jitdigits.kernels.tuned import packing
 
@@ -45,16 +49,18 @@ class Engine:
 
     def train(
         self,
-        W: Layers,
-        b: Layers,
         images: np.ndarray,
         targets: np.ndarray,
         order: np.ndarray,
         warp: Warp,
         rates: np.ndarray,
-        *settings: Any,
+        _rng: np.random.Generator,  # the mini-batch trainer's dropout needs one
     ) -> tuple[float, float]:
         """Step through images[order]. Changes W and b, and returns the mean loss and accuracy."""
+        W, b, settings = self.W, self.b, self.settings
+        if self.class_weight:  # to weigh an image's gradient is to scale its step
+            weight = class_weights(targets, len(b[-1]), self.class_weight)
+            rates = (rates * weight[targets[order]]).astype(np.float32)
 
         def prepare(part: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             source, which = images, order[part]
@@ -76,8 +82,9 @@ class Engine:
             self.packing.from_tiles(weights[0], W[0])
         return loss / len(order), right / len(order)
 
-    def outputs(self, W: Layers, b: Layers, images: np.ndarray, *settings: Any) -> np.ndarray:
+    def outputs(self, images: np.ndarray) -> np.ndarray:
         """The last layer's activations, (n, classes). The step runs at a learning rate of 0."""
+        W, b, settings = self.W, self.b, self.settings
         weights, biases = (tuple(map(aligned_copy, part)) for part in (self._pack(W), b))
 
         def forward(some: np.ndarray) -> np.ndarray:

@@ -298,19 +298,22 @@ def conv_weight_gradient(x: np.ndarray, dz: np.ndarray, dW: np.ndarray) -> None:
 def dense_weight_gradient(x: np.ndarray, dz: np.ndarray, dW: np.ndarray) -> None:
     """A tile is six outputs at two vectors of inputs, summed over the images."""
     (outputs, inputs), images = dW.shape, x.shape[1]
-    column, distances = np.empty(images * PAIR, np.float32), even_distances(images)
-    gradients = dz.ravel()
-    for begin in range(0, inputs, PAIR):
-        left, right = min(begin, inputs - REGISTER), min(begin + REGISTER, inputs - REGISTER)
-        for lane in range(PAIR):  # transpose, with zeros for inputs that have been counted already
-            i = left + lane if lane < REGISTER else right + lane - REGISTER
-            is_new = i >= begin + lane // REGISTER * REGISTER
+    blocks, gradients = (inputs + PAIR - 1) // PAIR, dz.ravel()
+    columns, distances = np.empty((blocks, images * PAIR), np.float32), even_distances(images)
+    for block in range(blocks):  # transpose, with zeros for inputs that have been counted already
+        column = columns[block]
+        for lane in range(PAIR):
+            start = block * PAIR + lane // REGISTER * REGISTER
+            i = min(start, inputs - REGISTER) + lane % REGISTER
+            values, is_new = x[i], np.float32(i >= start)
             for n in range(images):
-                column[U(n * PAIR + lane)] = x[U(i), n] if is_new else ZERO
-        for first in range(0, outputs, ROWS):
-            sums = tile(
-                gradients, six_rows(first, outputs, images), 1, column, 0, REGISTER, distances
-            )
+                column[U(n * PAIR + lane)] = is_new * values[n]
+    for first in range(0, outputs, ROWS):
+        rows = six_rows(first, outputs, images)
+        for block in range(blocks):
+            left = min(block * PAIR, inputs - REGISTER)
+            right = min(block * PAIR + REGISTER, inputs - REGISTER)
+            sums = tile(gradients, rows, 1, columns[block], 0, REGISTER, distances)
             for r in range(ROWS):
                 if first + r < outputs:
                     add_pair(dW, (first + r) * inputs + left, (first + r) * inputs + right, sums[r])

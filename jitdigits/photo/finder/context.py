@@ -10,9 +10,9 @@ from jitdigits.photo.finder.cells import LETTER
 
 # Neighbours are sure candidates within this many heights, and this ratio of height.
 REACH, ALIKE, SURE = 4, 1.8, 0.8
-WORD_GAP = 0.35  # in heights: neighbours that are closer are in the same word
+CLOSE = 0.7  # a neighbour on the line counts half as much as one that touches, at this gap
 # The odds on "a letter", by the share of letters beside it: an l looks like a 1, and an o like a 0.
-LETTER_ODDS = (0, 0.5, 1), (0.05, 3, 60)
+LETTER_ODDS = (0, 0.45, 0.7, 1), (0.003, 0.03, 3, 60)
 
 # How likely something is to belong to the writing, by its size and ink beside the main digit's.
 # Small print is mostly a date stamp, a page number or a caption.
@@ -29,18 +29,19 @@ def among_neighbours(candidates: list[Candidate]) -> list[Candidate]:
     for c in candidates:
         near = [sure[k] for k in tree.query_ball_point((c.x, c.y), REACH * c.height)]
         near = [n for n in near if n is not c and 1 / ALIKE < n.height / c.height < ALIKE]
-        beside = [n.p[LETTER] for n in near if _are_in_one_word(c, n)]
+        beside = [n for n in near if abs(n.y - c.y) < c.height / 2]
+        weights = [1 / (CLOSE + _gap(c, n)) for n in beside]
+        letters = np.average([n.p[LETTER] for n in beside], weights=weights) if beside else 0
         p = c.p.copy()
-        p[LETTER] *= np.interp(np.mean(beside or [0]), *LETTER_ODDS)
+        p[LETTER] *= np.interp(letters, *LETTER_ODDS)
         is_print = bool(np.mean([c.is_print, *(n.is_print for n in near)]) > 0.5)
         company = sum(n.quality > SURE for n in near)
         judged.append(c._replace(p=p / p.sum(), is_print=is_print, company=company))
     return judged
 
 
-def _are_in_one_word(a: Candidate, b: Candidate) -> bool:
-    gap = abs(a.x - b.x) - (a.width + b.width) / 2
-    return abs(a.y - b.y) < a.height / 2 and gap < WORD_GAP * a.height
+def _gap(a: Candidate, b: Candidate) -> float:
+    return max(0, abs(a.x - b.x) - (a.width + b.width) / 2) / a.height
 
 
 def main_writing(digits: list[Candidate]) -> Candidate:

@@ -22,7 +22,7 @@ from jitdigits.photo.scenes.canvas import SHAPE
 from jitdigits.photo.scenes.glyphs import Stock
 from jitdigits.support.threads import progress
 
-ROUNDS, LEARNING_RATE = 1, 0.0006
+ROUNDS, LEARNING_RATE = 1, 0.0002
 SHARE_OF_OWN = 0.2  # of the scenes, cut from the user's pictures
 MNIST_IMAGES = 8000  # for the rendered ones: more would take longer to trace than to learn from
 LEAST_DOUBT = 0.05  # something that the finder left out may be a written digit from here on

@@ -16,8 +16,10 @@ SAME_X, SAME_Y, SAME_HEIGHT = 0.14, 0.25, 1.35
 OFF_SIZE_WEIGHT = 0.3  # of a vote cast at a size at which its symbol was not taught
 MOST_OVERLAP = 0.6  # the share of a box that may lie in another
 CLEAR, MOST_PARTS = 0.95, 6  # a digit may hide this many clear look-alikes, as an 8 does two 0s
-LEAST_DIGIT = 0.5  # the quality, times the likeness to the main writing, at which a digit is read
+FAIR, SIDE_BY_SIDE, AS_TALL = 0.75, 0.22, 1.35  # two digits whose boxes may overlap all the same
+LEAST_DIGIT = 0.55  # the quality, times the likeness to the main writing, at which a digit is read
 LEAST_SIGN = 0.7  # the same for the presence of a sign, which any speck may resemble
+SIGN_SIZE = 0.62  # the most height of a sign, beside that of its digits
 FAINTEST = 0.05  # the darkness of ink, below which there is only the grain of the paper
 
 Doubts = list[tuple[Candidate, float]]  # what is left out, and how much it looks like a lost digit
@@ -73,11 +75,13 @@ def settled(candidates: list[Candidate]) -> tuple[list[Candidate], Doubts]:
         return [], [(c, c.quality) for c in apart]
 
     main = context.main_writing(digits)
-    kept = [c for c in digits if c.quality * context.likeness(c, main) >= LEAST_DIGIT]
-    read = set(map(id, kept))
-    rest = [(c, c.quality * context.likeness(c, main)) for c in apart if id(c) not in read]
-    signs = [c for c in candidates if c.is_sign and not _is_inside(c, kept)]
-    return kept + [c for c in signs if c.presence * context.likeness(c, main) >= LEAST_SIGN], rest
+    signs = [c for c in candidates if c.is_sign]
+    signs = [c for c in signs if c.presence * context.likeness(c, main) >= LEAST_SIGN]
+    apart = [c for c in apart if not any(_is_sign_enlarged(c, sign) for sign in signs)]
+    doubts = [(c, c.quality * context.likeness(c, main)) for c in apart]
+    kept = [c for c, doubt in doubts if c.is_digit and doubt >= LEAST_DIGIT]
+    rest = [(c, doubt) for c, doubt in doubts if not (c.is_digit and doubt >= LEAST_DIGIT)]
+    return kept + [sign for sign in signs if not any(_holds(c, sign) for c in kept)], rest
 
 
 def without_overlaps(candidates: list[Candidate]) -> list[Candidate]:
@@ -86,20 +90,27 @@ def without_overlaps(candidates: list[Candidate]) -> list[Candidate]:
     boxes = np.array([(c.x, c.y, c.width, c.height) for c in ranked]).reshape(-1, 4)
     low, high = boxes[:, :2] - boxes[:, 2:] / 2, boxes[:, :2] + boxes[:, 2:] / 2
     areas, is_free, kept = boxes[:, 2] * boxes[:, 3], np.ones(len(ranked), bool), []
-    is_clear = np.array([c.quality > CLEAR for c in ranked], bool)
+    qualities = np.array([c.quality for c in ranked])
     for k, candidate in enumerate(ranked):
         if is_free[k]:
             common = (np.minimum(high, high[k]) - np.maximum(low, low[k])).clip(0).prod(axis=1)
             rivals = is_free & (common >= MOST_OVERLAP * np.minimum(areas, areas[k]))
+            if candidate.quality > FAIR:  # slanted digits overlap, and yet stand side by side
+                is_aside = np.abs(boxes[:, 0] - candidate.x) > SIDE_BY_SIDE * candidate.height
+                is_as_tall = np.abs(np.log(boxes[:, 3] / candidate.height)) < np.log(AS_TALL)
+                rivals &= ~(is_aside & is_as_tall & (qualities > FAIR))
             is_free[k] = False
-            if np.count_nonzero(rivals & is_clear) <= MOST_PARTS:
+            if np.count_nonzero(rivals & (qualities > CLEAR)) <= MOST_PARTS:
                 is_free &= ~rivals
                 kept.append(candidate)
     return kept
 
 
-def _is_inside(sign: Candidate, digits: list[Candidate]) -> bool:
-    """The bar of a 7 is no minus."""
-    return any(
-        abs(sign.x - d.x) < d.width / 2 and abs(sign.y - d.y) < 0.3 * d.height for d in digits
-    )
+def _holds(digit: Candidate, sign: Candidate) -> bool:
+    """Whether a sign is centred well inside a digit, as the bar of a 7 is."""
+    return abs(sign.x - digit.x) < digit.width / 2 and abs(sign.y - digit.y) < digit.height / 3
+
+
+def _is_sign_enlarged(digit: Candidate, sign: Candidate) -> bool:
+    """Seen from too close, a comma is a 1."""
+    return digit.height < SIGN_SIZE * sign.height and _holds(digit, sign)

@@ -24,11 +24,10 @@ class Writer:
         self.uniform = uniform = random.uniform
         self.font = random.choice(stock.fonts)
         self.share_of_paths = random.choice([0.1, 0.25, 0.5])
-        self.wide = math.exp(
-            uniform(-0.3, 0.1) if is_print else random.triangular(-0.45, 0.4, -0.1)
-        )
-        self.slant = 0 if is_print else random.triangular(-0.3, 0.4, 0)
+        self.wide = math.exp(uniform(-0.3, 0.1) if is_print else random.triangular(-0.6, 0.4, -0.1))
+        self.slant = 0 if is_print else random.triangular(-0.3, 0.5, 0)
         self.unsteady = 0 if is_print else uniform(0.3, 1)
+        self.sizes_vary = 0 if is_print else random.choice([0, 0, 0.2, 0.35])
         self.spacing = random.choices(list(GAPS), [0, 4, 1] if is_print else [4, 4, 2])[0]
         radius = height * random.choice([uniform(0.015, 0.05), uniform(0.02, 0.11)])
         self.pen = Pen(radius, darkness, random.choice([0, 0, 0, uniform(0, 1), 1]))
@@ -54,7 +53,7 @@ class Writer:
         height, uniform = self.height, self.uniform
         count = self.random.choice([1, 1, 2, 2, 3, 4, 5, 6, 8])
         zeros = self.random.randrange(count) if self.chance(0.3) else 0  # a round amount
-        zero_size = uniform(0.55, 1) if self.chance(0.5) and not self.is_print else 1
+        zero_size = uniform(0.5, 1) if self.chance(0.5) and not self.is_print else 1
         are_tied = self.spacing != "apart" and not self.is_print and self.chance(0.4)
         if self.chance(0.1):
             x = self._minus(x, y)
@@ -65,8 +64,13 @@ class Writer:
                 return x
             is_zero, gap = left <= zeros, height * uniform(*GAPS[self.spacing])
             label, size = (0, zero_size) if is_zero else (self.random.randrange(10), 1)
-            middle = y + height * (1 - size) * uniform(-0.2, 0.45)
+            size = max(0.5, size * math.exp(self.sizes_vary * uniform(-1, 1)))
+            middle = y + height * (1 - size) * uniform(-0.4, 0.45)
             width = self.digit(label, x, middle, size)
+            if label == 5 and not self.is_print and self.chance(0.1):  # a roof that flies on
+                start = x + 0.7 * width, middle - 0.48 * height
+                tip = start[0] + height * uniform(0.4, 1.1), start[1] - height * uniform(0.05, 0.3)
+                self.canvas.stroke(start, tip, self.pen, uniform(-0.05, 0.1))
             if label == 1:
                 gap = max(gap, 0.13 * height, 3 * self.pen.radius)
             if is_zero and are_tied and left > 1:  # the pen runs on from one zero to the next
@@ -102,11 +106,11 @@ class Writer:
         def jitter(most: float) -> float:
             return self.unsteady * self.uniform(-most, most)
 
-        radius = 0 if self.is_print else self.pen.radius
+        radius = 0 if self.is_print else min(self.pen.radius, 0.11 * self.height * size)
         down = self.height * size * (1 + jitter(0.17)) - 2 * radius
-        across = down * min(self.wide * (1 + jitter(0.15)), 1.45 / max(glyph.width, 0.1))
+        across = down * min(self.wide * (1 + jitter(0.22)), 1.45 / max(glyph.width, 0.1))
         width = across * glyph.width + 2 * radius
-        pen = self.pen._replace(darkness=self.pen.darkness * (0.85 + jitter(0.15)))
+        pen = Pen(radius, self.pen.darkness * (0.85 + jitter(0.15)), self.pen.own_share)
         x, y = x if centred else x + width / 2, y + self.height * jitter(0.12)
         wobble = 0.13 * self.unsteady
         return self.canvas.glyph(glyph, x, y, (across, down), pen, self.slant, wobble), width
