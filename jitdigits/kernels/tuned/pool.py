@@ -6,12 +6,14 @@ import numpy as np
 
 from jitdigits.kernels.compiler import kernel
 from jitdigits.kernels.dense import ZERO
-from jitdigits.kernels.tuned.simd import REGISTER, fill, load, store, where
+from jitdigits.kernels.tuned.simd import fill, load, store, where
+
+VECTOR = 8  # images, so that a small shard fills it. Wider is no faster: memory sets the pace
 
 
 def stand_in(name: str, args: tuple[Any, ...]) -> Any:
     """The kernel here for a call of the textbook's. None if the images do not fill a vector."""
-    return globals()[name] if args[-1].shape[3] >= REGISTER else None
+    return globals()[name] if args[-1].shape[3] >= VECTOR else None
 
 
 @kernel
@@ -27,12 +29,12 @@ def window_distances(x: np.ndarray, size: int) -> np.ndarray:
 def corners(x: np.ndarray, size: int, a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where each vector of a channel of `a` starts, and where its window starts in `x`."""
     _, height, width, images = a.shape
-    count = height * width * ((images + REGISTER - 1) // REGISTER)
+    count = height * width * ((images + VECTOR - 1) // VECTOR)
     in_a, in_x, k = np.empty(count, np.int64), np.empty(count, np.int64), 0
     for row in range(height):
         for column in range(width):
-            for start in range(0, images, REGISTER):
-                n = min(start, images - REGISTER)
+            for start in range(0, images, VECTOR):
+                n = min(start, images - VECTOR)
                 in_a[k] = (row * width + column) * images + n
                 in_x[k] = (row * x.shape[2] + column) * size * images + n
                 k += 1
@@ -54,9 +56,9 @@ def max_pool(x: np.ndarray, size: int, a: np.ndarray) -> None:
     for c in range(len(a)):
         source, target = x[c], a[c]
         for k in range(len(in_a)):
-            top = load(source, in_x[k], REGISTER)
+            top = load(source, in_x[k], VECTOR)
             for place in range(1, len(window)):
-                value = load(source, in_x[k] + window[place], REGISTER)
+                value = load(source, in_x[k] + window[place], VECTOR)
                 top = where(value > top, value, top)
             store(target, in_a[k], top)
 
@@ -70,10 +72,10 @@ def max_pool_backward(
     for c in range(len(a)):
         source, tops, gradients, target = x[c], a[c], da[c], dx[c]
         for k in range(len(in_a)):
-            top, left_to_give = load(tops, in_a[k], REGISTER), load(gradients, in_a[k], REGISTER)
+            top, left_to_give = load(tops, in_a[k], VECTOR), load(gradients, in_a[k], VECTOR)
             for place in range(len(window)):
                 at = in_x[k] + window[place]
-                given = where(load(source, at, REGISTER) >= top, left_to_give, ZERO)
+                given = where(load(source, at, VECTOR) >= top, left_to_give, ZERO)
                 left_to_give = left_to_give - given
                 store(target, at, given)
 
@@ -84,9 +86,9 @@ def mean_pool(x: np.ndarray, size: int, a: np.ndarray) -> None:
     for c in range(len(a)):
         source, target = x[c], a[c]
         for k in range(len(in_a)):
-            total = fill(ZERO, REGISTER)
+            total = fill(ZERO, VECTOR)
             for place in range(len(window)):
-                total = total + load(source, in_x[k] + window[place], REGISTER)
+                total = total + load(source, in_x[k] + window[place], VECTOR)
             store(target, in_a[k], total * (1 / len(window)))
 
 
@@ -97,6 +99,6 @@ def mean_pool_backward(size: int, da: np.ndarray, dx: np.ndarray) -> None:
     for c in range(len(da)):
         gradients, target = da[c], dx[c]
         for k in range(len(in_a)):
-            share = load(gradients, in_a[k], REGISTER) * (1 / len(window))
+            share = load(gradients, in_a[k], VECTOR) * (1 / len(window))
             for place in range(len(window)):
                 store(target, in_x[k] + window[place], share)
