@@ -87,6 +87,12 @@ def test_print_beside_the_writing_is_not_read_but_a_lost_digit_is_felt(page):
     assert stamped.text == "305" and stamped.confidence < 0.9
 
 
+def test_one_digit_outweighs_a_long_date_stamp(page):
+    picture = page(["      ", "  0   ", "      "], size=60)
+    ImageDraw.Draw(picture).text((90, 350), "2018 5 23 18 11", "black", font(30))
+    assert read(picture).text == "0"
+
+
 @pytest.mark.parametrize("kind", ["words", "paper", "squared", "noise", "flat", "sliver"])
 def test_no_digits(kind):
     rng, shape = np.random.default_rng(0), (240, 320)
@@ -115,10 +121,19 @@ def test_single_digits_under_each_condition(mnist, condition):
 @pytest.mark.parametrize("with_classifier", [False, True])
 def test_a_tight_black_digit_on_a_transparent_ground(mnist, with_classifier):
     model = predict_digits.load_model() if with_classifier else None
-    for image, label in zip(*mnist.test.take([0, 2, 3, 5, 14, 25, 30]), strict=True):
+    right = 0
+    for image, label in zip(*mnist.test.take(slice(50)), strict=True):
         alpha = Image.fromarray(np.uint8(255 * scenes.enlarged(image, 40, 0.2)))
         black = Image.merge("LA", [Image.new("L", alpha.size), alpha]).crop(alpha.getbbox())
-        assert read(black, model).text == str(label)
+        right += read(black, model).text == str(label)
+    assert right >= 47
+
+
+def test_a_bar_that_fills_the_frame_is_a_one():
+    picture = np.full((60, 10), 255, np.uint8)
+    picture[1:-1, 1:-1] = 0
+    [digit] = read(picture).digits
+    assert digit["label"] == 1 and np.abs(np.subtract(digit["box"], [1, 1, 9, 59])).max() < 5
 
 
 def test_read_takes_paths_images_and_arrays(page):

@@ -3,6 +3,7 @@
 import functools
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
 from jitdigits.classifier import Classifier
@@ -30,15 +31,26 @@ def read(
 ) -> Reading:
     """`picture` has mode L or RGB. Boxes are reported as if it had `size`."""
     grey = shades.dark_on_light(picture)
-    if isinstance(model, Classifier):
-        symbols, doubt = connected.read(picture, grey, model)
-        classes = model.classes_.tolist()
-    else:
-        kept, rest = voting.candidates(grey, model or default_finder())
-        symbols, doubt = list(map(as_found, kept)), max((d for _, d in rest), default=0)
-        classes = list(range(10))
+    symbols, doubt = _symbols(picture, grey, model)
+    if not symbols and (paper := shades.paper_of_tight_crop(grey)) is not None:
+        # A bold digit that fills the frame looks like a shadow, until it has paper around it.
+        margin = max(grey.shape) // 2
+        framed = np.pad(grey, margin, constant_values=paper)
+        symbols, doubt = _symbols(Image.fromarray(framed), framed, model)
+        symbols = [s._replace(x=s.x - margin, y=s.y - margin) for s in symbols]
+    classes = model.classes_.tolist() if isinstance(model, Classifier) else list(range(10))
     in_order, tilt = lines.arranged(symbols, grey)
     return Reading(picture, size or picture.size, classes, in_order, doubt, tilt)
+
+
+def _symbols(
+    picture: Image.Image, grey: np.ndarray, model: Finder | Classifier | None
+) -> tuple[list[Found], float]:
+    """What is written, in no order, and the doubt about what was left out."""
+    if isinstance(model, Classifier):
+        return connected.read(picture, grey, model)
+    kept, rest = voting.candidates(grey, model or default_finder())
+    return list(map(as_found, kept)), max((doubt for _, doubt in rest), default=0)
 
 
 def as_found(candidate: Candidate) -> Found:

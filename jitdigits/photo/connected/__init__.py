@@ -9,7 +9,6 @@ from PIL import Image
 
 from jitdigits.classifier import Classifier
 from jitdigits.inputs.style import Style
-from jitdigits.photo import shades
 from jitdigits.photo.connected import ink, marks, render
 from jitdigits.photo.reading import Found
 
@@ -24,7 +23,7 @@ Cutout = tuple[np.ndarray, tuple[float, ...]]
 def read(picture: Image.Image, grey: np.ndarray, model: Classifier) -> tuple[list[Found], float]:
     """The symbols, and the doubt that dropped ink leaves. `grey` is dark on light."""
     cutouts, doubt = cut_out(picture, grey, model.style_, model.image_shape_)
-    all_scores = model.confidences([image for image, _ in cutouts]) if cutouts else np.empty(0)
+    all_scores = list(model.confidences([image for image, _ in cutouts])) if cutouts else []
     found, classes = [], model.classes_.tolist()
     for (image, box), scores in zip(cutouts, all_scores, strict=True):
         left, top, right, bottom = np.multiply(box, picture.size * 2)
@@ -47,15 +46,11 @@ def cut_out(
     image.thumbnail((LONGEST, LONGEST), Image.Resampling.BOX, reducing_gap=None)
     zoom = SHORTEST // max(image.size) + 1
     image = image.resize((image.width * zoom, image.height * zoom), Image.Resampling.BICUBIC)
-    margin = 0
     found, doubt, darkness = _writing(np.asarray(image))
-    if not found and (paper := shades.paper_of_tight_crop(grey)) is not None:
-        margin = max(image.size) // 2  # a bold digit that fills the frame looks like a shadow
-        found, doubt, darkness = _writing(np.pad(np.asarray(image), margin, constant_values=paper))
     return [
         (
             render.stroke(mark.ink(darkness), style, shape),
-            tuple((np.subtract(mark.box, margin) / (image.size * 2)).clip(0, 1)),
+            tuple(np.divide(mark.box, image.size * 2)),
         )
         for mark in found
     ], doubt

@@ -20,6 +20,7 @@ SIZES = (0.15, 0.33, 0.6, 3.5, 7), (0, 0.5, 1, 1, 0)
 PRINT_SIZES = (0.3, 0.62, 0.75, 3.5, 7), (0, 0.4, 1, 1, 0)
 INKS = (0.18, 0.33, 0.6), (0, 0.55, 1)
 COMPANY = (1, 4), (0, 0.9)  # small handwriting is believed all the same, by its neighbours' number
+PRINT_WEIGHT = 0.15  # so that one handwritten digit outweighs the ten of a date stamp
 
 
 def among_neighbours(candidates: list[Candidate]) -> list[Candidate]:
@@ -45,8 +46,9 @@ def _gap(a: Candidate, b: Candidate) -> float:
 
 
 def main_writing(digits: list[Candidate]) -> Candidate:
-    """A digit of the usual height and ink. Sure, large and dark ones count most."""
+    """A digit of the usual height and ink. Sure, large, dark and handwritten ones count most."""
     weights = np.array([c.support**2 * c.height * c.ink * c.quality for c in digits])
+    weights *= [PRINT_WEIGHT if c.is_print else 1 for c in digits]
 
     def median(values: list[float]) -> float:
         return float(np.quantile(values, 0.5, weights=weights + 1e-9, method="inverted_cdf"))
