@@ -20,7 +20,7 @@ from helpers import FIXTURES, assert_refused, go_on, random_images
 from jitdigits.errors import InputError, collecting_notices
 from jitdigits.sweep import table
 from jitdigits.sweep.runs import Run
-from jitdigits.training import metrics
+from jitdigits.training import history, metrics
 from mlp_mnist import MLP
 from svm_mnist import SVM
 
@@ -77,6 +77,14 @@ def test_patience_keeps_the_best_weights(make):
     assert len(list(resumed.train(X, y, held))) == 2
     assert_array_equal(resumed.predict_proba(X), model.predict_proba(X))
     assert_array_equal(go_on(resumed, X, y, patience=0, epochs=best + 3).W[0], model.W[0])
+
+
+def test_patience_cannot_bring_back_weights_that_were_not_kept():
+    (X, y), held = random_images(0, 60, (6, 6)), random_images(1, 60, (6, 6))
+    model = MLP(hidden=20, lr=0.03, epochs=40).fit(X, y, validation=held)
+    model.set_params(patience=50, epochs=41)
+    with pytest.raises(InputError, match="not kept"):
+        list(model.train(*history.resume(model, X, y), held))
 
 
 def test_patience_needs_a_validation_set(cli, small_folder):

@@ -145,7 +145,7 @@ OF_SVM = {"check_non_transformer_estimators_n_iter": "the solver's steps are not
     [
         MLP(hidden=20, lr=0.1),
         ANN(hidden=20, slope=1, lr=1, epochs=10, shuffle=True),
-        CNN(layers="dense20-tanh", output="softmax", epochs=20, batch=16, lr=0.5),
+        CNN(layers="dense20-tanh", output="softmax", epochs=40, batch=8, lr=0.2),
         KNN(),
         SVM(C=10, decision_function_shape="ovr"),
     ],

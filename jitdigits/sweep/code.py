@@ -2,18 +2,20 @@
 
 import hashlib
 import importlib
+import inspect
 from functools import cache
 from pathlib import Path
 
 
 def on_disk(script: str) -> str:
-    """Of the package and a method's script, whatever their line endings."""
-    package = Path(__file__).parents[1]
-    files = [
-        file for file in package.rglob("*.py") if file.stem.isidentifier()
-    ]  # no editor's locks
+    """Of the package, a method's script and the scripts that it imports, with any line endings."""
+    package, module = Path(__file__).parents[1], importlib.import_module(script)
+    files = [f for f in package.rglob("*.py") if f.stem.isidentifier()]  # not an editor's locks
     files.sort(key=lambda file: file.relative_to(package).parts)
-    files.append(Path(importlib.import_module(script).__file__ or ""))
+    for used in (module, *filter(inspect.ismodule, vars(module).values())):
+        file = Path(getattr(used, "__file__", None) or "")
+        if used is module or file.parent == package.parent:
+            files.append(file)
     source = b"".join(file.read_bytes().replace(b"\r\n", b"\n") for file in files)
     return hashlib.sha256(source).hexdigest()[:16]
 

@@ -15,13 +15,18 @@ def epochs(network: Any, validation: Any) -> Iterator[int]:
         raise InputError("--patience needs --validation, or fit(X, y, validation=(X, y))")
     if not patience or not network.history_:
         network.best_ = None  # the best epoch's weights, as one vector
+    if patience and network.best_ is None and best_epoch(network) < len(network.history_):
+        raise InputError(
+            f"--patience: this model was at its best in epoch {best_epoch(network)}, and those "
+            "weights were not kept; train it anew with --patience"
+        )
     for epoch in range(len(network.history_), network.epochs):
-        if patience and epoch - best_epoch(network) >= patience and network.best_ is not None:
+        if patience and epoch - best_epoch(network) >= patience:
             break
-        if patience and (best_epoch(network) == epoch or network.best_ is None):
+        if patience and best_epoch(network) == epoch:
             network.best_ = np.concatenate([values.ravel() for values in learnt(network)])
         yield epoch
-    if patience and network.best_ is not None and best_epoch(network) < len(network.history_):
+    if patience and best_epoch(network) < len(network.history_):
         start = 0
         for values in learnt(network):
             values[...] = network.best_[start : start + values.size].reshape(values.shape)
