@@ -26,7 +26,22 @@ def _epoch(weights: Any, X: Any, y: Any, batches: Any) -> Any:
     return jax.lax.scan(step, weights, batches)
 
 
-def mlp_epoch(part: Labelled, batch: int) -> Callable[[], None]:
+@jax.jit
+def _adam_epoch(weights: Any, X: Any, y: Any, batches: Any) -> Any:
+    def step(state: Any, batch: Any) -> Any:
+        weights, m, v, t = state
+        loss, g = jax.value_and_grad(_loss)(weights, X[batch], y[batch])
+        m = jax.tree.map(lambda m, g: 0.9 * m + 0.1 * g, m, g)
+        v = jax.tree.map(lambda v, g: 0.99 * v + 0.01 * g * g, v, g)
+        lr = 0.0002 * jnp.sqrt(1 - 0.99**t) / (1 - 0.9**t)
+        weights = jax.tree.map(lambda w, m, v: w - lr * m / (jnp.sqrt(v) + 1e-8), weights, m, v)
+        return (weights, m, v, t + 1), loss
+
+    zeros = jax.tree.map(jnp.zeros_like, weights)
+    return jax.lax.scan(step, (weights, zeros, zeros, jnp.float32(1)), batches)
+
+
+def mlp_epoch(part: Labelled, batch: int, adam: bool = False) -> Callable[[], None]:
     """A function that trains for one epoch. It has been compiled already."""
     rng, n = np.random.default_rng(0), len(part.labels)
     X, y = jnp.asarray(as_floats(part.images)), jnp.asarray(part.labels, jnp.int32)
@@ -35,7 +50,7 @@ def mlp_epoch(part: Labelled, batch: int) -> Callable[[], None]:
 
     def epoch() -> None:
         batches = rng.permutation(n)[: n - n % batch].reshape(-1, batch).astype(np.int32)
-        losses = np.asarray(_epoch(start, X, y, batches)[1])
+        losses = np.asarray((_adam_epoch if adam else _epoch)(start, X, y, batches)[1])
         assert losses[len(losses) // 2 :].mean() < 1.2, "JAX does not learn"
 
     epoch()

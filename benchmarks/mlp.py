@@ -96,9 +96,9 @@ def run(data: Dataset, args: argparse.Namespace) -> None:
 
 
 def run_settings(data: Dataset, args: argparse.Namespace) -> None:
-    """An epoch with each of the MLP's other settings, beside JAX's plain SGD."""
+    """An epoch with each of the MLP's other settings, beside JAX's SGD and Adam."""
     groups: dict[int, list[dict[str, Any]]] = {
-        64: [{"batch": 64}, {"batch": 64, "optimizer": "adam", "lr": 0.001, "dropout": 0.2}],
+        64: [{"batch": 64}, {"batch": 64, "optimizer": "adam", "lr": 0.0002}],
         1: [
             {},
             *({"activation": name} for name in ("leaky", "tanh", "sigmoid")),
@@ -114,6 +114,7 @@ def run_settings(data: Dataset, args: argparse.Namespace) -> None:
             from benchmarks import jax_mlp
 
             contenders["JAX"] = partial(seconds, jax_mlp.mlp_epoch(data.train, batch))
+            contenders["JAX, Adam"] = partial(seconds, jax_mlp.mlp_epoch(data.train, batch, True))
         for settings in variants:
             MLP(epochs=1, **settings).fit(*data.train.take(slice(200)))
             name = " ".join(f"{flag(name)} {value}" for name, value in settings.items())

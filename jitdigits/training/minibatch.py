@@ -28,7 +28,6 @@ from jitdigits.training.schedules import chunk_size
 from jitdigits.training.workspace import SHARD, Network, Workspace, batch_records
 
 MOST_GROUPS = 8  # each has a whole gradient of its own; so no more threads than this can help
-MANY_WEIGHTS = 1 << 15  # from here, a second thread helps with the update even of a single shard
 FLOATS_IN_LINE = CACHE_LINE // 4
 
 
@@ -51,7 +50,6 @@ class Trainer:
 
         # All the weights lie in one vector, W1, b1, W2, ..., and so does each group's gradient.
         self.size = sum(p.size for p in network.W + network.b)
-        self.shares = max(self.groups, 2 if self.size > MANY_WEIGHTS else 1)  # of the update
         self.weights = aligned((self.size,))
         self.gradients = aligned((self.groups, round_up(self.size, FLOATS_IN_LINE)))
         self.moments = [aligned_copy(moment) for moment in network.memory.moments]
@@ -102,7 +100,7 @@ class Trainer:
         return float(self.losses.mean(dtype=np.float64)), float(self.is_right.mean(dtype=float))
 
     def _program(self) -> Program:
-        threads, skip_below = min(self.network.threads, self.shares), self.settings["skip_below"]
+        threads, skip_below = min(self.network.threads, self.groups), self.settings["skip_below"]
         # A shard fills one register at least, unless the batch is a single image.
         smallest = min(register_floats(), self.network.largest_shard(), self.network.shard_size)
         smallest = 1 if self.batch_size == 1 else smallest
@@ -122,7 +120,7 @@ class Trainer:
                 )
             else:
                 blocks += self._pass(space, mine, size, backward=True, keep_losses=True)
-            updates = [self._update(space, k) for k in range(thread, self.shares, threads)]
+            updates = [self._update(space, group) for group in mine]
             programs.append([*blocks, WAIT, *updates])
         return Program(programs, [space.batch for space in spaces], self.network.engine)
 
@@ -148,7 +146,7 @@ class Trainer:
         return blocks
 
     def _update(self, space: Workspace, share: int) -> Calls:
-        length = round_up(math.ceil(self.size / self.shares), FLOATS_IN_LINE)
+        length = round_up(math.ceil(self.size / self.groups), FLOATS_IN_LINE)
         part = slice(min(share * length, self.size), min((share + 1) * length, self.size))
         total, (m, v) = self.gradients[0, part], (moment[part] for moment in self.moments)
         optimiser = sgd_with_momentum if self.settings["momentum"] else sgd
