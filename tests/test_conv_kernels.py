@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
@@ -61,6 +61,7 @@ def test_dense_layers(engine, inputs, outputs, n):
 
 @engine
 @given(st.integers(1, 3), st.integers(1, 4), extra, extra, images)
+@example(count=2, size=2, taller=3, wider=71, n=1)  # a strip of one photo, with odd sides
 def test_pooling(engine, count, size, taller, wider, n):
     x, dx = noise(*[(count, size + taller, size + wider, n)] * 2)
     a, da = noise(*[(count, 1 + taller // size, 1 + wider // size, n)] * 2)

@@ -13,6 +13,8 @@ VECTOR = 8  # images, so that a small shard fills it. Wider is no faster: memory
 
 def stand_in(name: str, args: tuple[Any, ...]) -> Any:
     """The kernel here for a call of the textbook's. None if the images do not fill a vector."""
+    if name == "max_pool" and args[1] == 2 and args[2].shape[3] == 1:
+        return one_image_max_pool
     return globals()[name] if args[-1].shape[3] >= VECTOR else None
 
 
@@ -61,6 +63,16 @@ def max_pool(x: np.ndarray, size: int, a: np.ndarray) -> None:
                 value = load(source, in_x[k] + window[place], VECTOR)
                 top = where(value > top, value, top)
             store(target, in_a[k], top)
+
+
+@kernel
+def one_image_max_pool(x: np.ndarray, size: int, a: np.ndarray) -> None:
+    """For windows of 2x2, as the finder has on a photo. The vectors run along a row."""
+    for c in range(len(a)):
+        for row in range(a.shape[1]):
+            upper, lower, tops = x[c, 2 * row].ravel(), x[c, 2 * row + 1].ravel(), a[c, row].ravel()
+            for k in range(len(tops)):
+                tops[k] = max(upper[2 * k], upper[2 * k + 1], lower[2 * k], lower[2 * k + 1])
 
 
 @kernel

@@ -29,6 +29,7 @@ LAYERS = (
     + f"-conv{CLASSES + MEASURES}x1"
 )
 MARGIN = 24  # pixels that a cell sees on every side of itself
+WIDEST_VECTOR = 16  # floats
 HEAD_START = 5  # the first bias of "nothing", which is the answer for nearly every cell
 
 
@@ -82,6 +83,10 @@ class Finder:
         That margin stands in for each layer's own padding, so a large picture can go through in
         strips, and no map outlives its use.
         """
+        columns = (planes.shape[2] - 2 * MARGIN) // CELL
+        if columns < WIDEST_VECTOR:  # the tuned kernels need a vector of cells in each row
+            wider = np.pad(planes, [(0, 0), (0, 0), (0, CELL * (WIDEST_VECTOR - columns))])
+            return self.outputs(wider)[..., :columns]
         x = planes[..., None] / np.float32(255)  # (2, height, width, 1 image)
         unused = np.empty(0)
         shard = Shard(x, unused, unused, unused, self.W, self.b, self.memory.statistics, _no_buffer)
