@@ -141,6 +141,8 @@ def test_a_cutting_keeps_its_symbols_in_place():
         'ImageId,Label\na.png,"\'-1,5 7"\nb é.pdf#page=2,\n',
         "\ufeffMy list\r\n\r\nIMAGEID;label\r\na.png; -1,5 7\r\n;\r\nb é.pdf#page=2\r\n",
         '"ImageId"\t"Label"\t\n"a.png"\t"-1,5 7"\t\n"b é.pdf#page=2"\t""\t\n\n',
+        "ImageId,Label\na.png,-1,5 7\nb é.pdf#page=2,\n",
+        'Label,Checked,Image_Id\n"-1,5 7",2,a.png\n,yes,b é.pdf#page=2\n',
     ],
 )
 def test_corrections_as_spreadsheets_save_them(content):
@@ -159,6 +161,8 @@ def test_teach_refuses_what_it_cannot_use(cli):
         "ImageId,Label": "no rows",
         "ImageId,Label\nb.png,7": "b.png",
         "ImageId,Label\na.png,1.2E+11": "as text",
+        "ImageId,Label,Note\na.png,1,5,3": "quotes",
+        "ImageId,Label\na.png,": "every label is empty",
         "ImageId,Label\na.png,7": "none of its pictures",
     }.items():
         Path("c.csv").write_text(content)

@@ -2,13 +2,14 @@
 
 import csv
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from jitdigits.errors import InputError
 from jitdigits.support import text
 
-_HEADER = re.compile(r'(?i)\s*"?image ?id\s*"? *([,;\t|]) *"?\s*label\b')
+_SEPARATOR = re.compile(r"[,;\t|]")
 _LABEL = re.compile(r"[-0-9.,?\s]*")
 _PAGE = re.compile(r"(.*)#page=([0-9]+)", re.DOTALL)
 
@@ -23,18 +24,30 @@ def page_name(file: str, page: int, pages: int) -> str:
     return file if pages == 1 else f"{file}#page={page}"
 
 
+def _rows(path: Path) -> Iterator[tuple[str, str]]:
+    """Each row's ImageId and Label. A title may stand above the header, and notes beside it."""
+    with text.opened(path) as file:
+        for line in file:
+            header = [re.sub(r"[^a-z]", "", name) for name in _SEPARATOR.split(line.lower())]
+            if "imageid" in header and "label" in header:
+                break
+        else:
+            raise InputError("no header ImageId,Label; correct a file that --out has written")
+        rows = list(csv.reader(file, delimiter=_SEPARATOR.findall(line)[0], skipinitialspace=True))
+
+    name_at, label_at = header.index("imageid"), header.index("label")
+    for row in rows:
+        cells = [cell.strip().removeprefix("'") for cell in row] + [""] * len(header)
+        label, spare = cells[label_at], list(filter(None, cells[len(header) :]))
+        if spare and label_at != len(header) - 1:
+            raise InputError(f"{row} has more cells than the header; put 1,5 in double quotes")
+        yield cells[name_at], ",".join([label, *spare])  # typed by hand, 1,5 may have no quotes
+
+
 def read(path: Path) -> list[Correction]:
     """A picture is looked for as it is named, and then beside this file."""
-    with text.opened(path) as file:
-        header = next(filter(None, map(_HEADER.match, file)), None)
-        if not header:
-            raise InputError("no header ImageId,Label; correct a file that --out has written")
-        rows = list(csv.reader(file, delimiter=header[1], skipinitialspace=True))
-
     corrections = []
-    for row in rows:
-        name, *cells = [cell.strip().removeprefix("'") for cell in row] or [""]
-        label = ",".join(filter(None, cells))  # typed by hand, 1,5 may have no quotes
+    for name, label in _rows(path):
         if not name and not label:
             continue
         if not _LABEL.fullmatch(label):
@@ -50,4 +63,6 @@ def read(path: Path) -> list[Correction]:
         corrections.append(Correction(picture, int(with_page[2]) if with_page else 1, label))
     if not corrections:
         raise InputError("no rows below the header; give a picture and its text in each")
+    if not any(correction.text for correction in corrections):
+        raise InputError("every label is empty; write each picture's text in the Label column")
     return corrections
