@@ -1,6 +1,7 @@
 """The finder's kernels against their twins, its scenes, and teaching it a hand."""
 
 import os
+from difflib import SequenceMatcher
 from pathlib import Path
 from random import Random
 
@@ -192,10 +193,13 @@ def in_odd_hand(seed):
 
 
 def share_read(pages, model):
-    """Of the digits, counting a line with one too many or too few as all wrong."""
-    pairs = [(predict_digits.read(picture, model).text, text) for picture, text in pages]
-    right = [np.equal(list(a), list(b)).sum() for a, b in pairs if len(a) == len(b)]
-    return sum(right) / sum(len(text) for _, text in pages)
+    """Of the digits: each that is changed, missing or added counts as one mistake."""
+    mistakes = 0
+    for picture, text in pages:
+        read = "".join(str(digit["label"]) for digit in predict_digits.read(picture, model).digits)
+        edits = SequenceMatcher(None, text, read).get_opcodes()
+        mistakes += sum(max(j - i, m - k) for kind, i, j, k, m in edits if kind != "equal")
+    return 1 - mistakes / sum(len(text) for _, text in pages)
 
 
 @pytest.mark.slow
