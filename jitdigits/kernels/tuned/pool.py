@@ -12,7 +12,7 @@ VECTOR = 8  # images, so that a small shard fills it. Wider is no faster: memory
 
 
 def stand_in(name: str, args: tuple[Any, ...]) -> Any:
-    """The kernel here for a call of the textbook's. None if the images do not fill a vector."""
+    """The kernel here for a call of the textbook's. None if nothing fills a vector."""
     if name == "max_pool" and args[1] == 2 and args[2].shape[3] == 1:
         return one_image_max_pool
     return globals()[name] if args[-1].shape[3] >= VECTOR else None

@@ -11,6 +11,7 @@ from jitdigits import engines
 from jitdigits.cnn import layer_list
 from jitdigits.cnn.layers import Activation, BatchNorm, Layer
 from jitdigits.errors import blaming
+from jitdigits.kernels.buffers import register_floats
 from jitdigits.kernels.losses import cell_losses
 from jitdigits.photo.finder.cells import CELL, CLASSES, MEASURES, NOTHING
 from jitdigits.storage import modelfile, weights
@@ -29,7 +30,6 @@ LAYERS = (
     + f"-conv{CLASSES + MEASURES}x1"
 )
 MARGIN = 24  # pixels that a cell sees on every side of itself
-WIDEST_VECTOR = 16  # floats
 HEAD_START = 5  # the first bias of "nothing", which is the answer for nearly every cell
 
 
@@ -84,8 +84,8 @@ class Finder:
         strips, and no map outlives its use.
         """
         columns = (planes.shape[2] - 2 * MARGIN) // CELL
-        if columns < WIDEST_VECTOR:  # the tuned kernels need a vector of cells in each row
-            wider = np.pad(planes, [(0, 0), (0, 0), (0, CELL * (WIDEST_VECTOR - columns))])
+        if columns < register_floats():  # the tuned kernels need a vector of cells in each row
+            wider = np.pad(planes, [(0, 0), (0, 0), (0, CELL * (register_floats() - columns))])
             return self.outputs(wider)[..., :columns]
         x = planes[..., None] / np.float32(255)  # (2, height, width, 1 image)
         unused = np.empty(0)
