@@ -8,6 +8,9 @@
 The kernels that `sgd_step` calls are in jitdigits/kernels/: dense.py, activations.py and losses.py.
 """
 
+import jitdigits.interrupts  # noqa: F401 (first, so that Ctrl-C is quiet during the slow imports)
+
+# isort: split
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -29,7 +32,6 @@ from jitdigits.storage.modelfile import ModelFile
 from jitdigits.storage.weights import Layers
 from jitdigits.support.stopwatch import Stopwatch
 from jitdigits.training import early_stopping, gradient_check, history, metrics, schedules
-from jitdigits.training.augmentation import Warp
 from jitdigits.training.per_sample import Buffers, Engine
 
 PRESETS: Presets = {"classic": {}}
@@ -131,7 +133,7 @@ class ANN(Classifier):
             with Stopwatch() as watch:
                 rng = np.random.default_rng([self.seed, 1 + epoch])  # so that resuming is exact
                 order = rng.permutation(n) if self.shuffle else schedules.file_order(targets)
-                warp = Warp(self.image_shape_, self.settings_, rng)  # for --deskew
+                warp = self.warp(rng)  # for --deskew
                 loss, accuracy = engine.train(images, targets, order, warp, rates, rng)
                 seconds = watch.seconds
             yield history.record_epoch(
@@ -145,7 +147,8 @@ class ANN(Classifier):
         return metrics.probabilities(self.scores(self.prepare(X)))
 
     def shapes(self) -> weights.Shapes:
-        return [(self.hidden, self.n_features_in_), (len(self.classes_), self.hidden)]
+        hidden = self.settings_["hidden"]
+        return [(hidden, self.n_features_in_), (len(self.classes_), hidden)]
 
     def stack(self) -> list[Layer]:
         """The same network as a list of layers, for the methods below."""
@@ -156,6 +159,9 @@ class ANN(Classifier):
     # These work alike in every network.
     partial_fit, to_onnx = history.partial_fit, onnx_file.to_onnx
     activations, input_gradient = inspection.activations, inspection.input_gradient
+
+    def check_arrays(self) -> None:
+        weights.check(self, self.shapes())
 
     def arrays(self) -> dict[str, Any]:
         return weights.entries(self)

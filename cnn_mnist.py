@@ -10,6 +10,9 @@ dense100, norm (batch norm), drop30 (dropout, in percent), relu, leaky, tanh, si
 layer, with an output for each class, is added for you. Each is defined in jitdigits/cnn/layers.py.
 """
 
+import jitdigits.interrupts  # noqa: F401 (first, so that Ctrl-C is quiet during the slow imports)
+
+# isort: split
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -30,7 +33,6 @@ from jitdigits.storage import losslog, weights
 from jitdigits.storage.modelfile import ModelFile
 from jitdigits.support.stopwatch import Stopwatch
 from jitdigits.training import early_stopping, history, metrics, minibatch, schedules, workspace
-from jitdigits.training.augmentation import Warp
 from jitdigits.training.memory import Memory
 from jitdigits.training.program import Calls
 from jitdigits.training.workspace import Shard
@@ -191,7 +193,7 @@ class CNN(Classifier):
             with Stopwatch() as watch:
                 rng = np.random.default_rng([self.seed, 1 + epoch])  # so that resuming is exact
                 order = rng.permutation(n) if self.shuffle else schedules.file_order(targets)
-                warp = Warp(self.image_shape_, self.settings_, rng)  # in `classic`, it does nothing
+                warp = self.warp(rng)  # in `classic`, it does nothing
                 rates = schedules.learning_rates(self.lr, self.schedule, epoch, self.epochs, n)
                 loss, accuracy = trainer.train(images, targets, order, warp, rates, rng)
                 seconds = watch.seconds
@@ -202,6 +204,9 @@ class CNN(Classifier):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         return metrics.probabilities(self.scores(self.prepare(X)))
+
+    def shapes(self) -> weights.Shapes:
+        return [layer.weight_shape for layer in layer_list.with_weights(self.stack())]
 
     def stack(self) -> list[Layer]:
         """The hidden layers, and a dense one with an output for each class."""
@@ -220,12 +225,14 @@ class CNN(Classifier):
     partial_fit, to_onnx = history.partial_fit, onnx_file.to_onnx
     activations, input_gradient = inspection.activations, inspection.input_gradient
 
+    def check_arrays(self) -> None:
+        weights.check(self, self.shapes())
+
     def arrays(self) -> dict[str, Any]:
         return weights.entries(self) | self.memory_.entries(self.settings_)
 
     def restore(self, stored: ModelFile) -> None:
-        shapes = [layer.weight_shape for layer in layer_list.with_weights(self.stack())]
-        weights.restore(self, stored, shapes)
+        weights.restore(self, stored, self.shapes())
         self.memory_ = Memory.from_file(stored, self.W, self.b, self.settings_)
 
 

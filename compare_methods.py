@@ -8,6 +8,9 @@
 Each finished run is kept under --out, so the same command goes on where it was stopped.
 """
 
+import jitdigits.interrupts  # noqa: F401 (first, so that Ctrl-C is quiet during the slow imports)
+
+# isort: split
 import argparse
 import contextlib
 import math
@@ -22,13 +25,13 @@ import cnn_mnist
 import knn_mnist
 import mlp_mnist
 import svm_mnist
-from jitdigits import command
+from jitdigits import command, data_flags
 from jitdigits.classifier import Classifier
 from jitdigits.datasets import Dataset
 from jitdigits.errors import InputError, blaming, notify, one_line_errors
 from jitdigits.settings import Presets, declared, preset
 from jitdigits.support import text
-from jitdigits.support.files import check_outputs, replacing
+from jitdigits.support.files import check_outputs, check_png, replacing
 from jitdigits.support.flags import Parser, from_text, typed, whole
 from jitdigits.support.stopwatch import Stopwatch
 from jitdigits.support.threads import core_count
@@ -137,7 +140,10 @@ def _grid(entries: list[str]) -> dict[str, list[str]]:
 
 
 def _load(args: argparse.Namespace) -> Dataset:
-    data = command.load_data(args, quietly=True)
+    check_png("--preview", args.preview)
+    check_outputs({"--preview": args.preview})
+    written = {f"--out ({name})": args.out / name for name in OUTPUTS}
+    data = command.load_data(args, quietly=True, more_outputs=written)
     if args.grid and not data.validation:
         held = max(1, min(10_000, len(data.train.labels) // 6))
         print(
@@ -254,7 +260,7 @@ def _parser() -> Parser:
     add(
         "--quick", action="store_true", help="10,000 training and 2,000 test images, and few epochs"
     )
-    command.add_data_flags(parser)
+    data_flags.add(parser)
     group = parser.add_argument_group("where to run")
     group.add_argument(
         "--out",
@@ -284,7 +290,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         data = _load(args)
         (args.out / "runs").mkdir(parents=True, exist_ok=True)
         for name in OUTPUTS:
-            check_outputs({"--out": args.out / name}, [args.data, args.test_data])
+            check_outputs({"--out": args.out / name})
         store = Store(args.out, data, {name: cls for name, (cls, _) in METHODS.items()})
         _do_missing(rows, data, store, args)
         if not _report(rows, data, store, args.out):

@@ -7,10 +7,12 @@ A file is two zero bytes, a type code, the rank, one 32-bit size per dimension, 
 C order. Everything is big-endian.
 """
 
+import contextlib
 import gzip
 import math
 import os
 import struct
+from collections.abc import Iterator
 from io import BufferedIOBase
 
 import numpy as np
@@ -32,19 +34,33 @@ class IdxError(ValueError):
 
 def read(path: str | os.PathLike[str]) -> np.ndarray:
     """The array in an IDX file, in native byte order. Gzip is told by content, not by name."""
+    with _opened(path) as (stream, most_bytes):
+        return _body(stream, *_header(stream), most_bytes)
+
+
+def read_shape(path: str | os.PathLike[str]) -> tuple[int, ...]:
+    """The array's shape, from the header alone."""
+    with _opened(path) as (stream, _):
+        return _header(stream)[0]
+
+
+@contextlib.contextmanager
+def _opened(path: str | os.PathLike[str]) -> Iterator[tuple[BufferedIOBase, int]]:
+    """The file's bytes, and how many there can be at most."""
     with open(path, "rb") as file:
         size = os.fstat(file.fileno()).st_size
         try:
             if file.peek(2)[:2] == b"\x1f\x8b":
-                return _parse(igzip.GzipFile(fileobj=file), size * _BEST_GZIP_RATIO)
-            return _parse(file, size)
+                yield igzip.GzipFile(fileobj=file), size * _BEST_GZIP_RATIO
+            else:
+                yield file, size
         except (EOFError, _Damaged, igzip.BadGzipFile):
             raise IdxError(f"{path}: the gzip data is truncated or damaged; {_REMEDY}") from None
         except ValueError as error:
             raise IdxError(f"{path}: {error}") from None
 
 
-def _parse(stream: BufferedIOBase, most_bytes: int) -> np.ndarray:
+def _header(stream: BufferedIOBase) -> tuple[tuple[int, ...], np.dtype]:
     magic = stream.read(4)
     if not magic:
         raise IdxError(f"the file is empty; {_REMEDY}")
@@ -62,7 +78,13 @@ def _parse(stream: BufferedIOBase, most_bytes: int) -> np.ndarray:
         raise IdxError(
             f"the header claims {claimed:,} bytes, over the 8 GiB limit; use a smaller set"
         )
+    return shape, dtype
 
+
+def _body(
+    stream: BufferedIOBase, shape: tuple[int, ...], dtype: np.dtype, most_bytes: int
+) -> np.ndarray:
+    claimed = math.prod(shape) * dtype.itemsize
     body = np.empty(claimed if claimed <= most_bytes else 0, np.uint8)  # only if it can be there
     found = 0
     while count := stream.readinto(body[found : found + _PIECE].data):

@@ -8,6 +8,9 @@
 The search is exact: equal distances go to the earlier image, and a tied vote to the lowest label.
 """
 
+import jitdigits.interrupts  # noqa: F401 (first, so that Ctrl-C is quiet during the slow imports)
+
+# isort: split
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self

@@ -12,6 +12,9 @@ The kernels that `sgd_step` calls are in jitdigits/kernels/dense.py, one for eac
 --batch, --optimizer, --momentum, --decay and --dropout train with the step of cnn_mnist.py instead.
 """
 
+import jitdigits.interrupts  # noqa: F401 (first, so that Ctrl-C is quiet during the slow imports)
+
+# isort: split
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -51,7 +54,6 @@ from jitdigits.training import (
     schedules,
     workspace,
 )
-from jitdigits.training.augmentation import Warp
 from jitdigits.training.memory import Memory
 from jitdigits.training.per_sample import Buffers, Engine
 
@@ -179,7 +181,7 @@ class MLP(Classifier):
             with Stopwatch() as watch:
                 rng = np.random.default_rng([self.seed, 1 + epoch])  # so that resuming is exact
                 order = rng.permutation(n) if self.shuffle else schedules.file_order(targets)
-                warp = Warp(self.image_shape_, self.settings_, rng)  # in `classic`, it does nothing
+                warp = self.warp(rng)  # in `classic`, it does nothing
                 rates = schedules.learning_rates(self.lr, self.schedule, epoch, self.epochs, n)
                 loss, accuracy = trainer.train(images, targets, order, warp, rates, rng)
                 seconds = watch.seconds
@@ -206,7 +208,7 @@ class MLP(Classifier):
         return metrics.probabilities(self.scores(self.prepare(X)))
 
     def shapes(self) -> weights.Shapes:
-        sizes = [self.n_features_in_, *widths(self.hidden), len(self.classes_)]
+        sizes = [self.n_features_in_, *self.settings_["hidden"], len(self.classes_)]
         return [(outputs, inputs) for inputs, outputs in pairwise(sizes)]
 
     def stack(self) -> list[Layer]:
@@ -223,6 +225,9 @@ class MLP(Classifier):
     # These work alike in every network.
     partial_fit, to_onnx = history.partial_fit, onnx_file.to_onnx
     activations, input_gradient = inspection.activations, inspection.input_gradient
+
+    def check_arrays(self) -> None:
+        weights.check(self, self.shapes())
 
     def arrays(self) -> dict[str, Any]:
         return weights.entries(self) | self.memory_.entries(self.settings_)

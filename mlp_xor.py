@@ -5,6 +5,9 @@ python mlp_xor.py
 h = sigmoid(W1 x + b1),  o = sigmoid(W2 h + b2),  loss = (o - y)² / 2
 """
 
+import jitdigits.interrupts  # noqa: F401 (first, so that Ctrl-C is quiet during the slow imports)
+
+# isort: split
 import sys
 from collections.abc import Sequence
 

@@ -5,13 +5,17 @@
     python predict_digits.py sheet.pdf --table numbers.csv  # the numbers in rows and columns
     python predict_digits.py --teach fixed.csv --save mine.npz   # learn from a corrected --out file
     python predict_digits.py photo.jpg --model mine.npz     # that, or any model written by --save
-    python predict_digits.py test.csv --out submission.csv  # Kaggle's table, or an IDX file
+    python predict_digits.py test.csv --out submission.csv  # Kaggle's table, or any other data set
 
 The confidence is that of the least certain digit. It also falls when something that looks like a
 digit was left out.
 """
 
+import jitdigits.interrupts  # noqa: F401 (first, so that Ctrl-C is quiet during the slow imports)
+
+# isort: split
 import argparse
+import contextlib
 import functools
 import os
 import sys
@@ -24,18 +28,27 @@ from PIL import Image
 
 from ann_mnist import ANN
 from cnn_mnist import CNN
-from jitdigits import datasets
+from jitdigits import data_flags, datasets
 from jitdigits.classifier import Classifier
 from jitdigits.errors import USER_ERRORS, InputError, blaming, describe, notify, one_line_errors
-from jitdigits.inputs import idx_sets, pictures, tables
-from jitdigits.inputs.labelled import file_images
+from jitdigits.inputs import containers, pictures
+from jitdigits.inputs.sources import Source
 from jitdigits.photo import corrections, lines, reader, shades
 from jitdigits.photo.finder.network import Finder
 from jitdigits.photo.reading import UNSURE, Reading
 from jitdigits.storage import modelfile
 from jitdigits.storage.modelfile import damaged
 from jitdigits.support import text
-from jitdigits.support.files import PathLike, check_outputs, check_png, replacing, write_json
+from jitdigits.support.files import (
+    Outputs,
+    Overwrite,
+    PathLike,
+    check_outputs,
+    check_png,
+    protect,
+    replacing,
+    write_json,
+)
 from jitdigits.support.flags import Parser, number, typed
 from jitdigits.support.stopwatch import Stopwatch
 from jitdigits.support.threads import progress
@@ -93,15 +106,17 @@ def _is_like_mnist(picture: Image.Image) -> bool:
 
 
 class Result(NamedTuple):
-    """Of a picture, a page, or a whole table of images."""
+    """Of a picture, a page, or a whole set of images."""
 
     name: str
     entry: dict[str, Any]  # for --json
     reading: Reading | None = None
+    ids: list[str] | None = None  # a table's own name for each image
+    id_name: str = ""
 
 
-def _picture_results(file: str, model: Model | None, least: float) -> Iterator[Result]:
-    for page in pictures.pages(Path(file), _longest(model)):
+def _picture_results(path: Path, file: str, model: Model | None, least: float) -> Iterator[Result]:
+    for page in pictures.pages(path, _longest(model)):
         name = corrections.page_name(file, page.number, page.of)
         with blaming(name):
             reading = _read_page(page, model)
@@ -111,16 +126,13 @@ def _picture_results(file: str, model: Model | None, least: float) -> Iterator[R
         yield Result(name, entry, reading)
 
 
-def _table_result(file: str, model: Model | None, args: argparse.Namespace) -> Result:
-    """The images of a CSV or IDX file go to a classifier as they are."""
+def _set_result(source: Source, file: str, model: Model | None, args: argparse.Namespace) -> Result:
+    """The images of a data set go to a classifier as they are. Its test images, if it has any."""
     classifier = model if isinstance(model, Classifier) else _default_classifier()
-    path = Path(file)
-    if tables.NAME.search(path.name):
-        images = tables.read_images(path, args.label_column, classifier.n_features_in_)
-    else:
-        images = idx_sets.read_images(path)
-    with blaming(path):
-        scores = classifier.confidences(file_images(images))
+    source.options.follow(classifier)
+    images, _, ids, id_name = source.unlabelled(source.first_images("FILE", prefer_test=True))
+    with blaming(file):
+        scores = classifier.confidences(images)
     labels, sureness = classifier.classes_[scores.argmax(axis=1)], scores.max(axis=1)
     pairs = list(zip(labels.tolist(), sureness.tolist(), strict=True))
     words = [str(label) if sure >= args.min_confidence else UNSURE for label, sure in pairs]
@@ -131,40 +143,55 @@ def _table_result(file: str, model: Model | None, args: argparse.Namespace) -> R
         "numbers": [[word] for word in words],
         "digits": [{"label": label, "confidence": sure, "box": None} for label, sure in pairs],
     }
-    return Result(file, entry)
+    return Result(file, entry, None, ids, id_name)
 
 
-def _results(files: list[str], model: Model | None, args: argparse.Namespace) -> Iterator[Result]:
+def _results(names: list[str], model: Model | None, args: argparse.Namespace) -> Iterator[Result]:
     """A file that cannot be read is reported, and the rest go on."""
-    for file in files:
-        name = Path(file).name
-        try:
-            if os.path.isdir(file):
-                raise InputError(f"{file}: no images in this folder; name a CSV or IDX file itself")
-            if tables.NAME.search(name) or idx_sets.SUFFIX.search(name):
-                yield _table_result(file, model, args)
-            else:
-                yield from _picture_results(file, model, args.min_confidence)
-        except USER_ERRORS as error:
-            print(f"error: {describe(error)}", file=sys.stderr)
-            nothing = {"text": "", "confidence": 0.0, "numbers": [], "digits": []}
-            yield Result(file, {"file": file, **nothing, "error": describe(error)})
-
-
-def _files(names: list[str]) -> list[str]:
-    """A folder stands for its images. An empty one stays in the list, to be reported."""
-    files = []
     for name in names:
-        is_folder = os.path.isdir(name) and os.access(name, os.R_OK)
-        files += list(map(str, pictures.find(Path(name)) if is_folder else [])) or [name]
-    return files
+        try:
+            with contextlib.ExitStack() as scratch:
+                yield from _path_results(name, scratch, model, args)
+        except Overwrite:
+            raise
+        except USER_ERRORS as error:
+            yield _failure(name, error)
+
+
+def _path_results(
+    name: str, scratch: contextlib.ExitStack, model: Model | None, args: argparse.Namespace
+) -> Iterator[Result]:
+    path = Path(name)
+    if not containers.is_picture(path):
+        options = datasets.checked_options(**data_flags.reading(args))
+        source = Source(path, options, scratch, functools.partial(protect, _outputs(args)))
+        if not source.holds_pictures() or options.converts:
+            yield _set_result(source, name, model, args)
+            return
+        path = source.holdings.place
+    files = pictures.find(path) if path.is_dir() else [path]
+    protect(_outputs(args), files)
+    for file in files:
+        shown = name if file == path else str(name / file.relative_to(path))
+        try:
+            yield from _picture_results(file, shown, model, args.min_confidence)
+        except USER_ERRORS as error:
+            yield _failure(shown, InputError(describe(error).replace(str(file), shown)))
+
+
+def _failure(file: str, error: BaseException) -> Result:
+    print(f"error: {describe(error)}", file=sys.stderr)
+    nothing = {"text": "", "confidence": 0.0, "numbers": [], "digits": []}
+    return Result(file, {"file": file, **nothing, "error": describe(error)})
+
+
+def _outputs(args: argparse.Namespace) -> Outputs:
+    return {"--plot": args.plot, "--json": args.json, "--out": args.out, "--table": args.table}
 
 
 def _predict(args: argparse.Namespace) -> bool:
     """Returns whether every file could be read."""
-    files = _files(args.files)
-    outputs = {"--plot": args.plot, "--json": args.json, "--out": args.out, "--table": args.table}
-    check_outputs(outputs, [*files, args.model])
+    check_outputs(_outputs(args), [*args.files, args.model])
     check_png("--plot", args.plot)
     model = None if args.model is None else load_model(args.model)
 
@@ -173,7 +200,8 @@ def _predict(args: argparse.Namespace) -> bool:
     plotted: list[tuple[str, Reading]] = []
     labels: list[tuple[object, str]] = []  # for --out
     cells: list[list[str]] = []  # for --table
-    for name, entry, reading in _results(files, model, args):
+    heading = "ImageId"
+    for name, entry, reading, ids, id_name in _results(args.files, model, args):
         entries.append(entry)
         if "error" in entry:
             continue
@@ -183,7 +211,9 @@ def _predict(args: argparse.Namespace) -> bool:
             if len(plotted) < MOST_PLOTTED:
                 plotted.append((name, reading))
         else:
-            labels += enumerate((word for [word] in entry["numbers"]), count + 1)
+            words = [word for [word] in entry["numbers"]]
+            labels += zip(ids or range(count + 1, count + 1 + len(words)), words, strict=True)
+            heading = id_name or heading
             count += len(entry["digits"])
             shown = f"{len(entry['digits'])} images" if args.out else shown
         cells += [*(lines.table(reading) if reading else entry["numbers"]), []]
@@ -193,7 +223,7 @@ def _predict(args: argparse.Namespace) -> bool:
     if args.json:
         write_json(args.json, {"format": JSON_FORMAT, "files": entries})
     if args.out and labels:
-        text.write_csv(args.out, [("ImageId", "Label"), *labels])
+        text.write_csv(args.out, [(heading, "Label"), *labels])
     if args.table and cells:
         text.write_csv(args.table, cells[:-1])  # an empty row parts the pictures
     if args.plot:
@@ -240,7 +270,12 @@ def _teach(args: argparse.Namespace) -> None:
 def main(argv: Sequence[str] | None = None) -> None:
     parser = Parser(__doc__)
     add = parser.add_argument
-    add("files", nargs="*", metavar="FILE", help="pictures, PDFs, folders, CSV or IDX files")
+    add(
+        "files",
+        nargs="*",
+        metavar="FILE",
+        help="pictures, PDFs, folders, or data sets as for --data",
+    )
     add("--plot", metavar="FILE.png", help="draw each picture with what was read in it")
     add("--table", metavar="FILE.csv", help="write the numbers as rows and columns")
     add("--out", metavar="FILE.csv", help="write ImageId,Label")
@@ -253,7 +288,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         help="print ? for a digit whose confidence is below X",
     )
     add("--model", metavar="FILE", help="a file from --teach, or a classifier from --save")
-    add("--label-column", metavar="COLUMN", help="a CSV's label column, which is passed over")
+    data_flags.add_reading(parser.add_argument_group("reading a data set (its labels are ignored)"))
     add = parser.add_argument_group("teaching it your hand").add_argument
     add("--teach", metavar="FILE.csv", help="an --out file with its labels corrected")
     add("--save", metavar="FILE.npz", help="where to write the tuned reader")

@@ -10,6 +10,9 @@ A pair's decision is f(x) = Σ y[i] α[i] K(x[i], x) + b. The α come from the d
 vectors.
 """
 
+import jitdigits.interrupts  # noqa: F401 (first, so that Ctrl-C is quiet during the slow imports)
+
+# isort: split
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -34,7 +37,7 @@ from jitdigits.kernels.smo import (
     smo_step,
 )
 from jitdigits.settings import Presets, choice, number, setting, whole
-from jitdigits.storage.modelfile import ModelFile, damaged
+from jitdigits.storage.modelfile import ModelFile, damaged, edited, pack
 from jitdigits.support.stopwatch import Stopwatch
 from jitdigits.support.threads import checkpoint, in_pieces
 from jitdigits.svm import formulas
@@ -126,7 +129,8 @@ class SVM(Classifier):
             # A digit moved by a pixel is the same digit, and only support vectors shape the answer.
             steps, reach = range(-self.virtual, self.virtual + 1), max(1.5, self.virtual)
             moves = [move for move in product(steps, steps) if np.hypot(*move) <= reach]
-            images = np.concatenate([shifted(self.support_vectors_, *move) for move in moves])
+            paper = 0 if self.deskew else self.paper_.level
+            images = np.concatenate([shifted(self.support_vectors_, y, x, paper) for y, x in moves])
             targets = np.tile(np.repeat(np.arange(len(self.classes_)), self.n_support_), len(moves))
             self.solve_pairs(images, targets, C)
         return self.mark_fitted()
@@ -216,6 +220,9 @@ class SVM(Classifier):
     def probe_answers(self, probe: np.ndarray) -> np.ndarray:
         """On a support vector: a high power of the fixed probe's ink could overflow."""
         return self.decisions(self.support_vectors_[:1] if self.n_support_.any() else probe)
+
+    def check_arrays(self) -> None:
+        self.restore(ModelFile(pack(self.arrays()), edited))
 
     def arrays(self) -> dict[str, Any]:
         names = ("support_vectors", "n_support", "dual_coef", "intercept")

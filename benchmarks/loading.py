@@ -13,6 +13,7 @@ import predict_digits
 from benchmarks.timing import medians, seconds, show
 from jitdigits.datasets import Dataset
 from jitdigits.inputs import tables
+from jitdigits.inputs.found import Options
 
 
 def run(data: Dataset, args: argparse.Namespace) -> None:
@@ -25,7 +26,10 @@ def run(data: Dataset, args: argparse.Namespace) -> None:
                 print("label", *(f"pixel{i}" for i in range(flat.shape[1])), sep=",", file=file)
                 for label, image in zip(data.train.labels, flat, strict=True):
                     print(label, ",".join(cells[image]), sep=",", file=file)
-            readers = {"pandas.read_csv": pandas.read_csv, "jitdigits": tables.read}
+            readers = {
+                "pandas.read_csv": pandas.read_csv,
+                "jitdigits": partial(tables.read, options=Options()),
+            }
             contenders = {who: partial(seconds, read, path) for who, read in readers.items()}
             show(f"A CSV of pixels in {name}", medians(dict(contenders), args.repeats))
 

@@ -24,11 +24,12 @@ from jitdigits.storage import modelfile, pickles
 from jitdigits.storage.modelfile import ModelFile, damaged
 from jitdigits.support.files import PathLike
 from jitdigits.support.threads import core_count
-from jitdigits.training.augmentation import deskew
+from jitdigits.training.augmentation import BLACK_PAPER, Paper, Warp, deskew
 
 MAX_CLASSES = 4096
 KNOWN_IMAGES = 128  # of the training set, whose checksums a model keeps, to know them again
 KNOWN_SHARE = 0.03  # of those that a set must hold to count as trained on; fewer may be duplicates
+DARKEST_PAPER = 8  # a background below this grey level counts as black
 PROBE_TOLERANCE = 1e-3  # of the largest answer: far above rounding, on any processor
 
 
@@ -80,6 +81,9 @@ class Classifier:
     def restore(self, stored: ModelFile) -> None:
         self._restore(stored)  # type: ignore[attr-defined]
 
+    def check_arrays(self) -> None:
+        """Refuse public arrays that a user has replaced with ones that do not fit."""
+
     def facts(self) -> dict[str, Any]:
         """What --json reports for this method alone."""
         return {}
@@ -115,6 +119,7 @@ class Classifier:
         self.mark_fitted(False)
         self._describe(values, classes, images.shape[1:], Style.of(images))
         self.white_, self.data_checksum_ = white, checksum(images, targets)
+        self.paper_ = _paper(self.style_)
         self.known_images_ = image_checksums(images[:: -(-len(images) // KNOWN_IMAGES)])
         self.name_features(arrays.column_names(X))
         return images, targets
@@ -165,7 +170,13 @@ class Classifier:
             self.feature_names_in_ = names.astype(object)
 
     def deskewed(self, images: np.ndarray) -> np.ndarray:
-        return deskew(images, self.thread_count()) if self.settings_["deskew"] else images
+        if not self.settings_["deskew"]:
+            return images
+        return deskew(images, self.thread_count(), self.paper_)
+
+    def warp(self, rng: np.random.Generator) -> Warp:
+        """One epoch's deskewing and augmentation."""
+        return Warp(self.image_shape_, self.settings_, rng, self.paper_)
 
     def confidences(self, X: Any) -> np.ndarray:
         """`predict_proba`, or the shares of a vote where the method has no probabilities."""
@@ -191,6 +202,7 @@ class Classifier:
             raise InputError(
                 f"this {type(self).__name__} is not fitted yet; call fit or load first"
             )
+        self.check_arrays()
 
     # The model file, and pickles.
 
@@ -210,6 +222,7 @@ class Classifier:
         }
         if with_probe:  # a pickle of format 1 has none of these
             content |= {"white": self.white_, "known_images": self.known_images_}
+            content["paper"] = self.paper_
             if hasattr(self, "feature_names_in_"):
                 content["feature_names"] = self.feature_names_in_.astype(str)
             content["probe_answers"] = self._probe()
@@ -240,6 +253,10 @@ class Classifier:
         self._describe(values, classes, shape, Style.from_file(stored))
         self.white_ = float(stored.array("white", np.float64, (), least=1, below=256, absent=255))
         self.known_images_ = stored.array("known_images", np.int64, (None,), absent=[])
+        paper = stored.array("paper", np.int64, (2,), least=0, below=256, absent=BLACK_PAPER)
+        if paper[0] == paper[1]:
+            raise damaged("paper has the shade of its ink")
+        self.paper_ = Paper(*paper.tolist())
         names = stored.entries.get("feature_names")
         if names is not None and (names.dtype.kind, names.shape) != ("U", (self.n_features_in_,)):
             raise damaged("feature_names is not a name for each pixel")
@@ -258,6 +275,8 @@ class Classifier:
 
     def __getstate__(self) -> dict[str, Any]:
         """The model file's entries, and the attributes that hold none of our inner objects."""
+        if self.__sklearn_is_fitted__():
+            self.check_arrays()
         plain = {name: value for name, value in vars(self).items() if pickles.is_plain(name, value)}
         entries = self._entries() if self.__sklearn_is_fitted__() else None
         return {"model_file": entries, "attributes": plain}
@@ -301,6 +320,14 @@ class Classifier:
             classifier_tags=ClassifierTags(),
             input_tags=InputTags(three_d_array=True, positive_only=True),
         )
+
+
+def _paper(style: Style) -> Paper:
+    """Images with no plain background, such as photos, count as on black."""
+    if style.plain < pixel_range.LEAST_PLAIN or style.paper < DARKEST_PAPER:
+        return BLACK_PAPER
+    level = round(style.paper)
+    return Paper(level, 255 if style.ink > style.paper and level < 255 else 0)
 
 
 def checksum(images: np.ndarray, targets: np.ndarray) -> int:

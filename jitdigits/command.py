@@ -6,21 +6,25 @@ import gc
 import importlib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar
 
-from jitdigits import datasets, results
+from jitdigits import data_flags, datasets, results
 from jitdigits.classifier import Classifier
 from jitdigits.cnn import onnx_file
 from jitdigits.datasets import Dataset
-from jitdigits.errors import InputError, one_line_errors
+from jitdigits.errors import InputError, notify, one_line_errors
 from jitdigits.settings import Presets, declared, flag, preset
 from jitdigits.storage.losslog import Epoch
-from jitdigits.support.files import check_outputs, check_png
-from jitdigits.support.flags import Parser, switch, typed, whole
+from jitdigits.support.files import Outputs, check_outputs, check_png, protect
+from jitdigits.support.flags import Parser, switch, typed
 from jitdigits.support.stopwatch import Stopwatch
 from jitdigits.training.metrics import evaluate
 
 Model = TypeVar("Model", bound=Classifier)
+
+NOT_OF_A_RECIPE = "seed", "threads", "engine"
+OUTPUT_FLAGS = "save", "json", "plot", "onnx", "log", "preview"
 
 
 def say(line: str) -> None:
@@ -37,7 +41,7 @@ def parse(
         raise InputError("--load trains nothing, so it takes no settings, --resume or --save")
     model = cls.load(args.resume) if args.resume else cls()
     if args.preset is not None:
-        model.set_params(**cls().get_params() | preset(presets, args.preset, cls.method))
+        _apply_preset(model, presets, args.preset, given, is_resumed=bool(args.resume))
     model.set_params(**given)
     if args.check_gradients:
         return args, model
@@ -47,21 +51,45 @@ def parse(
     if args.onnx:
         onnx_file.require_onnx()
     check_png("--plot", args.plot)
-    outputs = {"--json": args.json, "--plot": args.plot, "--onnx": args.onnx}
-    outputs["--log"] = None if args.load else args.log
-    check_outputs({"--save": args.save} | outputs, [args.data, args.test_data])
-    check_outputs(outputs, [args.resume, args.load])
+    check_png("--preview", args.preview)
+    check_outputs(outputs(args))
+    protect({**outputs(args), "--save": None}, [args.resume, args.load])
     return args, model
 
 
-def load_data(args: argparse.Namespace, quietly: bool = False) -> Dataset:
+def _apply_preset(
+    model: Classifier, presets: Presets, name: str, given: dict[str, Any], is_resumed: bool
+) -> None:
+    """A preset is a whole recipe, so what it leaves out has its default. The seed and the way of
+    computing are no part of a recipe."""
+    recipe = type(model)().get_params() | preset(presets, name, model.method)
+    recipe = {key: recipe[key] for key in recipe if key not in {*NOT_OF_A_RECIPE, *given}}
+    changed = [key for key in recipe if recipe[key] != getattr(model, key)]
+    if is_resumed and changed:
+        changes = [f"{flag(key)} from {getattr(model, key)} to {recipe[key]}" for key in changed]
+        notify(f"--preset {name} changes {', '.join(changes)}")
+    model.set_params(**recipe)
+
+
+def outputs(args: argparse.Namespace) -> Outputs:
+    """The files that a run writes."""
+    written = {flag(name): vars(args).get(name) for name in OUTPUT_FLAGS}
+    return written | ({"--log": None} if vars(args).get("load") else {})
+
+
+def load_data(
+    args: argparse.Namespace, quietly: bool = False, more_outputs: Outputs | None = None
+) -> Dataset:
     """`datasets.load` with the data flags. Meanwhile another thread imports Numba."""
     atexit.register(gc.freeze)  # or Python spends a tenth of a second tidying Numba's objects
-    files = args.data, args.test_data, args.label_column
-    limits = args.train_limit, args.test_limit, args.validation
+    guard = partial(protect, {**outputs(args), **(more_outputs or {})})
+    limits = {"train_limit": args.train_limit, "validation": args.validation}
     with ThreadPoolExecutor(1) as helper:
         helper.submit(_start_numba)  # if that fails, it fails again where a kernel is called
-        return datasets.load(*files, *limits, say=(lambda _: None) if quietly else say)
+        report = (lambda _: None) if quietly else say
+        data = datasets.load(**data_flags.given(args), **limits, say=report, guard=guard)
+        results.show_data(data, args.preview)
+    return data
 
 
 def _start_numba() -> None:
@@ -94,8 +122,9 @@ def score_saved(model: Any, args: argparse.Namespace) -> None:
     if args.onnx and not hasattr(model, "to_onnx"):
         raise InputError(f"--onnx exports networks, and {args.load} holds a {model.method} model")
     model.set_params(threads=vars(args).get("threads"))
-    files = args.data, args.test_data, args.label_column
-    data = datasets.for_scoring(model.was_trained_on, *files, args.test_limit)
+    guard = partial(protect, outputs(args))
+    data = datasets.for_scoring(model, **data_flags.given(args), guard=guard)
+    results.show_data(data, args.preview)
     with Stopwatch(announce=True) as watch:
         say(f"Testing {type(model).__name__}...")
         report, _ = evaluate(model, data, 0.0, watch)
@@ -122,31 +151,6 @@ def run(
     results.show(model, data, report, args)
 
 
-def add_data_flags(parser: Parser) -> None:
-    add = parser.add_argument_group("data").add_argument
-    add(
-        "--data",
-        default="mnist",
-        metavar="NAME_OR_PATH",
-        help="mnist (default), fashion, kmnist, or your own file or folder",
-    )
-    add("--test-data", metavar="PATH", help="test images, if --data has none or you want others")
-    add(
-        "--label-column",
-        metavar="COLUMN",
-        help="in a CSV: its name, its number from 1, first or last",
-    )
-    add("--train-limit", type=typed(whole(1)), metavar="N", help="use the first N training images")
-    add("--test-limit", type=typed(whole(1)), metavar="N", help="use the first N test images")
-    add(
-        "--validation",
-        type=typed(whole(0)),
-        default=0,
-        metavar="N",
-        help="hold out the last N training images",
-    )
-
-
 def _parser(cls: type[Classifier], presets: Presets, description: str | None) -> Parser:
     parser = Parser(description)
     add = parser.add_argument_group("settings").add_argument
@@ -161,7 +165,7 @@ def _parser(cls: type[Classifier], presets: Presets, description: str | None) ->
             kind = {"action": argparse.BooleanOptionalAction}
         text = text if default is None else f"{text} (default: {default})"
         add(flag(name), default=argparse.SUPPRESS, help=text, **kind)
-    add_data_flags(parser)
+    data_flags.add(parser)
 
     add = parser.add_argument_group("files and results").add_argument
     add("--save", metavar="FILE", help="write the model (.npz)")

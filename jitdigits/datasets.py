@@ -1,18 +1,26 @@
 """From the data flags to training, validation and test sets."""
 
-from collections.abc import Callable
+import contextlib
+import math
+import os
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jitdigits.errors import InputError, blaming, notify
-from jitdigits.inputs import arrays, downloads, idx_sets
+from jitdigits.inputs import arrays, downloads
+from jitdigits.inputs.found import Found, Options
 from jitdigits.inputs.labelled import Labelled
+from jitdigits.inputs.sources import Guard, Source, Unlabelled
+from jitdigits.settings import checked
+from jitdigits.support.files import PathLike
+from jitdigits.support.flags import number, optional, switch, whole
 
 HELD_OUT = 0.2  # the share that becomes the test set when there is none
-
-Reader = tuple[Callable[[], Labelled], Callable[[], Labelled | None]]  # its images; any test images
+side = whole(1, math.isqrt(arrays.MAX_PIXELS))  # the check of --resize
 
 
 class Dataset(NamedTuple):
@@ -22,20 +30,29 @@ class Dataset(NamedTuple):
 
 
 def load(
-    data: str = "mnist",
-    test_data: str | None = None,
+    data: PathLike = "mnist",
+    test_data: PathLike | None = None,
     label_column: str | None = None,
     train_limit: int | None = None,
     test_limit: int | None = None,
     validation: int = 0,
     say: Callable[[str], object] = lambda line: None,
+    *,
+    labels: PathLike | None = None,
+    test_labels: PathLike | None = None,
+    pixel_range: Sequence[float] | None = None,
+    transpose: bool = False,
+    invert: bool = False,
+    resize: int | None = None,
+    guard: Guard = lambda files: None,
 ) -> Dataset:
     """The arguments are the flags of the same names."""
-    say("Loading training data...")
-    read_train, read_test = _open("--data", data, label_column)
-    train = read_train()
-    say("Loading test data...")
-    test = _open("--test-data", test_data, label_column)[0]() if test_data else read_test()
+    options = checked_options(label_column, pixel_range, transpose, invert, resize)
+    with _Files(data, test_data, labels, test_labels, options, guard) as files:
+        say("Loading training data...")
+        train = files.training_set()
+        say("Loading test data...")
+        test = files.test_set()
 
     if test is None:
         train, test = hold_out(train, HELD_OUT)
@@ -54,44 +71,71 @@ def load(
     held = train.take(slice(-validation, None)) if validation else None
     train = train.take(slice(len(train.labels) - validation))
 
-    unknown = arrays.class_numbers(np.unique(train.labels), test.labels) < 0
+    _check_test_labels(np.unique(train.labels), test.labels)
+    return Dataset(train, held, test)
+
+
+def for_scoring(
+    model: Any,
+    data: PathLike = "mnist",
+    test_data: PathLike | None = None,
+    test_limit: int | None = None,
+    labels: PathLike | None = None,
+    test_labels: PathLike | None = None,
+    guard: Guard = lambda files: None,
+    **reading: Any,
+) -> Dataset:
+    """The test set for a saved model. A file that has none is scored whole, unless the model was
+    trained on it: then the images that were held out are scored again."""
+    options = checked_options(**reading)
+    options.follow(model)
+    with _Files(data, test_data, labels, test_labels, options, guard) as files:
+        own_test = files.test_set()
+        test = own_test or files.training_set()
+    if not own_test and model.was_trained_on(test.images):
+        held = hold_out(test, HELD_OUT)[1]
+        if not model.was_trained_on(held.images):
+            notify(f"the model was trained on {data}; its held-out images are scored")
+            test = held
+    test = _mixed(test).take(slice(test_limit))
+    if model.was_trained_on(test.images):
+        notify("the model was trained on these images, so the score is too high; see --test-data")
+    _check_test_labels(model.classes_, test.labels)
+    return Dataset(test.take(slice(0)), None, test)
+
+
+def checked_options(
+    label_column: str | None = None,
+    pixel_range: Sequence[float] | None = None,
+    transpose: bool = False,
+    invert: bool = False,
+    resize: int | None = None,
+) -> Options:
+    if pixel_range is not None:
+        pixel_range = [checked("pixel_range", number(), end) for end in np.ravel(pixel_range)]
+        if len(pixel_range) != 2 or pixel_range[0] >= pixel_range[1]:
+            raise InputError("--pixel-range takes LOW and a greater HIGH; see also --invert")
+    return Options(
+        label_column,
+        pixel_range,
+        checked("transpose", switch, transpose),
+        checked("invert", switch, invert),
+        checked("resize", optional(side), resize),
+    )
+
+
+def _check_test_labels(classes: np.ndarray, labels: np.ndarray) -> None:
+    unknown = arrays.class_numbers(classes, labels) < 0
     if unknown.all():
         raise InputError(
-            f"no test label (such as {test.labels[0]}) occurs in the training set; "
+            f"no test label (such as {labels[0]}) occurs in the training set; "
             "check --data and --test-data"
         )
     if unknown.any():
         notify(
             f"{unknown.sum():,} test images have labels that training never sees (such as "
-            f"{test.labels[unknown][0]}); they count as errors"
+            f"{labels[unknown][0]}); they count as errors"
         )
-    return Dataset(train, held, test)
-
-
-def for_scoring(
-    was_trained_on: Callable[[np.ndarray], bool],
-    data: str,
-    test_data: str | None,
-    label_column: str | None,
-    test_limit: int | None,
-) -> Dataset:
-    """The test set for a saved model. A file that has none is scored whole, unless the model was
-    trained on it: then the images that were held out are scored again."""
-    if test_data:
-        test = _open("--test-data", test_data, label_column)[0]()
-    else:
-        read_all, read_test = _open("--data", data, label_column)
-        own_test = read_test()
-        test = own_test or read_all()
-        if not own_test and was_trained_on(test.images):
-            held = hold_out(test, HELD_OUT)[1]
-            if not was_trained_on(held.images):
-                notify(f"the model was trained on {data}; its held-out images are scored")
-                test = held
-    test = _mixed(test).take(slice(test_limit))
-    if was_trained_on(test.images):
-        notify("the model was trained on these images, so the score is too high; see --test-data")
-    return Dataset(test.take(slice(0)), None, test)
 
 
 def hold_out(part: Labelled, share: float) -> tuple[Labelled, Labelled]:
@@ -112,44 +156,68 @@ def _mixed(part: Labelled) -> Labelled:
     return part.take(arrays.interleave(part.labels)) if arrays.is_grouped(part.labels) else part
 
 
-def _open(flag: str, source: str, label_column: str | None) -> Reader:
-    path = (
-        downloads.fetch(source)
-        if source in downloads.MIRRORS
-        else Path(source).expanduser().absolute()
-    )
-    if not source or not path.exists():
-        raise InputError(
-            f"{flag} {source}: no such file or folder; "
-            f"give a path, or one of {', '.join(downloads.MIRRORS)}"
-        )
-    for_test = flag == "--test-data"
-    named = None if path.is_dir() else idx_sets.parse(path)
-    if named or path.is_dir():
-        files = idx_sets.scan(named.family[0], 1) if named else idx_sets.scan(path)
-        if not files:
-            return _class_folders(path, for_test)
-        found = idx_sets.IdxSet(path, files, for_test)
-        return found.first, found.test
-    from jitdigits.inputs import archives, tables  # the named sets start sooner without these
+class _Files(contextlib.ExitStack):
+    """What the flags name. Archives stay unpacked until the `with` block ends."""
 
-    if path.suffix.lower() in (".npz", ".zip"):
-        return lambda: archives.first(path, for_test), lambda: archives.read(path, archives.TEST)
-    if not tables.NAME.search(path.name):
-        raise InputError(
-            f"{flag} {source}: unknown kind of file; give .csv, .tsv, .npz, a folder, or IDX files "
-            "named like train-images-idx3-ubyte"
-        )
-    return lambda: tables.read(path, label_column), lambda: None
+    def __init__(
+        self,
+        data: PathLike,
+        test_data: PathLike | None,
+        labels: PathLike | None,
+        test_labels: PathLike | None,
+        options: Options,
+        guard: Guard,
+    ) -> None:
+        super().__init__()
+        self.data, self.test_data, self.options, self.guard = data, test_data, options, guard
+        self.labels = _path("--labels", labels) if labels else None
+        self.test_labels = _path("--test-labels", test_labels) if test_labels else None
+        is_named, is_test_named = (name in downloads.MIRRORS for name in (data, test_data or data))
+        is_unused = options.converts and is_named and is_test_named
+        if is_unused or (labels and is_named) or (test_labels and is_test_named):
+            raise InputError(
+                "--labels, --test-labels, --pixel-range, --transpose, --invert and --resize are "
+                f"for data given by path, and {data if is_named else test_data} is a named set"
+            )
+
+    def _source(self, flag: str, name: PathLike) -> Source:
+        if name in downloads.MIRRORS:
+            return Source(downloads.fetch(str(name)), Options(), self, self.guard)
+        return Source(_path(flag, name), self.options, self, self.guard)
+
+    @cached_property
+    def _main(self) -> tuple[Source, Found]:
+        source = self._source("--data", self.data)
+        return source, source.first_images("--data")
+
+    def training_set(self) -> Labelled:
+        source, images = self._main
+        part = source.labelled(images, self.labels, "--labels")
+        self.options.classes = np.unique(part.labels)
+        return part
+
+    def test_set(self) -> Labelled | None:
+        if self.test_data:
+            source = self._source("--test-data", self.test_data)
+            images = source.first_images("--test-data", prefer_test=True)
+            return source.labelled(images, self.test_labels, "--test-labels")
+        source, train = self._main
+        for test in source.test_images(train):
+            try:
+                return source.labelled(test, self.test_labels, "--test-labels")
+            except Unlabelled:
+                if self.test_labels:
+                    raise
+                notify(f"{test.name} has no labels, so it is no test set; see --test-labels")
+        if self.test_labels:
+            raise InputError(f"{self.data} has no test images for --test-labels; add --test-data")
+        return None
 
 
-def _class_folders(path: Path, for_test: bool) -> Reader:
-    from jitdigits.inputs import folders  # Pillow is slow to import
-
-    train, test = folders.parts(path)
-    if first := (test or train) if for_test else train:
-        return lambda: folders.read(first), lambda: folders.read(test) if test else None
-    raise InputError(
-        f"{path}: no IDX files (train-images-idx3-ubyte and so on) or training class folders here; "
-        "check the path, and name a CSV or .npz file itself"
-    )
+def _path(flag: str, name: PathLike) -> Path:
+    """It may go on inside a file, as digits.zip/train.csv does."""
+    path = Path(os.path.expanduser(name))
+    if not name or not (path.exists() or any(outer.is_file() for outer in path.parents)):
+        named = f", or one of {', '.join(downloads.MIRRORS)}" if flag.endswith("data") else ""
+        raise InputError(f"{flag} {name}: no such file or folder; give a path{named}")
+    return path.absolute()

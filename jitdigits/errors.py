@@ -1,6 +1,7 @@
 """How the project tells users what went wrong: one line, with the cause and the remedy."""
 
 import contextlib
+import errno
 import sys
 import warnings
 from collections.abc import Iterator
@@ -24,7 +25,13 @@ class Notice(UserWarning):
 
 
 USER_ERRORS = (InputError, IdxError, OSError, MemoryError)
-
+_REMEDIES: dict[int | None, str] = {
+    errno.ENOSPC: "the disk is full, so free some space or write elsewhere",
+    errno.EDQUOT: "your quota is used up, so free some space or write elsewhere",
+    errno.EFBIG: "write to a disk that allows larger files",
+    errno.EROFS: "write elsewhere",
+    errno.EIO: "check the disk",
+}
 
 _collected: ContextVar[list[str] | None] = ContextVar("notices", default=None)
 
@@ -49,8 +56,9 @@ def collecting_notices() -> Iterator[list[str]]:
 
 def describe(error: BaseException) -> str:
     """An exception as one line."""
-    if isinstance(error, OSError) and error.filename:
-        return f"{error.filename}: {error.strerror}; check the path and its permissions"
+    if isinstance(error, OSError) and (error.filename or error.errno in _REMEDIES):
+        remedy = _REMEDIES.get(error.errno, "check the path and its permissions")
+        return f"{error.filename or 'cannot write'}: {error.strerror}; {remedy}"
     if isinstance(error, MemoryError):
         return "out of memory; use fewer images (--train-limit) or a smaller model"
     return " ".join(str(error).splitlines())

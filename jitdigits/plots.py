@@ -13,6 +13,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 
 from jitdigits.classifier import Classifier
 from jitdigits.inputs import arrays
+from jitdigits.inputs.labelled import Labelled
 from jitdigits.photo.reading import Reading
 from jitdigits.storage import losslog
 from jitdigits.support.files import PathLike
@@ -81,7 +82,9 @@ def training(logs: Logs, log_time: bool = False) -> Figure | None:
         for axes in errors:
             axes.plot(column["epoch"], 100 * (1 - column["validation_accuracy"]), "--", **style)
         shown = 1 + bool(np.isfinite(column["validation_loss"]).any())
-        legend += zip(drawn[:shown], [name, f"{name}, validation"], strict=False)
+        legend += zip(
+            drawn[:shown], [one_line(name), f"{one_line(name)}, validation"], strict=False
+        )
 
     by_epoch.legend(*zip(*legend, strict=True))
     by_time.set(xlabel="training time (s)")
@@ -148,7 +151,7 @@ def _confusion(figure: Any, model: Classifier, labels: np.ndarray, predicted: np
     )
     axes.set(xlabel="predicted", ylabel="true", title=f"{counts.trace() / len(labels):.2%} correct")
     if len(counts) <= 62:
-        names = model.classes_.astype(str)
+        names = [one_line(label)[:24] for label in model.classes_]
         axes.set_xticks(range(len(names)), names, rotation=90 * (max(map(len, names)) > 2))
         axes.set_yticks(range(len(names)), names)
     for row, column in np.argwhere(counts) if len(counts) <= 16 else []:
@@ -183,6 +186,30 @@ def _mistakes(
         _show(figure.add_subplot(rows, columns, place), shown[i], title)
 
 
+@_as_text
+def preview(train: Labelled, test: Labelled, most_classes: int = 64) -> Figure:
+    """For --preview: a row for each class, with its first training and test images."""
+    parts = [("training", train, 10), ("test", test, 5)]
+    parts = [(name, part, count) for name, part, count in parts if len(part.labels)]
+    classes = np.unique(parts[0][1].labels)
+    shown = classes[:most_classes]
+    figure = _figure(9, 0.9 + 0.55 * len(shown))
+    if len(shown) < len(classes):
+        figure.suptitle(f"The first {len(shown)} of {len(classes):,} classes")
+    widths = [count for *_, count in parts]
+    panels = figure.subplots(1, len(parts), squeeze=False, width_ratios=widths, sharey=True)[0]
+    for axes, (name, part, count) in zip(panels, parts, strict=True):
+        numbers = arrays.class_numbers(shown, part.labels)
+        for row in range(len(shown)):
+            for column, i in enumerate(np.flatnonzero(numbers == row)[:count]):
+                place = column + 0.04, column + 0.96, row + 0.46, row - 0.46
+                axes.imshow(part.images[i], cmap="gray", vmin=0, vmax=255, extent=place)
+        axes.set(title=name, xticks=[], xlim=(0, count), ylim=(len(shown) - 0.5, -0.5))
+        axes.set(facecolor="lightsteelblue")  # which shows both black and white paper
+        axes.set_yticks(range(len(shown)), [one_line(label)[:24] for label in shown])
+    return figure
+
+
 def first_layer(model: Any, count: int = 48) -> Figure | None:
     """Each unit's weights, or each filter, as a picture."""
     if not hasattr(model, "W"):
@@ -210,7 +237,7 @@ def readings(pictures: Sequence[tuple[str, Reading]], most_digits: int = 10) -> 
     parts = figure.subfigures(len(pictures), squeeze=False)[:, 0]
     for part, (name, reading) in zip(parts, pictures, strict=True):
         left, right = part.subfigures(1, 2)
-        answer = f"{reading.text[:40] or 'no digit found'} ({reading.confidence:.0%})"
+        answer = f"{one_line(reading.text)[:40] or 'no digit found'} ({reading.confidence:.0%})"
         _page(left.subplots(), reading, f"{one_line(name)[-40:]}: {answer}")
         digits = reading.found
         unsure = sorted(np.argsort([d.confidence for d in digits], kind="stable")[:most_digits])
@@ -221,10 +248,10 @@ def readings(pictures: Sequence[tuple[str, Reading]], most_digits: int = 10) -> 
             row, column = divmod(i, most_digits // 2)
             digit, scores = digits[k], reading.scores[k]
             seen = reading.picture.crop(tuple(digit.box)) if digit.image is None else digit.image
-            title = f"{digit.label} ({digit.confidence:.0%})"
+            title = f"{one_line(digit.label)} ({digit.confidence:.0%})"
             _show(right.add_subplot(cells[2 * row, column]), seen, title)
             top = np.sort(np.argsort(-scores, kind="stable")[:10])
-            names = [str(reading.classes[c])[:8] for c in top]
+            names = [one_line(reading.classes[c])[:8] for c in top]
             bars = right.add_subplot(cells[2 * row + 1, column])
             bars.bar(range(len(top)), scores[top], tick_label=names)
             bars.set(ylim=(0, 1), yticks=[0, 1] if column == 0 else [])
@@ -242,7 +269,12 @@ def _page(axes: Any, reading: Reading, title: str) -> None:
         axes.add_patch(box)
         place = symbol.x, top
         axes.annotate(
-            symbol.label, place, (0, 2), textcoords="offset points", color=colour, ha="center"
+            one_line(symbol.label),
+            place,
+            (0, 2),
+            textcoords="offset points",
+            color=colour,
+            ha="center",
         )
 
 

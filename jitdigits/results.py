@@ -1,12 +1,41 @@
-"""What a script says and writes about a trained model."""
+"""What a script says and writes about its data and a trained model."""
 
 import argparse
+import sys
+
+import numpy as np
 
 from jitdigits.classifier import Classifier
 from jitdigits.datasets import Dataset
 from jitdigits.support.files import replacing, write_json
 from jitdigits.support.text import one_line
 from jitdigits.training.metrics import Report
+
+MOST_CLASSES, LONGEST_NAME = 12, 24  # in the line about the data
+
+
+def show_data(data: Dataset, preview: str | None) -> None:
+    """One line on stderr, and any --preview, which show how the data was read."""
+    parts = {"training": data.train, "validation": data.validation, "test": data.test}
+    counts = [f"{len(p.labels):,} {name}" for name, p in parts.items() if p and len(p.labels)]
+    shown = data.train if len(data.train.labels) else data.test
+    classes = [one_line(label)[:LONGEST_NAME] for label in np.unique(shown.labels)]
+    listed = (
+        classes
+        if len(classes) <= MOST_CLASSES
+        else [*classes[: MOST_CLASSES - 2], "...", classes[-1]]
+    )
+    height, width = shown.images.shape[1:]
+    print(
+        f"Data: {', '.join(counts)} images of {height}x{width}, "
+        f"in {len(classes):,} classes: {', '.join(listed)}",
+        file=sys.stderr,
+    )
+    if preview:
+        from jitdigits import plots  # Matplotlib is slow to import
+
+        with replacing(preview) as file:
+            plots.preview(data.train, data.test).savefig(file, format="png")
 
 
 def show(model: Classifier, data: Dataset, report: Report, args: argparse.Namespace) -> None:

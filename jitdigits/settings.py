@@ -12,8 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jitdigits.errors import InputError
-from jitdigits.support.flags import Check, choice, from_text, number, optional, switch, whole
+from jitdigits.support.flags import Check, brief, choice, from_text, number, optional, switch, whole
 from jitdigits.training.schedules import SCHEDULES
+
+MAX_HIDDEN_LAYERS = 998  # Numba takes no tuple of 1,000 arrays
 
 Presets = dict[str, dict[str, Any]]
 
@@ -49,7 +51,7 @@ def checked(name: str, check: Check, value: Any) -> Any:
     try:
         return check(value)
     except ValueError as error:
-        raise InputError(f"{flag(name)} {error}; got {value!r}") from None
+        raise InputError(f"{flag(name)} {error}; got {brief(value)}") from None
 
 
 def preset(presets: Presets, name: str, method: str) -> dict[str, Any]:
@@ -63,8 +65,11 @@ def widths(value: Any) -> list[int]:
     if value is None or str(value).lower() == "none":
         return []
     parts = [from_text(part) for part in value.split("-")] if isinstance(value, str) else value
+    parts = list(parts) if np.iterable(parts) else [parts]
+    if len(parts) > MAX_HIDDEN_LAYERS:
+        raise ValueError(f"must be {MAX_HIDDEN_LAYERS} layers at most")
     with contextlib.suppress(ValueError):
-        return [whole(1)(part) for part in (parts if np.iterable(parts) else [parts])]
+        return [whole(1)(part) for part in parts]
     raise ValueError("must be positive widths, such as 128 or 256-128, or none")
 
 

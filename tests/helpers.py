@@ -1,12 +1,18 @@
+import contextlib
 import os
+import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+from numpy.testing import assert_array_equal
+from PIL import Image
 
 import idx
+from jitdigits.inputs.found import Options
+from jitdigits.inputs.sources import Source
 from jitdigits.training import history
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -22,6 +28,26 @@ def write_idx_set(folder, train, test=(), rename=lambda name: name):
         path.parent.mkdir(parents=True, exist_ok=True)
         idx.write(path, array)
     return folder
+
+
+def assert_same(data, expected):
+    for ours, theirs in zip(
+        [*data.train, *data.test], [*expected.train, *expected.test], strict=True
+    ):
+        assert_array_equal(ours, theirs)
+
+
+def write_pictures(folder, images, labels):
+    for number, (image, label) in enumerate(zip(images, labels, strict=True)):
+        Path(folder, str(label)).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(f"{folder}/{label}/{number}.png")
+
+
+def read_set(path, labels=None, **options):
+    """The training images of a path, in their own order, with nothing held out."""
+    with contextlib.ExitStack() as scratch:
+        source = Source(Path(path), Options(**options), scratch, lambda files: None)
+        return source.labelled(source.first_images("--data"), labels and Path(labels), "--labels")
 
 
 def random_images(seed, count, shape, classes=3, density=0.4):
@@ -57,16 +83,18 @@ def start(*args, **env):
 
 
 def python(*args, **env):
-    """Run Python in a new process, and return its stdout and stderr."""
+    """Run Python. Returns its stdout, and its stderr but for the data's line."""
     process = start(*args, **env)
     out, err = process.communicate()
     assert process.returncode == 0, err
-    return out, err
+    return out, re.sub(r"(?m)^Data: .*\n", "", err)
 
 
 def assert_refused(outcome, *words):
     status, out, err = outcome
-    lines = [line for line in err.splitlines() if not line.startswith(("Compiling", "warning"))]
+    lines = [
+        line for line in err.splitlines() if not line.startswith(("Compiling", "warning", "Data:"))
+    ]
     assert status != 0 and len(lines) == 1, err
     assert all(word in lines[0] for word in words), err
     assert "Epoch" not in out

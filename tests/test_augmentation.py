@@ -16,9 +16,12 @@ def test_warp_follows_its_twin(height, width, deskew, density):
     maps = (np.eye(2, 3) + rng.normal(0, 0.3, (3, 2, 3))).astype(np.float32)
     fields = rng.normal(0, 2, (4, height, width)).astype(np.float32)
     picks, out = rng.integers(4, size=(3, 2)), np.empty_like(X)
-    warp(X, deskew, maps, fields, picks, out)
+    outside = 25 * (height - 1) % 256
+    warp(X, deskew, maps, fields, picks, outside, out)
     for s in range(3):
-        assert_allclose(out[s], twins.warped(X[s], deskew, maps[s], *fields[picks[s]]), atol=0.51)
+        assert_allclose(
+            out[s], twins.warped(X[s], deskew, maps[s], *fields[picks[s]], outside), atol=0.51
+        )
 
 
 def test_deskewing_stands_a_slanted_line_up():

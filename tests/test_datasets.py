@@ -1,4 +1,4 @@
-"""--data in every form but CSV, which has test_tables.py."""
+"""--data as IDX, .npz and class folders, and the limits. See also test_tables and test_forms."""
 
 import gzip
 import hashlib
@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 import idx
-from helpers import NAMES, ROOT, write_idx_set
+from helpers import NAMES, ROOT, assert_same, read_set, write_idx_set, write_pictures
 from jitdigits import datasets
 from jitdigits.errors import InputError, Notice
 
@@ -20,19 +20,6 @@ SHA256 = [
     "0fa7898d509279e482958e8ce81c8e77db3f2f8254e26661ceb7762c4d494ce7",
     "ff7bcfd416de33731a308c3f266cc351222c34898ecbeaf847f06e48f7ec33f2",
 ]
-
-
-def assert_same(data, expected):
-    for ours, theirs in zip(
-        [*data.train, *data.test], [*expected.train, *expected.test], strict=True
-    ):
-        assert_array_equal(ours, theirs)
-
-
-def write_pictures(folder, images, labels):
-    for number, (image, label) in enumerate(zip(images, labels, strict=True)):
-        Path(folder, str(label)).mkdir(parents=True, exist_ok=True)
-        Image.fromarray(image).save(f"{folder}/{label}/{number}.png")
 
 
 def test_the_shipped_files_are_mnist():
@@ -102,9 +89,12 @@ def test_keras_and_medmnist(small):
     assert_same(datasets.load("keras.npz"), small)
     assert_same(datasets.load("med.npz", "keras.npz"), small)
     refusals = {
-        "train_labels.*multi-label": {"train_images": X, "train_labels": np.eye(10)[y]},
+        "train_labels.*multi-label": {
+            "train_images": X,
+            "train_labels": np.eye(10)[y] + np.eye(10)[0],
+        },
         "y_train holds pickled": {"x_train": X, "y_train": y.astype(object)},
-        "no x_train": {"arr_0": X},
+        "arr_0: no labels.*--labels": {"arr_0": X},
     }
     for cause, arrays in refusals.items():
         np.savez("bad.npz", **arrays)
@@ -151,8 +141,8 @@ def test_colour_unreadable_and_odd_sized_pictures(small):
     with pytest.raises(InputError, match="odd.png is 30x28"):
         datasets.load("set")
     Path("set/0/odd.png").write_text("no picture")
-    with pytest.raises(InputError, match="odd.png: not a readable image"):
-        datasets.load("set")
+    with pytest.warns(Notice, match="passed over .*odd.png: not a readable image"):
+        assert len(read_set("set").labels) == 20
 
 
 def test_limits_and_validation(small, small_folder):

@@ -5,6 +5,7 @@ import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import pytest
 
@@ -20,11 +21,16 @@ def mirrors(small_folder, tmp_path, monkeypatch):
         name: (small_folder / name.removesuffix(".gz")).read_bytes() for name in downloads.FILES
     }
 
+    asked = set()
+
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             _, kind, name = self.path.split("/")
+            if kind.endswith("-once"):
+                kind = "good" if self.path in asked else kind.removesuffix("-once")
+                asked.add(self.path)
             body = b"<html>Quota exceeded</html>" if kind == "html" else files[name]
-            self.send_response(404 if kind == "missing" else 200)
+            self.send_response({"missing": 404, "busy": 503}.get(kind, 200))
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
             self.wfile.write(body[:100] if kind == "cut" else body)
@@ -36,6 +42,7 @@ def mirrors(small_folder, tmp_path, monkeypatch):
         return files
 
     monkeypatch.setenv("JITDIGITS_DATA", str(tmp_path))
+    monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=lambda seconds: None))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setitem(
         downloads.SHA256, "fashion", [hashlib.sha256(x).hexdigest() for x in files.values()]
@@ -60,6 +67,19 @@ def test_a_bad_mirror_leaves_nothing_and_the_next_is_tried(mirrors, tmp_path, fa
     files = mirrors(fault, "good")
     assert len(datasets.load("fashion").train.labels) == 600
     assert contents(tmp_path / "fashion") == files
+
+
+@pytest.mark.parametrize("fault", ["busy-once", "cut-once"])
+def test_a_lone_mirror_is_tried_again_and_others_may_read_the_files(mirrors, tmp_path, fault):
+    files = mirrors(fault)
+    assert contents(downloads.fetch("fashion")) == files
+    (tmp_path / "usual").touch()
+    modes = {path.stat().st_mode for path in (tmp_path / "fashion").iterdir()}
+    assert modes == {(tmp_path / "usual").stat().st_mode}
+
+
+def test_https_comes_first():
+    assert all(urls[0].startswith("https://") for urls in downloads.MIRRORS.values())
 
 
 def test_two_downloads_at_once(mirrors):

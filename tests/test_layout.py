@@ -22,4 +22,9 @@ def test_only_a_stand_in_shares_its_name():
 def test_xor_needs_only_the_flag_parser():
     out, _ = python("-c", "import sys, mlp_xor; print(*sys.modules)", PYTHONPATH=str(ROOT))
     ours = {name for name in out.split() if name.startswith(("jitdigits", "idx", "PIL"))}
-    assert ours == {"jitdigits", "jitdigits.support", "jitdigits.support.flags"}
+    assert ours == {
+        "jitdigits",
+        "jitdigits.support",
+        "jitdigits.support.flags",
+        "jitdigits.interrupts",
+    }

@@ -8,8 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+from helpers import read_set
 from jitdigits.errors import InputError, Notice
 from jitdigits.inputs import tables
+from jitdigits.inputs.found import Options
 
 PATH = Path("table.csv")
 
@@ -27,7 +29,7 @@ def frame(images, labels, label="label", pixel="pixel{}", last=False):
 
 
 def assert_reads(images, labels, path=PATH, column=None):
-    found = tables.read(path, column)
+    found = read_set(path, label_column=column)
     assert_array_equal(found.images.reshape(images.shape), images)
     assert found.labels.tolist() == list(labels)
 
@@ -100,7 +102,7 @@ def test_sorted_columns_and_a_spacer(digits):
 def test_a_missing_pixel_column_is_noticed(digits):
     frame(*digits).drop(columns="pixel7").to_csv(PATH, index=False)
     with pytest.warns(Notice, match="143 pixels make no square"):
-        tables.read(PATH)
+        read_set(PATH)
 
 
 def test_emnist_is_transposed(digits):
@@ -112,17 +114,18 @@ def test_a_label_that_cannot_be_told(digits):
     cells = np.random.default_rng(0).integers(10, size=(200, 17))
     np.savetxt(PATH, cells, "%d", ",")
     with pytest.raises(InputError, match="--label-column"):
-        tables.read(PATH)
-    assert_reads(cells[:, :-1], cells[:, -1], column="last")
-    assert_reads(np.delete(cells, 2, 1), cells[:, 2], column="3")
+        read_set(PATH)
+    shades = np.rint(cells * 255 / 16)  # as the pixels stay below 16
+    assert_reads(shades[:, :-1], cells[:, -1], column="last")
+    assert_reads(np.delete(shades, 2, 1), cells[:, 2], column="3")
 
     frame(*digits).assign(target=1).to_csv(PATH, index=False)
     with pytest.raises(InputError, match="label or target.*--label-column"):
-        tables.read(PATH)
+        read_set(PATH)
     frame(*digits).drop(columns="label").to_csv(PATH, index=False)
     with pytest.raises(InputError, match="no label.*--label-column"):
-        tables.read(PATH)
-    assert_array_equal(tables.read_images(PATH, None, 144), digits[0])
+        read_set(PATH)
+    assert_array_equal(tables.read(PATH, Options()).values, digits[0].reshape(30, -1))
 
 
 @pytest.mark.parametrize("header", [True, False])
@@ -146,7 +149,7 @@ def test_a_bad_cell_is_located(digits, header, column, cell, row):
     table.iloc[row - 1, column - 1] = cell
     table.to_csv(PATH, header=header, index=False)
     with pytest.raises(InputError, match=f"table.csv: row {row + header}, column {column}:"):
-        tables.read(PATH)
+        read_set(PATH)
 
 
 @pytest.mark.parametrize("row", [0, 9, 29])
@@ -159,7 +162,7 @@ def test_a_ragged_row_is_never_dropped(digits, row, change, last):
     rows[row] = change(rows[row])
     PATH.write_text("\n".join(rows))
     with pytest.raises(InputError, match=f"row {row + 1}\\b"):
-        tables.read(PATH)
+        read_set(PATH)
 
 
 @pytest.mark.parametrize(
@@ -175,4 +178,4 @@ def test_a_ragged_row_is_never_dropped(digits, row, change, last):
 def test_files_with_no_table(content):
     PATH.write_bytes(content)
     with pytest.raises(InputError, match="table.csv"):
-        tables.read(PATH)
+        read_set(PATH)

@@ -177,7 +177,7 @@ def kernel_matrix(u, v, kernel, gamma, coef0=1, degree=2):
     return u @ v.T if kernel == "linear" else (gamma * u @ v.T + coef0) ** degree
 
 
-def warped(image, deskew, affine, bend_y, bend_x):
+def warped(image, deskew, affine, bend_y, bend_x, outside=0):
     middle = (np.array(image.shape) - 1) / 2
     y, x = np.indices(image.shape)
     centre, slant = middle, 0
@@ -187,4 +187,6 @@ def warped(image, deskew, affine, bend_y, bend_x):
         slant = np.clip(spread[0, 1] / spread[0, 0], -1, 1) if spread[0, 0] > 1e-3 else 0
     v, u = np.tensordot(affine, [y - middle[0], x - middle[1], np.ones(image.shape)], 1)
     places = [centre[0] + v + bend_y, centre[1] + u + bend_x + slant * (v + bend_y)]
-    return ndimage.map_coordinates(image.astype(np.float64), places, order=1, mode="grid-constant")
+    return ndimage.map_coordinates(
+        image.astype(np.float64), places, order=1, mode="grid-constant", cval=outside
+    )

@@ -45,7 +45,7 @@ def input_gradient(network: Any, X: Any, y: Any) -> np.ndarray:
     passes = _passes(network, network.deskewed(images), targets)
     gradient = np.concatenate([np.moveaxis(x[0].dx[0], 2, 0)[:n].copy() for x, _, n in passes])
     if network.settings_["deskew"]:
-        gradient = augmentation.deskew_backward(images, gradient)
+        gradient = augmentation.deskew_backward(images, gradient, network.paper_)
     return gradient.reshape(np.shape(X)) if gradient.size == np.size(X) else gradient
 
 

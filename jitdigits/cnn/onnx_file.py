@@ -11,6 +11,7 @@ from jitdigits.errors import InputError
 from jitdigits.kernels import activations, norm
 from jitdigits.kernels.warp import FLAT_VARIANCE
 from jitdigits.support.files import PathLike, replacing
+from jitdigits.training.augmentation import BLACK_PAPER
 
 OPSET, IR_VERSION = 17, 8  # of 2022, so that older runtimes open the file too
 TOLERANCE = 0.002  # between the graph's scores and ours
@@ -73,6 +74,9 @@ def _model(network: Any, deskew: bool, white: float) -> Any:
     x = node("Unsqueeze", node("Cast", "images", to=types.FLOAT), [1])  # (n, 1, height, width)
     if white != 255:
         x = node("Round", node("Clip", node("Mul", x, 255 / white), 0.0, 255.0))
+    if deskew and (paper := network.paper_) != BLACK_PAPER:
+        x = node("Mul", node("Sub", x, float(paper.level)), paper.gain)
+        x = node("Round", node("Clip", x, 0.0, 255.0))
     x = node("Div", _deskewed(node, x, height, width) if deskew else x, 255.0)
     n = 0
     for layer in network.stack():

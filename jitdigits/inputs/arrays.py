@@ -11,6 +11,8 @@ from jitdigits.errors import InputError, notify
 from jitdigits.support.threads import pieces
 
 MAX_PIXELS = 1 << 20
+SMALLEST_SIDE = 4  # of a row that is taken for a colour image
+FEW_RUNS = 0.25  # of the runs of equal labels that shuffled data would have
 _REMEDY = "give the raw pixels, as 0..255 or 0..1"
 _LUMA = np.array([19595, 38470, 7471], np.uint32)  # ITU-R 601 in 16 bits, as Pillow has it
 
@@ -24,10 +26,10 @@ def check_size(count: int, pixels: int) -> None:
         raise InputError("the images are over the 8 GiB limit; use a smaller set")
 
 
-def as_images(array: Any) -> np.ndarray:
-    """8-bit grey images, (n, height, width), from pixels in 0..255 or 0..1."""
-    images = as_numbers(array)
-    return as_grey(images if images.dtype == np.uint8 else _as_bytes(images))
+def colour_side(length: int) -> int | None:
+    """The side of the colour image that a row of three times a square holds."""
+    side = math.isqrt(length // 3)
+    return side if 3 * side * side == length and side >= SMALLEST_SIDE else None
 
 
 def as_numbers(array: Any) -> np.ndarray:
@@ -63,10 +65,15 @@ def as_grey(images: np.ndarray) -> np.ndarray:
     return np.require(images, requirements=["C", "W", "E"])  # one type, so kernels compile once
 
 
-def checked_maximum(images: np.ndarray) -> float:
+def finite_range(images: np.ndarray) -> tuple[float, float]:
     low, high = float(images.min()), float(images.max())
     if not math.isfinite(low + high):
         raise InputError(f"some pixels are NaN or infinite; {_REMEDY}")
+    return low, high
+
+
+def checked_maximum(images: np.ndarray) -> float:
+    low, high = finite_range(images)
     if low < 0:
         raise InputError(
             f"some pixels are negative (down to {low:g}), as if standardised; {_REMEDY}"
@@ -74,15 +81,6 @@ def checked_maximum(images: np.ndarray) -> float:
     if high > 255:
         raise InputError(f"some pixels are above 255 (up to {high:g}); {_REMEDY}")
     return high
-
-
-def _as_bytes(images: np.ndarray) -> np.ndarray:
-    high = checked_maximum(images)
-    if high <= 1.001 and images.dtype.kind in "fb":
-        return scaled_to_bytes(images, 1)
-    if high < 64 and (images % 1).any():
-        raise InputError(f"pixels are fractions up to {high:g}, as if standardised; {_REMEDY}")
-    return scaled_to_bytes(images, 255)
 
 
 def scaled_to_bytes(images: np.ndarray, white: float) -> np.ndarray:
@@ -140,7 +138,7 @@ def as_labels(array: Any, count: int) -> np.ndarray:
     if len(labels) != count:
         raise InputError(f"there are {count:,} images but {len(labels):,} labels; they must match")
     if labels.dtype.kind in "OT":
-        if any(label is None or label != label for label in labels):
+        if any(map(_is_missing, labels)):
             raise InputError("some labels are missing (None or NaN); give every image a label")
         labels = np.array(labels.tolist())
     if labels.dtype.kind == "S":
@@ -156,13 +154,18 @@ def as_labels(array: Any, count: int) -> np.ndarray:
     return labels
 
 
+def _is_missing(label: Any) -> bool:
+    return label is None or not isinstance(same := label == label, bool | np.bool_) or not same
+
+
 def fit_shape(images: np.ndarray, shape: tuple[int, ...], was_flat: bool = False) -> np.ndarray:
     """`images` in a model's own `shape`, if that is what they are."""
     flat = was_flat or shape[0] == 1 or images.shape[1] == 1
     if images.shape[1:] != shape and not (flat and images[0].size == math.prod(shape)):
         sizes = ["x".join(map(str, size)) for size in (images.shape[1:], shape)]
         raise InputError(
-            f"these images are {sizes[0]} but the training images are {sizes[1]}; resize them"
+            f"these images are {sizes[0]} but the training images are {sizes[1]}; "
+            "resize them (--resize)"
         )
     return images.reshape(len(images), *shape)
 
@@ -198,9 +201,12 @@ def class_weights(targets: np.ndarray, classes: int, rule: str | None) -> np.nda
 
 
 def is_grouped(labels: np.ndarray) -> bool:
-    """Whether each class comes as one run, as in a file sorted by class."""
+    """Whether each class comes as one run or a few, as in a file sorted by class."""
     runs = np.count_nonzero(labels[1:] != labels[:-1]) + 1
-    return bool(1 < runs < len(labels) and runs == len(np.unique(labels)))
+    shares = np.unique(labels, return_counts=True)[1] / len(labels)
+    runs_if_shuffled = len(labels) * (1 - np.square(shares).sum())
+    is_few = runs == len(shares) or runs < FEW_RUNS * runs_if_shuffled
+    return bool(1 < runs < len(labels) and is_few)
 
 
 def interleave(labels: np.ndarray) -> np.ndarray:

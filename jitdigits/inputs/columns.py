@@ -1,6 +1,7 @@
 """Which rows of a table are its title and header, and which columns its index, label and pixels."""
 
 import math
+import os
 import re
 from collections import Counter
 from typing import NamedTuple
@@ -8,10 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from jitdigits.errors import InputError, notify
+from jitdigits.inputs import arrays
+from jitdigits.inputs.found import Options
+from jitdigits.inputs.matching import one_hot_rows
+from jitdigits.inputs.names import LABEL_NAMES
 
-LABEL_NAMES = ("label", "labels", "class", "target", "y", "digit", "category")
 INDEX_NAME = re.compile(r"|unnamed: \d+(\.\d+)?|index|idx|row|(image|row)?[ _]?id")
 ASK = "say which with --label-column (a name, a number from 1, first or last)"
+MOSTLY_ONE_HOT = 0.9  # of the rows; the others are then reported as damaged
+MOST_SPARE_COLUMNS = 3  # beside the pixels: an index, an id and a label
 
 Row = list[str]
 
@@ -19,6 +25,8 @@ Row = list[str]
 class Plan(NamedTuple):
     pixels: list[int]  # column numbers, from 0
     label: list[int]  # none; one; or the two end pixels, if only their contents can tell
+    one_hot: list[int] = []  # the label's columns, if the header sets them apart
+    id: int | None = None  # a column that names the rows
 
 
 def as_number(cell: str) -> float | None:
@@ -46,20 +54,26 @@ def is_header(row: Row) -> bool:
     return 2 * len(numbers) < sum(map(bool, row)) or steps >= max(3, len(numbers) - 3)
 
 
-def plan(header: Row | None, rows: list[Row], label: str | None, pixels: int | None) -> Plan:
-    """From the first rows. `label` is --label-column; `pixels` is the image size, if it
-    is known."""
+def plan(header: Row | None, rows: list[Row], options: Options) -> Plan:
+    """From the first rows."""
+    label, known_size = options.label_column, options.pixels
+    if known_size and not 0 <= len(rows[0]) - known_size <= MOST_SPARE_COLUMNS:
+        known_size = None
 
     def is_image(count: int) -> bool:
-        return count == pixels if pixels else math.isqrt(count) ** 2 == count
+        if known_size:
+            return count == known_size
+        return math.isqrt(count) ** 2 == count or arrays.colour_side(count) is not None
 
     names = [name.lower() for name in header or []]
     used = [c for c in range(len(rows[0])) if any(row[c] for row in [*rows, header] if row)]
     spacers = header or is_image(len(used) - 1)  # else an empty column is missing pixels
     columns = used if spacers else list(range(used[0], used[-1] + 1))
+    id_column = None
     while names and len(columns) > 2 and INDEX_NAME.fullmatch(names[columns[0]]):
         if not names[columns[0]] and is_image(len(columns) - 1) and not _counts(rows, columns[0]):
             break  # an unnamed label, unless it numbers the rows
+        id_column = columns[0] if names[columns[0]].endswith("id") else id_column
         del columns[0]
     unnamed = not names or len(_numbers(names)) == len(names)
     if unnamed and len(columns) > 2 and not is_image(len(columns)):
@@ -72,14 +86,64 @@ def plan(header: Row | None, rows: list[Row], label: str | None, pixels: int | N
     form, count = Counter(forms.values()).most_common(1)[0] if forms else ("", 0)
     others = [c for c in columns if forms[c] != form] if 2 * count > len(columns) else []
     known = [c for c in others or columns if names and names[c] in LABEL_NAMES]
-    found = [_named(label, names, columns, len(rows[0]))] if label else known or others
+    found = [named(label, names, columns, len(rows[0]))] if label else known or others
+    pixels = _in_order([c for c in columns if c not in others + found], names)
+    one_hot = _headed_one_hot(rows, [] if known else others)
+    if one_hot and (not label or found[0] in one_hot):
+        found = []
+    else:
+        one_hot = []
+    if id_column is None:
+        id_column = next((c for c in others if c not in found and names[c].endswith("id")), None)
     if len(found) > 1:
         raise InputError(f"the label could be {' or '.join(names[c] for c in found[:5])}; {ASK}")
-    if ignored := [names[c] or str(c + 1) for c in others if c not in found]:
+    if ignored := [
+        names[c] or str(c + 1) for c in others if c not in (*found, *one_hot, id_column)
+    ]:
         notify(f"columns that are neither label nor pixels were passed over: {', '.join(ignored)}")
-    if found or is_image(len(columns)):
-        return Plan(_in_order([c for c in columns if c not in others + found], names), found)
-    return Plan(columns, [columns[0], columns[-1]])
+    if one_hot:
+        return Plan(pixels, [], one_hot, id_column)
+    has_no_label = not options.expects_labels and not is_image(len(columns) - 1)
+    if found or is_image(len(columns)) or has_no_label:
+        return Plan(pixels, found, id=id_column)
+    return Plan(columns, [columns[0], columns[-1]], id=id_column)
+
+
+def _headed_one_hot(rows: list[Row], candidates: list[int]) -> list[int]:
+    """Of the columns that are not named like pixels, those that hold a one-hot label."""
+    binary = [c for c in candidates if all(as_number(row[c]) in (0, 1) for row in rows)]
+    marks = np.array([[float(row[c]) for c in binary] for row in rows])
+    return binary if len(binary) > 1 and _is_one_hot(marks, 1) else []
+
+
+def one_hot_block(matrix: np.ndarray) -> slice | None:
+    """The columns at either end of a table of numbers that hold one-hot labels, if any do."""
+    width = matrix.shape[1]
+    for at_end in (True, False):
+        inwards = matrix[:, ::-1] if at_end else matrix
+        reach = int((inwards[:4096] != 0).argmax(axis=1).max()) + 1  # of every row's outermost mark
+        to_square = [width - side**2 for side in range(math.isqrt(width), 1, -1)]
+        for size in [*to_square[:4], reach]:
+            if 1 < size < width and _is_one_hot(inwards[:, :size], 2):
+                return slice(width - size, width) if at_end else slice(size)
+    return None
+
+
+def _is_one_hot(block: np.ndarray, least_classes: int) -> bool:
+    if one_hot_rows(block[:64]).mean() < MOSTLY_ONE_HOT / 2:  # a quick look at the first rows
+        return False
+    is_hot = one_hot_rows(block)
+    return is_hot.mean() >= MOSTLY_ONE_HOT and block[is_hot].any(axis=0).sum() >= least_classes
+
+
+def class_names(headings: Row, count: int) -> np.ndarray:
+    """Of one-hot columns: label_3 and label_7 are 3 and 7. Without headings, they count from 0."""
+    if len(set(headings)) < count:
+        return np.arange(count)
+    prefix = os.path.commonprefix(headings).rstrip("0123456789")
+    if not all(heading[len(prefix) :].isdecimal() for heading in headings):
+        prefix = re.sub(r"[^\W_]*$", "", prefix)  # cat and car keep their letters
+    return np.array([heading[len(prefix) :] for heading in headings])
 
 
 def _in_order(pixels: list[int], names: Row) -> list[int]:
@@ -101,7 +165,7 @@ def _counts(rows: list[Row], column: int, in_order: bool = False) -> bool:
     return not in_order or (len(cells) > 2 and bool((np.diff(numbers) == 1).all()))
 
 
-def _named(label: str, names: Row, columns: list[int], width: int) -> int:
+def named(label: str, names: Row, columns: list[int], width: int) -> int:
     word = label.strip().lower()
     if word in ("first", "last") and word not in names:
         return columns[0 if word == "first" else -1]

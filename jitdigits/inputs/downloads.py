@@ -1,12 +1,15 @@
 """The named data sets, and fetching them: `python -m jitdigits.inputs.downloads fashion`."""
 
 import argparse
+import errno
 import os
 import sys
 from pathlib import Path
 
 from jitdigits.errors import InputError, one_line_errors
+from jitdigits.support.files import replacing, scratch_folder
 
+RETRIES = 2  # of each mirror, a second or two apart
 FILES = (
     "train-images-idx3-ubyte.gz",
     "train-labels-idx1-ubyte.gz",
@@ -18,8 +21,15 @@ MIRRORS = {
         "https://storage.googleapis.com/cvdf-datasets/mnist/",
         "https://ossci-datasets.s3.amazonaws.com/mnist/",
     ],
-    "fashion": ["http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/"],
-    "kmnist": ["http://codh.rois.ac.jp/kmnist/dataset/kmnist/"],
+    "fashion": [
+        "https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion/",
+        "https://fashion-mnist.s3.eu-central-1.amazonaws.com/",
+        "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/",
+    ],
+    "kmnist": [
+        "https://codh.rois.ac.jp/kmnist/dataset/kmnist/",
+        "http://codh.rois.ac.jp/kmnist/dataset/kmnist/",
+    ],
 }
 # Of the published archives, in the order of FILES.
 SHA256 = {
@@ -80,15 +90,16 @@ def _download(mirrors: list[str], checksum: str, path: Path) -> None:
     faults = []
     for mirror in mirrors:
         try:
-            pooch.retrieve(
-                mirror + path.name,
-                f"sha256:{checksum}",
-                path.name,
-                path.parent,
-                progressbar=sys.stderr.isatty(),
-            )
+            registry = {path.name: f"sha256:{checksum}"}
+            with scratch_folder() as scratch:
+                store = pooch.Pooch(scratch, mirror, registry, retry_if_failed=RETRIES)
+                fetched = Path(store.fetch(path.name, progressbar=sys.stderr.isatty()))
+                with replacing(path) as file:  # pooch's own file is readable by its owner alone
+                    file.write(fetched.read_bytes())
             return
         except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EACCES):  # no other mirror would help
+                raise
             faults.append(f"{mirror}: {type(error).__name__}")
         except ValueError:
             faults.append(f"{mirror}: wrong checksum")

@@ -1,70 +1,86 @@
-"""A folder of image files with a subfolder for each class, perhaps below train/ and test/."""
+"""Folders of pictures: one subfolder for each class or none, perhaps below train/ and test/."""
 
 import unicodedata
-from pathlib import Path
+from collections.abc import Iterator
 
 import numpy as np
 
-from jitdigits.errors import InputError, blaming, notify
-from jitdigits.inputs import arrays, pictures
-from jitdigits.inputs.labelled import Labelled
-from jitdigits.support.threads import progress
-
-TRAIN, TEST, VALIDATION = ("train", "training"), ("test", "testing"), ("val", "valid", "validation")
+from jitdigits.errors import notify
+from jitdigits.inputs import names
+from jitdigits.inputs.found import CLASS_FOLDERS, PICTURES, Content, Found, Options
+from jitdigits.inputs.listing import Tree
 
 
-def _subfolders(folder: Path) -> list[Path]:
-    return [path for path in pictures.entries(folder) if path.is_dir()]
+def picture_sets(tree: Tree) -> Iterator[Found]:
+    inside = tree.branches_with_pictures()
+    if _holds_parts(tree) or (len(inside) == 1 and _is_wrapper(inside[0])):
+        if tree.pictures:
+            yield _flat(tree)
+        for branch in inside:
+            yield from picture_sets(branch)
+    elif len(inside) == 1 and len(tree.pictures) > len(inside[0].pictures):
+        yield _flat(tree)
+    elif inside:
+        yield _by_class(tree)
+    elif tree.pictures:
+        yield _flat(tree)
 
 
-def parts(folder: Path) -> tuple[Path | None, Path | None]:
-    """The folders that hold the training classes and the test classes."""
-    inside = _subfolders(folder)
-    if len(inside) == 1 and _subfolders(inside[0]) and inside[0].name.lower() not in TEST:
-        return parts(inside[0])  # a wrapper, as unpacking an archive leaves
-
-    def named(names: tuple[str, ...]) -> Path | None:  # a class may be called train, too
-        return next((p for p in inside if p.name.lower() in names and _subfolders(p)), None)
-
-    train, test = named(TRAIN), named(TEST) or named(VALIDATION)
-    if not train and not test:
-        return folder if inside else None, None
-    if unused := [path.name for path in inside if path not in (train, test)]:
-        notify(f"{folder}: passed over {', '.join(unused)}; only train/ and test/ are read")
-    if test and test.name.lower() in VALIDATION:
-        notify(f"{test} serves as the test set")
-    return train, test
+def _part(tree: Tree) -> str | None:
+    return names.part(tree.folder.name, allow_short=False)
 
 
-def read(folder: Path) -> Labelled:
+def _holds_parts(tree: Tree) -> bool:
+    """Whether the subfolders lead to training and test sets. A class may be called train, too."""
+    inside = tree.branches_with_pictures()
+    return len({_part(branch) for branch in inside} - {None}) > 1 or _has_part_with_classes(tree)
+
+
+def _has_part_with_classes(tree: Tree) -> bool:
+    return any(
+        (_part(branch) and branch.branches_with_pictures()) or _has_part_with_classes(branch)
+        for branch in tree.branches_with_pictures()
+    )
+
+
+def _is_wrapper(tree: Tree) -> bool:
+    """Whether a lone subfolder only wraps the set, as unpacking an archive leaves it."""
+    return bool(tree.branches_with_pictures() or _part(tree) or names.role(tree.folder.name))
+
+
+def _flat(tree: Tree) -> Found:
+    content = Content(np.array(tree.pictures, object))
+    return Found(tree.folder, PICTURES, names.IMAGES, lambda _: content, files=tree.pictures)
+
+
+def _by_class(tree: Tree) -> Found:
+    classes = tree.branches_with_pictures()
     files, labels = [], []
-    for subfolder in _subfolders(folder):
-        found = pictures.find(subfolder)
-        if not found:
-            notify(f"{subfolder} holds no images, so it is not a class")
-        files += found
-        labels += [unicodedata.normalize("NFC", subfolder.name)] * len(found)  # macOS splits é
-    if not files:
-        raise InputError(f"{folder}: no images in its subfolders; put each class in a subfolder")
-    if loose := pictures.find(folder, depth=0):
-        notify(f"passed over {len(loose)} image(s) outside the class folders, such as {loose[0]}")
+    for branch in classes:
+        pictures = branch.all_pictures()
+        files += pictures
+        labels += [unicodedata.normalize("NFC", branch.folder.name)] * len(pictures)  # macOS: e + ´
 
-    width, height = pictures.page(files[0]).size
-    with blaming(folder):
-        arrays.check_size(len(files), width * height)
-    images, coloured = np.empty((len(files), height, width), np.uint8), False
-    for i, file in enumerate(progress(files, "Reading")):
-        picture, size, _, pages = pictures.page(file)
-        if pages > 1:
-            notify(f"{file} has {pages} pages, and only the first is used")
-        if size != (width, height):
-            raise InputError(
-                f"{file} is {size[0]}x{size[1]} but {files[0]} is {width}x{height}; "
-                "resize the images to one size"
-            )
-        images[i] = np.asarray(picture.convert("L"))
-        coloured |= picture.mode == "RGB" and bool(np.ptp(np.asarray(picture), axis=2).any())
-    if coloured:
-        notify("colour images were turned into grey")
-    with blaming(folder):
-        return Labelled.checked(images, labels)
+    def read(_: Options) -> Content:
+        _notice_oddities(tree, classes)
+        return Content(np.array(files, object), np.array(labels))
+
+    kind = CLASS_FOLDERS if len(classes) > 1 else PICTURES
+    return Found(tree.folder, kind, names.IMAGES, read, files=files)
+
+
+def _notice_oddities(tree: Tree, classes: list[Tree]) -> None:
+    for branch in tree.branches:
+        if not branch.all_pictures():
+            notify(f"{branch.folder} holds no images, so it is not a class")
+    if loose := tree.pictures:
+        notify(f"passed over {len(loose)} image(s) outside the class folders, such as {loose[0]}")
+    if others := [path for branch in classes for path in branch.all_others()]:
+        notify(f"passed over {len(others)} file(s) not named as images, such as {others[0]}")
+    inner = [{sub.folder.name for sub in branch.branches_with_pictures()} for branch in classes]
+    if len(classes) > 1 and len(shared := sorted(set.intersection(*inner))) > 1:
+        notify(
+            f"the classes are {classes[0].folder.name}, {classes[1].folder.name} and so on, but "
+            f"each holds the same subfolders ({', '.join(shared[:10])}); if those are the classes, "
+            "move them to the top, or list the files and their labels for --labels"
+        )

@@ -12,9 +12,8 @@ class Labelled(NamedTuple):
     labels: np.ndarray  # (n,), whole numbers or words
 
     @classmethod
-    def checked(cls, images: Any, labels: Any) -> Self:
-        """Apply the rules for arrays, and two for files: "7" is 7, and only 0 and 1 means 0..1."""
-        images = file_images(images)
+    def checked(cls, images: np.ndarray, labels: Any) -> Self:
+        """Apply the rules for labels, and one more for files: "7" is 7."""
         labels = arrays.as_labels(labels, len(images))
         if labels.dtype.kind == "U" and all(_is_number(word) for word in np.unique(labels)):
             labels = labels.astype(np.int64)
@@ -22,11 +21,6 @@ class Labelled(NamedTuple):
 
     def take(self, which: slice | np.ndarray) -> Self:
         return type(self)(self.images[which], self.labels[which])
-
-
-def file_images(array: Any) -> np.ndarray:
-    images = arrays.as_images(array)
-    return images * np.uint8(255) if images[:256].max() <= 1 and images.max() == 1 else images
 
 
 def _is_number(word: str) -> bool:

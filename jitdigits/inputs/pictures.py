@@ -2,8 +2,7 @@
 
 import contextlib
 import functools
-import os
-import re
+import io
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,14 +12,13 @@ import numpy as np
 from PIL import Image, ImageOps, ImageStat
 
 from jitdigits.errors import InputError, notify
+from jitdigits.inputs import listing
 
 MAX_PIXELS = 120_000_000
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "HEIF")
 PDF_DPI, PDF_LONGEST = 200, 2400  # how a page is drawn, and its most pixels a side
 WHITES = 1, 255, 4095, 65535  # the usual tops of a range of pixels
 LIGHT, PLAIN = 170, 8  # grey levels: the mean of light ink, and the most deviation of bare ink
-_SUFFIX = re.compile(r"(?i)\.(png|jpe?g|jfif|bmp|gif|tiff?|webp|p[bgpn]m|avif|hei[cf]|pdf)")
-_CLUTTER = ("thumbs.db", "desktop.ini", "__macosx", "__pycache__", "@eadir", "icon\r")
 
 
 class Page(NamedTuple):
@@ -30,37 +28,25 @@ class Page(NamedTuple):
     of: int = 1  # pages in its file
 
 
-def entries(folder: Path) -> list[Path]:
-    """What a folder holds, 2.png before 10.png, without hidden files and the like."""
-
-    def natural(name: str) -> tuple[list[str | int], str]:
-        parts = re.split("([0-9]+)", name)
-        return [int(part) if i % 2 else part for i, part in enumerate(parts)], name
-
-    names = [n for n in os.listdir(folder) if n[0] != "." and n.lower() not in _CLUTTER]
-    return [folder / name for name in sorted(names, key=natural)]
-
-
-def find(folder: Path, depth: int = 8) -> list[Path]:
+def find(folder: Path) -> list[Path]:
     """The image files in and below a folder."""
-    found: list[Path] = []
-    others: list[Path] = []
-    for path in entries(folder):
-        if path.is_dir():
-            found += find(path, depth - 1) if depth else []
-        else:
-            (found if _SUFFIX.fullmatch(path.suffix) else others).append(path)
-    if others:
+    tree = listing.walk(folder)
+    if others := tree.all_others():
         notify(f"passed over {len(others)} file(s) not named as images, such as {others[0]}")
-    return found
+    return sorted(tree.all_pictures(), key=lambda path: list(map(listing.natural, path.parts)))
 
 
-def pages(path: Path, longest: int | None = None) -> Iterator[Page]:
-    """Each page of a TIFF or PDF, or the one picture of any other file."""
-    with open(path, "rb") as file:
+def pages(source: Path | bytes, longest: int | None = None, flatten: bool = True) -> Iterator[Page]:
+    """Each page of a TIFF or PDF, or the one picture of any other file.
+
+    Without `flatten`, a picture keeps its own mode, depth and transparency.
+    """
+    path = "its picture" if isinstance(source, bytes) else source
+    with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
         try:
-            is_pdf = file.peek(4).startswith(b"%PDF")
-            yield from _pdf_pages(file, longest) if is_pdf else _image_pages(file, longest)
+            is_pdf = file.read(4) == b"%PDF"
+            file.seek(0)
+            yield from _pdf_pages(file, longest) if is_pdf else _image_pages(file, longest, flatten)
         except Image.DecompressionBombError:
             raise InputError(
                 f"{path}: over the limit of {MAX_PIXELS:,} pixels; shrink it"
@@ -86,7 +72,7 @@ def given(picture: Any, longest: int) -> Page:
     return Page(shrunk(flattened(image), longest), image.size)
 
 
-def _image_pages(file: BinaryIO, longest: int | None) -> Iterator[Page]:
+def _image_pages(file: BinaryIO, longest: int | None, flatten: bool) -> Iterator[Page]:
     with warnings.catch_warnings(action="ignore"):
         image = Image.open(file, formats=_formats())
         count = getattr(image, "n_frames", 1) if image.format == "TIFF" else 1  # not a GIF's frames
@@ -95,6 +81,7 @@ def _image_pages(file: BinaryIO, longest: int | None) -> Iterator[Page]:
             if index:
                 image.seek(index)
             picture, size = _decoded(image, longest)
+            picture = shrunk(flattened(picture), longest) if flatten else picture
         yield Page(picture, size, index + 1, count)
 
 
@@ -118,7 +105,7 @@ def _decoded(image: Image.Image, longest: int | None) -> tuple[Image.Image, tupl
     image.load()
     image = upright(image)
     size = size if image.size == stored else (size[1], size[0])
-    return shrunk(flattened(image), longest), size
+    return image, size
 
 
 def _pdf_pages(file: BinaryIO, longest: int | None) -> Iterator[Page]:
@@ -161,22 +148,31 @@ def _from_array(array: Any) -> Image.Image:
     return Image.fromarray(values if values.dtype == np.uint8 else _as_bytes(values))
 
 
+def white_for(peak: float) -> int:
+    return next((top for top in WHITES if peak <= top), WHITES[-1])
+
+
 def _as_bytes(values: np.ndarray) -> np.ndarray:
-    white = next((top for top in WHITES if values.max() <= top), WHITES[-1])
+    white = white_for(values.max())
     return np.rint(values.astype(np.float32).clip(0, white) * (255 / white)).astype(np.uint8)
 
 
 def flattened(image: Image.Image) -> Image.Image:
-    """Mode L or RGB. What is transparent becomes white behind dark ink, black behind light."""
+    """Mode L or RGB."""
     if image.mode[0] in "IF":
         return Image.fromarray(_as_bytes(np.asarray(image)))
     if image.has_transparency_data:
         image = image.convert("RGBA")
-        opaque = image.getchannel("A").point(lambda alpha: 255 * (alpha > 0))
-        shades = ImageStat.Stat(image.convert("L"), opaque)
-        is_light = shades.count[0] > 0 and shades.mean[0] > LIGHT
-        # What is opaque is a sheet of paper if it fills most of the picture and bears writing.
-        is_paper = 2 * shades.count[0] > image.width * image.height and shades.stddev[0] > PLAIN
-        backdrop = Image.new("RGBA", image.size, "black" if is_light != is_paper else "white")
+        backdrop = Image.new("RGBA", image.size, "white" if wants_white(image) else "black")
         image = Image.alpha_composite(backdrop, image)
     return image.convert("L" if image.mode in ("1", "L") else "RGB")
+
+
+def wants_white(image: Image.Image) -> bool:
+    """What is transparent in an RGBA image should be white behind dark ink, black behind light."""
+    opaque = image.getchannel("A").point(lambda alpha: 255 * (alpha > 0))
+    shades = ImageStat.Stat(image.convert("L"), opaque)
+    is_light = shades.count[0] > 0 and shades.mean[0] > LIGHT
+    # What is opaque is a sheet of paper if it fills most of the picture and bears writing.
+    is_paper = 2 * shades.count[0] > image.width * image.height and shades.stddev[0] > PLAIN
+    return is_light == is_paper

@@ -38,19 +38,21 @@ def warp(
     maps: np.ndarray,
     fields: np.ndarray,
     picks: np.ndarray,
+    outside: int,
     out: np.ndarray,
 ) -> None:
     """out[s](p) = images[s](centre + shear (maps[s] (p - middle, 1) + field(p))), bilinearly.
 
     `maps` is (n, 2, 3). Image s is bent by fields[picks[s, 0]] downwards and fields[picks[s, 1]]
-    across. Without `deskew`, the centre is the middle and there is no shear. Outside is 0.
+    across. Without `deskew`, the centre is the middle and there is no shear.
+    Beyond the edges, every pixel is `outside`.
     """
     n, height, width = images.shape
     pixels, stride = height * width, width + 3
     middle_y, middle_x = (height - 1) / 2, (width - 1) / 2
-    framed = np.empty((height + 3) * stride, np.uint8)  # a border of zeros spares the edge cases
+    framed = np.empty((height + 3) * stride, np.uint8)  # a border spares the edge cases
     for i in range(len(framed)):
-        framed[i] = 0
+        framed[i] = outside
     grid = np.empty((2, pixels), np.float32)
     for i in range(pixels):
         grid[0, i], grid[1, i] = i // width - middle_y, i % width - middle_x

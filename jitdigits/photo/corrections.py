@@ -1,6 +1,7 @@
 """Reading back an --out file whose labels a user has corrected, probably in a spreadsheet."""
 
 import csv
+import io
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -26,14 +27,18 @@ def page_name(file: str, page: int, pages: int) -> str:
 
 def _rows(path: Path) -> Iterator[tuple[str, str]]:
     """Each row's ImageId and Label. A title may stand above the header, and notes beside it."""
-    with text.opened(path) as file:
+    with io.StringIO(text.read(path), newline=None) as file:
         for line in file:
             header = [re.sub(r"[^a-z]", "", name) for name in _SEPARATOR.split(line.lower())]
             if "imageid" in header and "label" in header:
                 break
         else:
             raise InputError("no header ImageId,Label; correct a file that --out has written")
-        rows = list(csv.reader(file, delimiter=_SEPARATOR.findall(line)[0], skipinitialspace=True))
+        separator = _SEPARATOR.findall(line)[0]
+        try:
+            rows = list(csv.reader(file, delimiter=separator, skipinitialspace=True))
+        except csv.Error:
+            raise InputError("this is not a text table; save it as CSV in UTF-8") from None
 
     name_at, label_at = header.index("imageid"), header.index("label")
     for row in rows:

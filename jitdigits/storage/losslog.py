@@ -1,9 +1,13 @@
 """training_loss.txt: `epoch,loss,seconds` per line, then any validation loss and accuracy."""
 
+import contextlib
+import os
 import re
+from collections.abc import Iterator
+from pathlib import Path
 from typing import TextIO
 
-from jitdigits.errors import InputError, blaming
+from jitdigits.errors import InputError, blaming, notify
 from jitdigits.support import text
 from jitdigits.support.files import PathLike
 
@@ -16,18 +20,37 @@ def line(epoch: Epoch) -> str:
     return ",".join([str(epoch["epoch"]), *figures]) + "\n"
 
 
-def start(path: PathLike, epochs: list[Epoch]) -> TextIO:
-    """A new log that holds these epochs, and passes each further line on to the disk at once."""
-    log = open(path, "w", buffering=1, encoding="ascii")  # noqa: SIM115 (the caller closes it)
-    log.writelines(map(line, epochs))
-    return log
+@contextlib.contextmanager
+def start(path: PathLike, epochs: list[Epoch]) -> Iterator[TextIO]:
+    """A new log that holds these epochs, and passes each further line on to the disk at once.
+
+    It is a new file, so a run that is still writing to the old one cannot mix its lines in.
+    """
+    target = Path(path).resolve() if os.path.isfile(path) else Path(path)
+    mode = target.stat().st_mode if target.is_file() else None
+    is_device = target.is_symlink() or (target.exists() and not mode)
+    if mode:
+        target.unlink(missing_ok=True)
+    try:
+        log = open(target, "w" if is_device else "x", buffering=1, encoding="ascii")  # noqa: SIM115
+    except FileExistsError:
+        raise InputError(f"another run is writing {path}; give each run its own --log") from None
+    with log:
+        if mode:
+            with contextlib.suppress(OSError):  # some file systems have no modes
+                target.chmod(mode)
+        log.writelines(map(line, epochs))
+        yield log
+        if not (target.exists() and os.path.samestat(target.stat(), os.fstat(log.fileno()))):
+            notify(f"{path} no longer holds this run's log; give each run its own --log")
 
 
 def read(path: PathLike) -> list[Epoch]:
     """The epochs in a log, also after a spreadsheet has saved it with a title or semicolons."""
     epochs: list[Epoch] = []
-    with blaming(path), text.opened(path) as file:
-        rows = file.read().replace('"', "").splitlines()
+    with blaming(path):
+        content = text.read(path)
+    rows = content.replace('"', "").splitlines()
     for number, row in enumerate(rows, 1):
         row = row.strip().rstrip(",;\t ")
         if not row or (not epochs and not row[0].isdigit()):
@@ -37,9 +60,13 @@ def read(path: PathLike) -> list[Epoch]:
             figures = [float(cell.replace(",", ".")) for cell in cells]
         except ValueError:
             figures = []
-        if len(figures) not in (3, 5) or not figures[0].is_integer():
+        is_unfinished = number == len(rows) and not content.endswith(("\n", "\r"))
+        if is_unfinished and len(figures) < (len(epochs[-1]) if epochs else 3):
+            notify(f"the last line of {path} is cut off, and was left out")
+        elif len(figures) not in (3, 5) or not figures[0].is_integer():
             raise InputError(
                 f"{path}, line {number}: expected epoch,loss,seconds; got {row[:40]!r}"
             )
-        epochs.append(dict(zip(COLUMNS, [int(figures[0]), *figures[1:]], strict=False)))
+        else:
+            epochs.append(dict(zip(COLUMNS, [int(figures[0]), *figures[1:]], strict=False)))
     return epochs

@@ -1,6 +1,7 @@
 """The model file: one .npz for every method. docs/formats.md lists its keys."""
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -33,11 +34,19 @@ def damaged(fault: str) -> InputError:
     return InputError(f"damaged model file ({fault}); train and save it again")
 
 
+def edited(fault: str) -> InputError:
+    return InputError(
+        f"the model's arrays do not fit it ({fault}); undo the change, or fit it again"
+    )
+
+
 class ModelFile:
     """An opened model file, whose entries are checked as they are taken out."""
 
-    def __init__(self, entries: dict[str, np.ndarray]) -> None:
-        self.entries = entries
+    def __init__(
+        self, entries: dict[str, np.ndarray], error: Callable[[str], InputError] = damaged
+    ) -> None:
+        self.entries, self.error = entries, error
         if "format" not in self.entries:
             raise InputError("not a jitdigits model file; make one with --save")
         version = int(self.array("format", np.int64, (), least=1))
@@ -49,7 +58,7 @@ class ModelFile:
 
     def entry(self, name: str) -> np.ndarray:
         if name not in self.entries:
-            raise damaged(f"{name} is missing")
+            raise self.error(f"{name} is missing")
         return self.entries[name]
 
     def array(
@@ -71,21 +80,21 @@ class ModelFile:
         if array.ndim != len(shape) or any(
             s not in (None, a) for s, a in zip(shape, array.shape, strict=True)
         ):
-            raise damaged(f"{name} has shape {array.shape}, not {shape}")
+            raise self.error(f"{name} has shape {array.shape}, not {shape}")
         is_float = np.dtype(dtype).kind == "f"
         if array.dtype.kind not in ("f" if is_float else "ui"):
-            raise damaged(f"{name} holds {array.dtype}")
+            raise self.error(f"{name} holds {array.dtype}")
         limits: Any = np.finfo(dtype) if is_float else np.iinfo(dtype)
         low, high = (array.min(), array.max()) if array.size else (max(least, 0),) * 2
         if not (max(least, limits.min) <= low and high <= limits.max and high < below):
-            raise damaged(f"{name} has values that are NaN or out of range")
+            raise self.error(f"{name} has values that are NaN or out of range")
         return np.require(array, dtype, ["C", "W"])
 
     def mapping(self, name: str) -> dict[str, Any]:
         try:
             content = json.loads(str(self.entry(name)))
-        except json.JSONDecodeError:
+        except (ValueError, RecursionError):
             content = None
         if not isinstance(content, dict):
-            raise damaged(f"{name} is not a JSON object")
+            raise self.error(f"{name} is not a JSON object")
         return content

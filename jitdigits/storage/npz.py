@@ -1,8 +1,10 @@
-"""Opening .npz archives: no pickles, and no allocation that the file cannot back."""
+"""Opening .npy and .npz files: no pickles, and no allocation that the file cannot back."""
 
+import contextlib
 import math
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import IO
 
 import numpy as np
 
@@ -14,32 +16,56 @@ from jitdigits.support.files import PathLike
 def read(
     path: PathLike, wanted: Callable[[str], bool] = lambda name: True
 ) -> dict[str, np.ndarray]:
+    with _opened(path) as (archive, members):
+        members = {name: member for name, member in members.items() if wanted(name)}
+        if sum(member.file_size for member in members.values()) > MAX_BYTES:
+            raise InputError("its arrays are over the 8 GiB limit; use a smaller set")
+        return {
+            name: read_array(archive.open(member), name, member.file_size)
+            for name, member in members.items()
+        }
+
+
+def shapes(path: PathLike) -> dict[str, tuple[int, ...]]:
+    with _opened(path) as (archive, members):
+        arrays = {name: m for name, m in members.items() if m.filename.endswith(".npy")}
+        return {name: header(archive.open(member))[0] for name, member in arrays.items()}
+
+
+@contextlib.contextmanager
+def _opened(path: PathLike) -> Iterator[tuple[zipfile.ZipFile, dict[str, zipfile.ZipInfo]]]:
     with open(path, "rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
-                members = {m.filename.removesuffix(".npy"): m for m in archive.infolist()}
-                members = {name: member for name, member in members.items() if wanted(name)}
-                if sum(member.file_size for member in members.values()) > MAX_BYTES:
-                    raise InputError("its arrays are over the 8 GiB limit; use a smaller set")
-                return {name: _array(archive, member, name) for name, member in members.items()}
+                yield archive, {m.filename.removesuffix(".npy"): m for m in archive.infolist()}
         except (InputError, MemoryError):
             raise
         except Exception:  # zipfile, zlib and NumPy have a dozen ways to say the same
             raise InputError("damaged, or not an .npz archive; copy or save it again") from None
 
 
-def _array(archive: zipfile.ZipFile, member: zipfile.ZipInfo, name: str) -> np.ndarray:
+def header(stream: IO[bytes]) -> tuple[tuple[int, ...], np.dtype]:
     npy = np.lib.format
-    with archive.open(member) as stream:
-        old = npy.read_magic(stream) == (1, 0)
-        shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(stream)
-        if dtype.hasobject:
-            raise InputError(
-                f"{name} holds pickled objects, which could run code; save plain arrays"
-            )
-        if math.prod(shape) * dtype.itemsize > member.file_size:
-            raise InputError(
-                f"{name} claims shape {shape}, more than is there; save the file again"
-            )
-        stream.seek(0)
-        return npy.read_array(stream, allow_pickle=False)
+    old = npy.read_magic(stream) == (1, 0)
+    shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(stream)
+    return shape, dtype
+
+
+def refuse_objects(dtype: np.dtype, name: str) -> None:
+    if dtype.hasobject:
+        raise InputError(
+            f"{name} holds pickled objects, which could run code; save plain arrays, "
+            "such as labels.astype(str)"
+        )
+
+
+def read_array(stream: IO[bytes], name: str, most_bytes: int) -> np.ndarray:
+    shape, dtype = header(stream)
+    refuse_objects(dtype, name)
+    if math.prod(shape) * dtype.itemsize > most_bytes:
+        raise InputError(
+            f"{name} claims shape {shape}, more than is there or than the 8 GiB limit; "
+            "save the file again"
+        )
+    stream.seek(0)
+    return np.lib.format.read_array(stream, allow_pickle=False)

@@ -1,6 +1,7 @@
 """A network's weights and history: making room for them, and their entries in the model file."""
 
 import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from jitdigits.errors import InputError
 from jitdigits.kernels.buffers import aligned
 from jitdigits.storage.losslog import COLUMNS
-from jitdigits.storage.modelfile import ModelFile
+from jitdigits.storage.modelfile import ModelFile, edited
 
 MAX_WEIGHTS = 1 << 27
 UNKNOWN = -1
@@ -25,6 +26,23 @@ def zeros(shapes: Shapes) -> tuple[Layers, Layers]:
             "use smaller --hidden or --layers"
         )
     return tuple(map(aligned, shapes)), tuple(aligned(shape[:1]) for shape in shapes)
+
+
+def check(network: Any, shapes: Shapes) -> None:
+    """Users may assign to W and b, and the kernels check no bounds. Other floats are converted."""
+    for name, wanted in (("W", shapes), ("b", [shape[:1] for shape in shapes])):
+        given = getattr(network, name)
+        try:
+            with np.errstate(over="ignore"):
+                layers = tuple(np.require(array, np.float32, ["C", "W", "E"]) for array in given)
+        except (TypeError, ValueError):
+            raise edited(f"{name} is not an array of numbers for each layer") from None
+        if (found := [array.shape for array in layers]) != list(wanted):
+            raise edited(f"{name} has the shapes {found}, not {list(wanted)}")
+        if not all(np.isfinite(array).all() for array in layers):
+            raise edited(f"{name} has values that are NaN or infinite")
+        if not isinstance(given, tuple) or any(map(operator.is_not, layers, given)):
+            setattr(network, name, layers)
 
 
 def entries(network: Any) -> dict[str, Any]:

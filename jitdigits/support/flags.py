@@ -1,15 +1,18 @@
-"""The flag parser, and the checks of a flag's value. It imports nothing else of the project."""
+"""The flag parser, and the checks of a flag's value."""
 
 import argparse
 import contextlib
 import io
 import numbers
 import os
+import reprlib
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 import numpy as np
+
+from jitdigits import interrupts
 
 Check = Callable[[Any], Any]  # returns the value as JSON stores it, or raises ValueError
 
@@ -31,6 +34,13 @@ class Parser(argparse.ArgumentParser):
         sys.exit(2)
 
 
+def brief(value: Any) -> str:
+    """A value for a message, however long it is."""
+    short = reprlib.Repr()
+    short.maxstring = short.maxother = 80
+    return short.repr(value)
+
+
 def typed(check: Check) -> Check:
     """A check as an argparse type."""
 
@@ -38,7 +48,7 @@ def typed(check: Check) -> Check:
         try:
             return check(from_text(text))
         except ValueError as error:
-            raise argparse.ArgumentTypeError(f"{error}; got {text!r}") from None
+            raise argparse.ArgumentTypeError(f"{error}; got {brief(text)}") from None
 
     return convert
 
@@ -49,8 +59,8 @@ def quiet_exits() -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        print("Interrupted.", file=sys.stderr)
-        sys.exit(130)
+        interrupts.announce()
+        sys.exit(interrupts.STATUS)
     except BrokenPipeError:  # keep Python's last flush quiet too
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
@@ -79,9 +89,10 @@ def number(*, above: float | None = None, least: float = -1e30, most: float = 1e
     def check(value: Any) -> float:
         if not isinstance(value, numbers.Real) or isinstance(value, bool):
             raise ValueError("must be a number")
-        if above is not None and not float(value) > above:
+        exact: Any = value  # a whole number may be too large for a float
+        if above is not None and not exact > above:
             raise ValueError(f"must be a positive number, above {above:g}")
-        if not least <= float(value) <= most:
+        if not least <= exact <= most:
             raise ValueError(
                 f"must be a number from {above if above is not None else least:g} to {most:g}"
             )

@@ -1,38 +1,47 @@
 """Reading tables as people save them, and writing them so that text stays text."""
 
-import contextlib
 import csv
-import gzip
 import io
+import os
 import re
-import zlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from idx import MAX_BYTES
 from jitdigits.errors import InputError
-from jitdigits.support.files import PathLike, replacing
+from jitdigits.support.files import PathLike, decompressed, replacing
 
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # those that spreadsheets write
 NEGATIVE = re.compile(r"-[0-9]*[.,]?[0-9]+")  # a number, which no spreadsheet can run
+_PIECE = 1 << 24
 
 
-@contextlib.contextmanager
-def opened(path: PathLike) -> Iterator[io.TextIOWrapper]:
-    """A text file, gzipped or not, in one of the encodings that spreadsheets write."""
+def read(path: PathLike) -> str:
+    """The whole of a text file, which may be compressed."""
     from charset_normalizer import from_bytes
 
-    with open(path, "rb") as file:
-        stream: Any = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
-        try:
-            start = stream.read(1 << 20)
-            stream.seek(0)
-            found = from_bytes(start, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10)
-            names = [name for match in found for name in match.could_be_from_charset]
-            encoding = "utf-8-sig" if "utf_8" in names or not names else names[0]
-            yield io.TextIOWrapper(stream, encoding)
-        except (UnicodeError, csv.Error):
-            raise InputError("this is not a text table; save it as CSV in UTF-8") from None
-        except (EOFError, zlib.error, gzip.BadGzipFile):
-            raise InputError("the gzip data is truncated or damaged; copy it again") from None
+    content = bytearray()
+    with decompressed(path) as stream:
+        while piece := stream.read(_PIECE):
+            content += piece
+            if max(len(content), os.path.getsize(path)) > MAX_BYTES:
+                raise InputError("the text is over the 8 GiB limit; use a smaller set")
+    decoded = from_bytes(content, cp_isolation=ENCODINGS, threshold=10).best()
+    if decoded is None:
+        raise InputError("this is not a text table; save it as CSV in UTF-8")
+    return str(decoded)
+
+
+def lines(content: str) -> Iterator[tuple[int, str]]:
+    """Each line with its number from 1, one at a time, since the text may be large."""
+    content = content.replace("\r\n", "\n").replace("\r", "\n")
+    start = number = 0
+    while start < len(content):
+        end = content.find("\n", start)
+        end = len(content) if end < 0 else end
+        number += 1
+        yield number, content[start:end]
+        start = end + 1
 
 
 def write_csv(path: PathLike, rows: Iterable[Iterable[Any]]) -> None:

@@ -10,7 +10,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from functools import partial
 from typing import Any
 
@@ -45,6 +45,18 @@ def _serve(pipe: Any, threads: int) -> None:
             pipe.send(execute(pipe.recv(), threads, data))
 
 
+@contextlib.contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+
+
 def in_processes(runs: list[Run], data: Dataset, threads: int, jobs: int) -> Finished:
     """A process that dies costs its own run only, and another takes its place."""
     context = multiprocessing.get_context("spawn")
@@ -54,7 +66,8 @@ def in_processes(runs: list[Run], data: Dataset, threads: int, jobs: int) -> Fin
     def start() -> Any:
         mine, theirs = context.Pipe()
         processes.append(context.Process(target=_serve, args=(theirs, threads), daemon=True))
-        processes[-1].start()
+        with _deaf_to_ctrl_c():  # which the child inherits, even while it imports
+            processes[-1].start()
         theirs.close()
         return mine
 

@@ -1,7 +1,7 @@
 """Deskewing and augmentation: the random choices behind kernels/warp.py."""
 
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,18 +14,43 @@ SMOOTHNESS = 4 / 28  # of the Gaussian that smooths an elastic field, as a share
 Draws = tuple[np.ndarray, np.ndarray]
 
 
+class Paper(NamedTuple):
+    """The background of a set's images. Deskewing weighs ink, so it first makes the paper 0."""
+
+    level: int = 0
+    full_ink: int = 255  # or 0, on light paper
+
+    @property
+    def gain(self) -> float:
+        return 255 / (self.full_ink - self.level)
+
+    def as_ink(self, images: np.ndarray) -> np.ndarray:
+        """Light on black, whatever the images were."""
+        if self == BLACK_PAPER:
+            return images
+        table = np.rint((np.arange(256) - self.level) * self.gain).clip(0, 255)
+        return table.astype(np.uint8)[images]
+
+
+BLACK_PAPER = Paper()
+
+
 class Warp:
     """Deskews and distorts each image anew. The random choices are drawn first, then applied."""
 
     def __init__(
-        self, shape: tuple[int, ...], settings: dict[str, Any], rng: np.random.Generator
+        self,
+        shape: tuple[int, ...],
+        settings: dict[str, Any],
+        rng: np.random.Generator,
+        paper: Paper = BLACK_PAPER,
     ) -> None:
         """`settings` may have `deskew`, `flip`, `rotate`, `zoom`, `shift` and `elastic`."""
         rotate, zoom, shift, elastic = (
             settings.get(name, 0) for name in ("rotate", "zoom", "shift", "elastic")
         )
         self.deskew, self.flip = settings.get("deskew", False), settings.get("flip", False)
-        self.rng, self.size = rng, np.array(shape)
+        self.rng, self.size, self.paper = rng, np.array(shape), paper
         self.limits = np.array([np.radians(rotate), zoom, zoom, shift, shift])
         self.is_random = bool(self.limits.any() or elastic or self.flip)
         self.is_active = self.is_random or self.deskew
@@ -52,7 +77,10 @@ class Warp:
     def apply(self, images: np.ndarray, which: np.ndarray, draws: Draws, out: np.ndarray) -> None:
         """out = images[which], warped."""
         if self.is_active:
-            warp(images.take(which, axis=0), self.deskew, draws[0], self.fields, draws[1], out)
+            chosen, outside = images.take(which, axis=0), self.paper.level
+            if self.deskew:
+                chosen, outside = self.paper.as_ink(chosen), 0
+            warp(chosen, self.deskew, draws[0], self.fields, draws[1], outside, out)
         else:
             images.take(which, axis=0, out=out, mode="clip")  # "raise" would copy twice
 
@@ -75,10 +103,10 @@ def elastic_fields(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarr
     return (spread(shape[0]) @ noise @ spread(shape[1]).T).astype(np.float32)
 
 
-def deskew(images: np.ndarray, threads: int) -> np.ndarray:
+def deskew(images: np.ndarray, threads: int, paper: Paper = BLACK_PAPER) -> np.ndarray:
     """Each image with its centre of mass in the middle, sheared until it stands upright."""
     result = np.empty_like(images)
-    upright = Warp(images.shape[1:], {"deskew": True}, np.random.default_rng(0))
+    upright = Warp(images.shape[1:], {"deskew": True}, np.random.default_rng(0), paper)
 
     def straighten(part: slice) -> None:
         result[part] = upright(images, np.arange(part.start, part.stop))
@@ -89,7 +117,9 @@ def deskew(images: np.ndarray, threads: int) -> np.ndarray:
     return result
 
 
-def deskew_backward(images: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+def deskew_backward(
+    images: np.ndarray, gradient: np.ndarray, paper: Paper = BLACK_PAPER
+) -> np.ndarray:
     """From a gradient on the deskewed images to one on `images`, with their moments held fixed.
 
     Each deskewed pixel is a blend of four, and hands its gradient back in the same shares.
@@ -97,18 +127,19 @@ def deskew_backward(images: np.ndarray, gradient: np.ndarray) -> np.ndarray:
     _, height, width = images.shape
     v, u = np.indices((height, width)) - np.reshape([height - 1, width - 1], (2, 1, 1)) / 2
     result = np.zeros_like(gradient)
-    for image, given, own in zip(images, gradient, result, strict=True):
+    for image, given, own in zip(paper.as_ink(images), gradient, result, strict=True):
         centre_y, centre_x, slant = moments(image)
         y, x = centre_y + v, centre_x + u + slant * v
         for row, column in product(np.floor([y, y + 1]), np.floor([x, x + 1])):
             inside = (row >= 0) & (row < height) & (column >= 0) & (column < width)
             shares = (1 - np.abs(y - row)) * (1 - np.abs(x - column)) * given
             np.add.at(own, (row[inside].astype(int), column[inside].astype(int)), shares[inside])
-    return result
+    is_beyond_paper = (images.astype(np.int64) - paper.level) * paper.gain < 0  # and so clipped
+    return np.where(is_beyond_paper, 0, result * paper.gain)
 
 
-def shifted(images: np.ndarray, down: int, across: int) -> np.ndarray:
-    """The images moved by whole pixels, with zeros moving in."""
+def shifted(images: np.ndarray, down: int, across: int, outside: int = 0) -> np.ndarray:
+    """The images moved by whole pixels, with `outside` moving in."""
     margin = max(abs(down), abs(across))
-    framed = np.pad(images, [(0, 0), (margin, margin), (margin, margin)])
+    framed = np.pad(images, [(0, 0), (margin, margin), (margin, margin)], constant_values=outside)
     return framed[:, margin - down :, margin - across :][:, : images.shape[1], : images.shape[2]]

@@ -1,0 +1,63 @@
+"""The flags that say which data to read, and how. docs/data.md explains them."""
+
+import argparse
+from typing import Any
+
+from jitdigits import datasets
+from jitdigits.support.flags import Parser, number, typed, whole
+
+READING = "label_column", "pixel_range", "transpose", "invert", "resize"
+FILES = "data", "test_data", "labels", "test_labels"
+
+
+def add(parser: Parser) -> None:
+    count = {"type": typed(whole(1)), "metavar": "N"}
+    flag: Any = parser.add_argument_group("data").add_argument
+    flag(
+        "--data",
+        default="mnist",
+        metavar="NAME_OR_PATH",
+        help="mnist (default), fashion, kmnist, or your own file, folder or archive",
+    )
+    flag("--test-data", metavar="PATH", help="test images, if --data has none or you want others")
+    flag("--train-limit", **count, help="use the first N training images")
+    flag("--test-limit", **count, help="use the first N test images")
+    flag(
+        "--validation",
+        type=typed(whole(0)),
+        default=0,
+        metavar="N",
+        help="hold out the last N training images",
+    )
+    flag("--preview", metavar="FILE.png", help="draw some images of each class, as they were read")
+
+    group = parser.add_argument_group("reading your own data")
+    group.add_argument(
+        "--labels", metavar="PATH", help="a vector of labels, or a table of file names and labels"
+    )
+    group.add_argument("--test-labels", metavar="PATH", help="the same for the test images")
+    add_reading(group)
+
+
+def add_reading(group: Any) -> None:
+    flag = group.add_argument
+    flag("--label-column", metavar="COLUMN", help="its name, its number from 1, first or last")
+    flag(
+        "--pixel-range",
+        nargs=2,
+        type=typed(number()),
+        metavar=("LOW", "HIGH"),
+        help="the values of black and white, unless they are 0..255, 0..16, 0..1 or -1..1",
+    )
+    flag("--transpose", action="store_true", help="the pixels are stored column by column")
+    flag("--invert", action="store_true", help="swap black and white")
+    flag("--resize", type=typed(datasets.side), metavar="N", help="scale every image to N x N")
+
+
+def reading(args: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in READING}
+
+
+def given(args: argparse.Namespace) -> dict[str, Any]:
+    """The arguments that `datasets.load` and `datasets.for_scoring` share."""
+    return {name: getattr(args, name) for name in (*FILES, "test_limit")} | reading(args)

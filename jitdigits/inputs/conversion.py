@@ -1,0 +1,118 @@
+"""From pixels as a file stores them to upright grey bytes, (n, height, width)."""
+
+import math
+
+import numpy as np
+
+from jitdigits.errors import InputError, notify
+from jitdigits.inputs import arrays
+from jitdigits.inputs.found import Options
+from jitdigits.inputs.pixel_range import BYTE, DIM, ROUNDING, SIXTEEN, UNIT
+from jitdigits.support.threads import pieces
+
+SAMPLE = 256  # images that are enough to judge a set by
+
+
+def images_first(values: np.ndarray, count: int | None, pixels: int | None) -> np.ndarray:
+    """A view with the images along the first axis; MATLAB has them along the last.
+
+    `count` is the number of labels. Without labels, a model's number of `pixels` tells.
+    """
+    if values.ndim < 2:
+        raise InputError("these are labels, not images; check for swapped files")
+    if count is not None:
+        are_last = len(values) != count and values.shape[-1] == count
+    else:
+        are_last = math.prod(values.shape[:-1][:2]) == pixels != math.prod(values.shape[1:3])
+    values = np.moveaxis(values, -1, 0) if are_last else values
+    if values.ndim == 3 and 1 in values.shape[1:]:  # each image as a row or column vector
+        values = values.reshape(len(values), math.prod(values.shape[1:]))
+    return values
+
+
+def check_header(shape: tuple[int, ...], count: int | None, pixels: int | None) -> None:
+    """Refuse images past the limits before they are read."""
+    stand_in = images_first(np.broadcast_to(np.uint8(0), shape), count, pixels)
+    side = arrays.colour_side(stand_in.shape[1]) if stand_in.ndim == 2 else None
+    arrays.as_numbers(stand_in[:, : side * side] if side else stand_in)
+
+
+def to_images(values: np.ndarray, options: Options, is_transposed: bool = False) -> np.ndarray:
+    if values.ndim == 2 and values.shape[1] != options.pixels:
+        values = _colour_rows(values)
+    images = arrays.as_grey(_to_bytes(arrays.as_numbers(values), options))
+    if images.shape[1] == 1:
+        if options.transpose or options.resize:
+            raise InputError(f"{images.shape[2]} pixels make no square to transpose or resize")
+        if images.shape[2] != options.pixels:
+            notify(f"{images.shape[2]} pixels make no square, so each image is one row")
+    elif options.transpose or is_transposed:
+        images = np.ascontiguousarray(images.transpose(0, 2, 1))
+    if options.resize and images.shape[1:] != (options.resize, options.resize):
+        images = _resized(images, options.resize)
+    return 255 - images if options.invert else images
+
+
+def _colour_rows(rows: np.ndarray) -> np.ndarray:
+    """Rows of three times a square, as (n, side, side, 3). Other rows stay as they are.
+
+    The colours come pixel by pixel (RGBRGB...) or plane by plane. Read the right way, the channels
+    are alike, and so are neighbouring pixels.
+    """
+    side = arrays.colour_side(rows.shape[1])
+    if not side or not len(rows) or rows.dtype.kind not in "buif":
+        return rows
+
+    def roughness(images: np.ndarray) -> float:
+        sample = images[:SAMPLE].astype(np.float32)
+        return sum(float(np.abs(np.diff(sample, axis=axis)).mean()) for axis in (1, 2, 3))
+
+    by_pixel = rows.reshape(-1, side, side, 3)
+    by_plane = np.moveaxis(rows.reshape(-1, 3, side, side), 1, 3)
+    return min(by_pixel, by_plane, key=roughness)
+
+
+def _to_bytes(values: np.ndarray, options: Options) -> np.ndarray:
+    black, white = options.pixel_range or _usual_range(values, options.stays_dim)
+    if options.pixel_range:
+        low, high = arrays.finite_range(values)
+        slack = (ROUNDING - 1) * (white - black)
+        if low < black - slack or high > white + slack:
+            notify(f"the pixels run from {low:g} to {high:g}, and are clipped to --pixel-range")
+    if black == 0:
+        return arrays.scaled_to_bytes(values, white)
+    parts = pieces(len(values), SAMPLE)
+    unit = ((values[part].astype(np.float64) - black) / (white - black) for part in parts)
+    return np.concatenate([arrays.scaled_to_bytes(part, UNIT) for part in unit])
+
+
+def _usual_range(values: np.ndarray, stays_dim: bool) -> tuple[float, float]:
+    if values.dtype == np.uint8 and values[:SAMPLE].max() >= DIM:
+        return 0, BYTE
+    low, high = arrays.finite_range(values)
+    if low >= 0 and high <= ROUNDING:
+        return 0, UNIT
+    if low >= -ROUNDING and high <= ROUNDING:
+        notify("the pixels are taken to run from -1 to 1; see --pixel-range")
+        return -UNIT, UNIT
+    if low < 0 or high > BYTE or (high < DIM and (values % 1).any()):
+        cause = "too high" if low >= 0 and high > BYTE else "as if standardised"
+        raise InputError(
+            f"the pixels run from {low:g} to {high:g}, {cause}; give raw pixels, or say which "
+            "values are black and white with --pixel-range LOW HIGH"
+        )
+    if high <= SIXTEEN and not stays_dim:
+        notify("the pixels are taken to run from 0 to 16; see --pixel-range")
+        return 0, SIXTEEN
+    return 0, BYTE
+
+
+def _resized(images: np.ndarray, side: int) -> np.ndarray:
+    from PIL import Image  # slow to import
+
+    arrays.check_size(len(images), side * side)
+    result = np.empty((len(images), side, side), np.uint8)
+    for i, image in enumerate(images):
+        picture = Image.fromarray(image).resize((side, side), Image.Resampling.BICUBIC)
+        result[i] = np.asarray(picture)
+    return result

@@ -1,0 +1,81 @@
+"""What every container yields: named arrays, which are read only once they have been chosen."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jitdigits.inputs import names
+from jitdigits.inputs.pixel_range import BYTE, SIXTEEN
+
+FEWEST_PIXELS = 16  # a row with fewer numbers is not taken for an image, unless a flag names it
+
+# The kinds of container. Of two sets in one folder, the kind that is listed first is read.
+IDX, CLASS_FOLDERS, ARRAY, TABLE, PICTURES = "IDX", "class folders", "array", "table", "pictures"
+PRIORITY = {IDX: 0, CLASS_FOLDERS: 1, ARRAY: 2, TABLE: 2, PICTURES: 3}
+
+
+@dataclass
+class Options:
+    """How to read a set."""
+
+    # The flags of the same names.
+    label_column: str | None = None
+    pixel_range: Sequence[float] | None = None
+    transpose: bool = False
+    invert: bool = False
+    resize: int | None = None
+
+    # What the training set or a saved model has settled, so that the test set is read alike.
+    pixels: int | None = None  # in an image as it is stored
+    classes: np.ndarray | None = None
+    stays_dim: bool = False  # whether 0..16 is left as it is, for a KNN that stores it so
+    deep_white: float | None = None  # of 16-bit pictures
+    backdrop: int | None = None  # the grey level behind transparent pictures
+
+    expects_labels: bool = True  # False if a table's labels are elsewhere, or are not needed
+
+    def follow(self, model: Any) -> None:
+        self.classes = model.classes_
+        self.pixels = None if self.resize else model.n_features_in_
+        self.stays_dim = (
+            model.white_ == BYTE and max(model.style_.paper, model.style_.ink) <= SIXTEEN
+        )
+
+    @property
+    def converts(self) -> bool:
+        return bool(self.pixel_range or self.transpose or self.invert or self.resize)
+
+
+class Content(NamedTuple):
+    values: np.ndarray  # pixels, labels, or pictures that are not yet decoded (paths or bytes)
+    labels: np.ndarray | None = None  # if the same rows or folders hold the images' labels
+    ids: list[str] | None = None  # a table's name for each row
+    id_name: str = ""  # the heading of that column
+
+
+@dataclass(eq=False)
+class Found:
+    path: Path  # the file or folder
+    kind: str
+    role: str | None  # names.IMAGES, names.LABELS, or None for anything else
+    read: Callable[[Options], Content]
+    inner: str = ""  # the array's name within the file
+    shape: tuple[int, ...] | None = None  # if a header gives it
+    files: list[Path] = field(default_factory=list)  # what `read` opens, apart from `path`
+    key: str = ""  # its name below the folder that was searched, which is all that pairing sees
+
+    @property
+    def name(self) -> str:
+        """As a flag would give it, such as digits.npz/x_train."""
+        return str(self.path / self.inner)
+
+    @property
+    def part(self) -> str | None:
+        return names.part(self.key)
+
+    @property
+    def family(self) -> set[str]:
+        return names.family(self.key)

@@ -1,0 +1,47 @@
+"""What a folder holds, in the order that people expect, and without the system's clutter."""
+
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+DEPTH = 8  # of the folders that are searched
+PICTURE = re.compile(r"(?i)\.(png|jpe?g|jfif|bmp|gif|tiff?|webp|p[bgpn]m|avif|hei[cf]|pdf)$")
+CLUTTER = ("thumbs.db", "desktop.ini", "__macosx", "__pycache__", "@eadir", "icon\r", "lost+found")
+
+
+class Tree(NamedTuple):
+    folder: Path
+    pictures: list[Path]
+    others: list[Path]  # files that are not named as pictures
+    branches: list["Tree"]
+
+    def all_pictures(self) -> list[Path]:
+        return self.pictures + [path for tree in self.branches for path in tree.all_pictures()]
+
+    def all_others(self) -> list[Path]:
+        return self.others + [path for tree in self.branches for path in tree.all_others()]
+
+    def branches_with_pictures(self) -> list["Tree"]:
+        return [tree for tree in self.branches if tree.pictures or tree.branches_with_pictures()]
+
+
+def natural(name: str) -> tuple[list[str | int], str]:
+    """A sort key by which 2.png comes before 10.png."""
+    parts = re.split("([0-9]+)", name)
+    return [int(part) if i % 2 else part for i, part in enumerate(parts)], name
+
+
+def entries(folder: Path) -> list[Path]:
+    names = [n for n in os.listdir(folder) if n[0] != "." and n.lower() not in CLUTTER]
+    return [folder / name for name in sorted(names, key=natural)]
+
+
+def walk(folder: Path, depth: int = DEPTH) -> Tree:
+    tree = Tree(folder, [], [], [])
+    for path in entries(folder):
+        if not path.is_dir():
+            (tree.pictures if PICTURE.search(path.name) else tree.others).append(path)
+        elif depth:
+            tree.branches.append(walk(path, depth - 1))
+    return tree

@@ -1,0 +1,123 @@
+"""One rule for every container: which images are for training or testing, and with which labels.
+
+Names decide, and shapes rule out. Where two answers remain, the error lists them.
+"""
+
+import re
+from collections.abc import Iterable
+from difflib import SequenceMatcher
+from typing import Any
+
+import numpy as np
+
+from jitdigits.errors import InputError, notify
+from jitdigits.inputs import names
+from jitdigits.inputs.found import PICTURES, PRIORITY, Found, Options
+from jitdigits.inputs.names import IMAGES, LABELS
+
+MOST_LISTED = 12
+
+
+def listed(found: Iterable[Found]) -> str:
+    shown = [f"{array.name} {array.shape}" if array.shape else array.name for array in found]
+    more = f" and {len(shown) - MOST_LISTED:,} more" if len(shown) > MOST_LISTED else ""
+    return ", ".join(shown[:MOST_LISTED]) + more
+
+
+def first_images(found: list[Found], parts: list[str | None], flag: str) -> Found | None:
+    """The images of the first of `parts` that there is."""
+    for part in parts:
+        images = [array for array in found if array.role == IMAGES and array.part == part]
+        if images:
+            best = _best(images, lambda array: -PRIORITY[array.kind])
+            return _only(best, f"there are different sets; name one with {flag}")
+    return None
+
+
+def test_images(train: Found, found: list[Found], part: str) -> Found | None:
+    tests = [array for array in found if array.role == IMAGES and array.part == part]
+    if tests := _belonging(train, tests, found):
+        return _only(tests, "there are several test sets; name one with --test-data")
+    return None
+
+
+def labels_for(images: Found, found: list[Found], column: str | None, flag: str) -> Found | None:
+    labels = [array for array in found if array.role == LABELS and _may_label(array, images, found)]
+    labels = [array for array in labels if array.inner == column] or labels
+    named = [array for array in labels if _is_named(array) or array.inner == column]
+    labels = [array for array in named or labels if _counts_agree(images, array)] or named
+    if not (labels := _belonging(images, labels, found)):
+        return None
+    chosen = _only(labels, f"the labels of {images.name} are not clear; name them with {flag}")
+    if not named:
+        notify(f"{chosen.name} is taken for the labels of {images.name}; see {flag}")
+    return chosen
+
+
+def _is_named(labels: Found) -> bool:
+    innermost = labels.key.split("/")[-1 if labels.inner.strip("ar_0") or not labels.inner else -2]
+    return names.role(innermost) == LABELS or (labels.shape is None and bool(labels.part))
+
+
+def _may_label(labels: Found, images: Found, found: list[Found]) -> bool:
+    """Labels are of the images' own part. Labels of no part go with the training images, and with
+    test pictures that no other picture shares a name with, as a table then cannot confuse them."""
+    if labels.part or images.part in (None, names.TRAIN):
+        return labels.part in (None, images.part)
+    elsewhere = {file.stem for other in found if other is not images for file in other.files}
+    is_distinct = elsewhere.isdisjoint(file.stem for file in images.files)
+    return images.kind == PICTURES and labels.shape is None and is_distinct
+
+
+def _counts_agree(images: Found, labels: Found) -> bool:
+    if not images.shape or not labels.shape:
+        return True
+    return bool({images.shape[0], images.shape[-1]} & ({labels.shape[0], labels.shape[-1]} - {1}))
+
+
+def _belonging(images: Found, candidates: list[Found], found: list[Found]) -> list[Found]:
+    """The candidates that are closest to these images, of those that no other set has a better
+    claim to."""
+    rivals = [array for array in found if array.role == IMAGES and array.part == images.part]
+    rivals = [array for array in rivals if PRIORITY[array.kind] <= PRIORITY[images.kind]]
+
+    def is_ours(candidate: Found) -> bool:
+        if not (candidate.family <= images.family or images.family <= candidate.family):
+            return candidate.path == images.path
+        claims = [r for r in rivals if candidate.role == IMAGES or _counts_agree(r, candidate)]
+        owners = _best(claims, lambda r: (*_closeness(r, candidate), _spelling(r, candidate)))
+        return not owners or images in owners or _is_copy(owners[0], images)
+
+    return _best(list(filter(is_ours, candidates)), lambda array: _closeness(images, array))
+
+
+def _closeness(a: Found, b: Found) -> tuple[Any, ...]:
+    same_part, same_folder = a.part == b.part, a.path.parent == b.path.parent
+    return a.path == b.path, same_part, a.family == b.family, a.kind == b.kind, same_folder
+
+
+def _spelling(a: Found, b: Found) -> float:
+    """One folder may hold two sets that differ only as x.idx3-ubyte does from x-idx3-ubyte.gz."""
+    first, second = (re.sub("[A-Za-z]+", "a", array.key) for array in (a, b))
+    return SequenceMatcher(None, first, second).ratio()
+
+
+def _best(found: list[Found], merit: Any) -> list[Found]:
+    merits = list(map(merit, found))
+    best = max(merits, default=None)
+    return [array for array, its in zip(found, merits, strict=True) if its == best]
+
+
+def _only(found: list[Found], problem: str) -> Found:
+    if not all(_is_copy(found[0], other) for other in found[1:]):
+        raise InputError(f"{problem}: {listed(found)}")
+    return found[0]
+
+
+def _is_copy(a: Found, b: Found) -> bool:
+    """As when a folder holds both an archive's files and what they unpack to."""
+    if not a.shape or not b.shape or a.shape[0] != b.shape[0] or a.path == b.path:
+        return False
+    if names.family(a.path.name) != names.family(b.path.name):
+        return False
+    return np.array_equal(a.read(Options()).values, b.read(Options()).values)

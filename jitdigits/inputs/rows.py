@@ -1,0 +1,158 @@
+"""From a table's lines to cells and numbers: the separator, the header and the fast parser."""
+
+import contextlib
+import csv
+import io
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from jitdigits.errors import InputError
+from jitdigits.inputs import arrays, columns
+from jitdigits.inputs.columns import Row, as_number
+from jitdigits.inputs.found import Options
+from jitdigits.support import text
+
+LONGEST_LINE = 32 * arrays.MAX_PIXELS
+WIDEST_FOR_ARROW = 1 << 13  # columns; Arrow spends about 10 KB on each, however few the rows
+LARGEST = float(np.finfo(np.float32).max)
+_FILLED = re.compile(r'[^\s,;|"\x1a]')
+
+Line = tuple[int, str]  # its number in the file, and its text
+
+
+def filled_lines(content: str) -> Iterator[Line]:
+    for number, line in text.lines(content):
+        if len(line) >= LONGEST_LINE or "\0" in line:
+            raise InputError(f"row {number} is not text or is too long; give a CSV or TSV file")
+        if _FILLED.search(line):
+            yield number, line.strip(" ")
+
+
+class Dialect:
+    """The separator and the decimal mark, worked out from some of the lines."""
+
+    def __init__(self, head: list[Line]) -> None:
+        counts = {mark: sum(line.count(mark) for _, line in head) for mark in "\t;|,"}
+        most = max(counts.values())
+        marks = [mark for mark in counts if 2 * counts[mark] >= most >= len(head)]
+        self.separator = marks[0] if marks else None  # None: spaces, as numpy.savetxt writes
+        self.decimal_comma = self.separator != "," and any(
+            re.search(r"\d,\d", line) for _, line in head
+        )
+
+    def plain(self, line: str) -> str:
+        line = line if self.separator else " ".join(line.split())
+        return line.replace(",", ".") if self.decimal_comma else line
+
+    def split(self, line: str) -> Row:
+        reader = csv.reader(
+            [self.plain(line)], delimiter=self.separator or " ", skipinitialspace=True
+        )
+        try:
+            return [_bare(cell) for cell in next(reader)]
+        except csv.Error:
+            raise InputError("this is not a text table; save it as CSV in UTF-8") from None
+
+
+class Layout(Dialect):
+    """How one file's lines become pixels, worked out from the first of them."""
+
+    def __init__(self, head: list[Line], options: Options) -> None:
+        super().__init__(head)
+        rows = [self.split(line) for _, line in head]
+        widths = Counter(len(row) for row in rows if len(row) > 2)
+        if not widths:
+            raise InputError("no row has a label and pixels; give a CSV with an image in each row")
+        self.width = max(widths, key=lambda width: (widths[width] * width, width))
+
+        self.skipped = next(
+            (i for i, row in enumerate(rows) if not columns.is_title(row, self.width)), len(rows)
+        )
+        header = None
+        if self.skipped < len(rows) and columns.is_header(rows[self.skipped]):
+            header = rows[self.skipped]
+            self.skipped += 1
+            if len(header) == self.width - 1:  # only the rows end in a separator, or R's row names
+                header = [*header, ""] if not rows[-1][-1] else ["", *header]
+            if not any(header[self.width :]):
+                header = header[: self.width]
+        rows = [row for row in rows[self.skipped :] if len(row) == self.width]
+        if not rows:
+            raise InputError("there are no images below the header; give one image in each row")
+        if header and len(header) != self.width:
+            raise InputError(f"the header has {len(header)} columns but the rows {self.width}")
+
+        arrays.check_size(1, (self.width - 2) // 3)  # loosely, as these may be colours
+        self.header = header or []
+        self.plan = columns.plan(header, rows, options)
+        self.as_text = self.plan.label + ([] if self.plan.id is None else [self.plan.id])
+        pixels = [c for c in self.plan.pixels if c not in self.plan.label]
+        if not pixels:
+            raise InputError("no column is left for pixels; give one image in each row")
+        self.as_numbers = pixels + self.plan.one_hot
+        is_colour = arrays.colour_side(len(self.plan.pixels) - (len(self.plan.label) == 2))
+        self.pixel_count = len(pixels) // 3 if is_colour else len(pixels)
+
+    def parse(self, batch: list[Line]) -> tuple[np.ndarray, np.ndarray]:
+        """Of these lines, the columns `as_numbers` and the columns `as_text`."""
+        if self.width <= WIDEST_FOR_ARROW:
+            with contextlib.suppress(ValueError):  # then the slow way finds out where the fault is
+                return self._parse_at_once(batch)
+        values = np.empty((len(batch), len(self.as_numbers)), np.float32)
+        cells = np.empty((len(batch), len(self.as_text)), object)
+        for i, (number, line) in enumerate(batch):
+            if len(row := self.split(line)) != self.width:
+                raise InputError(
+                    f"row {number} has {len(row)} columns, not {self.width}; mend or remove it"
+                )
+            if line.count('"') % 2:
+                raise InputError(f"row {number} has a stray quote; remove it")
+            values[i] = [pixel(row[c], number, c) for c in self.as_numbers]
+            cells[i] = [row[c] for c in self.as_text]
+        return compact(values), cells
+
+    def _parse_at_once(self, batch: list[Line]) -> tuple[np.ndarray, np.ndarray]:
+        from pyarrow import csv as arrow  # slow to import
+
+        names, count = list(map(str, range(self.width))), len(self.as_numbers)
+        types = {names[c]: "float32" for c in self.as_numbers}
+        types |= {names[c]: "string" for c in self.as_text}
+        content = b"".join(self.plain(line).encode() + b"\n" for _, line in batch)
+        table = arrow.read_csv(
+            io.BytesIO(content),
+            arrow.ReadOptions(use_threads=False, column_names=names, block_size=len(content)),
+            arrow.ParseOptions(delimiter=self.separator or " "),
+            arrow.ConvertOptions(column_types=types, include_columns=list(types)),
+        )
+        values = np.array(table.columns[:count]).T
+        if len(values) != len(batch) or not math.isfinite(values.min() + values.max()):
+            raise ValueError("a cell is empty, or a quote joins two lines")
+        cells = [list(map(_bare, column.to_pylist())) for column in table.columns[count:]]
+        return compact(values), np.array(cells, object).reshape(len(cells), len(batch)).T
+
+
+def _bare(cell: str) -> str:
+    cell = cell.strip()
+    return cell[1:-1] if len(cell) > 2 and cell[0] == cell[-1] and cell[0] in "'\"" else cell
+
+
+def compact(values: np.ndarray) -> np.ndarray:
+    """As bytes, if that loses nothing."""
+    if (values[0] % 1).any() or values.min() < 0 or values.max() > 255:
+        return values
+    small = values.astype(np.uint8)
+    return small if (small == values).all() else values
+
+
+def pixel(cell: str, row: int, column: int) -> float:
+    value = as_number(cell) if cell.isascii() and "_" not in cell else None
+    if value is None or not abs(value) <= LARGEST:
+        raise InputError(
+            f"row {row}, column {column + 1}: {repr(cell[:30]) if cell else 'an empty cell'} is "
+            "not a pixel; pixels are numbers, and never NaN"
+        )
+    return value

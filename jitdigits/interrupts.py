@@ -1,0 +1,87 @@
+"""Ctrl-C stops a command within a second, with no traceback. Each script imports this first.
+
+Python raises KeyboardInterrupt only between its own instructions, and Numba's compiler may swallow
+it. So a thread listens for the signal too, and ends the process if it has not ended by itself.
+This module uses the standard library alone, so that it is at work before the slow imports start.
+"""
+
+import contextlib
+import os
+import shutil
+import signal
+import socket
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+GRACE_SECONDS = 0.7  # for the command to stop by itself
+STATUS = 130  # what shells expect after Ctrl-C
+COMMANDS = {
+    *("mlp_mnist", "mlp_xor", "ann_mnist", "cnn_mnist", "knn_mnist", "svm_mnist"),
+    *("predict_digits", "compare_methods"),
+}
+
+_unfinished: set[Path] = set()
+_announced = threading.Lock()
+
+
+def announce() -> None:
+    if _announced.acquire(blocking=False) or not _is_watching:
+        print("Interrupted.", file=sys.stderr, flush=True)
+
+
+@contextlib.contextmanager
+def leaving_nothing(path: Path) -> Iterator[Path]:
+    """Remove a scratch file or folder after the block, even if the process is ended in it."""
+    _unfinished.add(path)
+    try:
+        yield path
+    finally:
+        _remove(path)
+        _unfinished.discard(path)
+
+
+def _remove(path: Path) -> None:
+    shutil.rmtree(path, ignore_errors=True)
+    with contextlib.suppress(OSError):
+        path.unlink()
+
+
+def _watch(listener: socket.socket, _speaker: socket.socket) -> None:
+    while listener.recv(1) != bytes([signal.SIGINT]):
+        pass
+    time.sleep(GRACE_SECONDS)
+    announce()
+    for path in 2 * list(_unfinished):  # twice, for the command may still have been writing
+        _remove(path)
+    os._exit(STATUS)  # noqa: SLF001
+
+
+def _quiet_excepthook(kind: type[BaseException], *details: Any) -> None:
+    if issubclass(kind, KeyboardInterrupt):
+        announce()
+        os._exit(STATUS)  # noqa: SLF001
+    sys.__excepthook__(kind, *details)
+
+
+def _is_command() -> bool:
+    """Not in a program or a notebook that merely imports us: its Ctrl-C is its own affair."""
+    program = Path(sys.argv[0] if sys.argv else "").stem.replace("-", "_")
+    is_main_thread = threading.current_thread() is threading.main_thread()
+    is_default = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    return program in COMMANDS and is_main_thread and is_default
+
+
+_is_watching = _is_command()
+if _is_watching:
+    sys.excepthook = _quiet_excepthook
+    sys.unraisablehook = lambda fault: (
+        None if fault.exc_type is KeyboardInterrupt else sys.__unraisablehook__(fault)
+    )
+    _listener, _speaker = socket.socketpair()
+    _speaker.setblocking(False)
+    signal.set_wakeup_fd(_speaker.fileno())  # Python writes each signal's number there at once
+    threading.Thread(target=_watch, args=(_listener, _speaker), daemon=True).start()
