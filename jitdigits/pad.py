@@ -1,78 +1,67 @@
-"""A drawing pad for notebooks, which reads the digit as it is drawn."""
+"""A drawing pad for notebooks, which reads the digits as they are drawn. pad.js is its view."""
 
 import html
-from time import monotonic
+from pathlib import Path
+from typing import Any
 
-import ipywidgets
+import anywidget
 import numpy as np
-from ipycanvas import Canvas
+import traitlets
 from PIL import Image, ImageDraw
 
 from jitdigits.classifier import Classifier
 from jitdigits.photo import reader
 from jitdigits.photo.finder.network import Finder
+from jitdigits.photo.reading import Reading
 
-SIDE, PEN = 280, 14
-PAUSE = 0.15  # seconds between readings while the pen is down
+MOST_DIGITS, MOST_CLASSES = 3, 10  # that get bars
 
 
-class Pad(ipywidgets.HBox):
-    """Strokes go to the browser's canvas and to a picture here, so no pixels have to travel."""
+class Pad(anywidget.AnyWidget):
+    _esm = Path(__file__).with_suffix(".js").read_text("utf-8")
+
+    # The browser and Python share these.
+    side = traitlets.Int(280).tag(sync=True)  # in pixels
+    pen = traitlets.Int(14).tag(sync=True)  # the width of a stroke
+    strokes: Any = traitlets.List().tag(sync=True)  # each a list of [x, y]
+    answer = traitlets.Unicode().tag(sync=True)  # as HTML
 
     def __init__(self, model: Classifier | Finder | None = None) -> None:
-        self.model, self.last_read = model, 0.0
-        self.pen: tuple[float, float] | None = None
-        style = {"width": f"{SIDE}px", "height": f"{SIDE}px", "border": "1px solid grey"}
-        self.canvas = Canvas(width=SIDE, height=SIDE, layout=style)
-        self.canvas.line_width, self.canvas.line_cap = PEN, "round"
-        self.canvas.on_mouse_down(self.press)
-        self.canvas.on_mouse_move(self.move)
-        self.canvas.on_mouse_up(self.lift)
-        self.canvas.on_mouse_out(self.lift)
-        self.canvas.on_touch_start(lambda fingers: self.press(*fingers[0]))
-        self.canvas.on_touch_move(lambda fingers: self.move(*fingers[0]))
-        self.canvas.on_touch_end(self.lift)
-        self.answer, button = ipywidgets.HTML(), ipywidgets.Button(description="Clear")
-        button.on_click(self.clear)
-        super().__init__([ipywidgets.VBox([self.canvas, button]), self.answer])
-        self.clear()
+        self.model = model
+        super().__init__()
+        self.observe(self._read, "strokes")
+        self._read()
 
-    def clear(self, *_event: object) -> None:
-        self.picture = Image.new("L", (SIDE, SIDE), "white")
-        self.canvas.fill_style = "white"
-        self.canvas.fill_rect(0, 0, SIDE, SIDE)
-        self.read()
+    def _read(self, _change: object = None) -> None:
+        picture = Image.new("L", (self.side, self.side), "white")
+        draw = ImageDraw.Draw(picture)
+        for stroke in self.strokes:
+            points = [(x, y) for x, y in stroke]
+            draw.line(points, "black", self.pen)
+            for point in points:
+                draw.circle(point, self.pen / 2, "black")
+        reading = reader.read(picture, self.model)
+        if reading.found:
+            self.answer = _as_html(reading)
+        else:
+            self.answer = "<b>No digit found</b>" if self.strokes else "<b>Draw a digit</b>"
 
-    def press(self, x: float, y: float) -> None:
-        self.pen = x, y
-        self.move(x, y)
 
-    def move(self, x: float, y: float) -> None:
-        if self.pen:
-            self.canvas.stroke_line(*self.pen, x, y)
-            draw = ImageDraw.Draw(self.picture)
-            draw.line([*self.pen, x, y], "black", PEN)
-            draw.circle((x, y), PEN / 2, "black")
-            self.pen = x, y
-            if monotonic() - self.last_read > PAUSE:
-                self.read()
+def _as_html(reading: Reading) -> str:
+    shown = range(len(reading.found))[-MOST_DIGITS:]
+    tables = "".join(_bars(reading, k) for k in shown)
+    title = f"<b>Read: {html.escape(reading.text)}</b>"
+    return f"{title}<div style='display: flex; flex-wrap: wrap; gap: 2em'>{tables}</div>"
 
-    def lift(self, *_event: object) -> None:
-        if self.pen:
-            self.pen = None
-            self.read()
 
-    def read(self) -> None:
-        reading = reader.read(self.picture, self.model)
-        scores = reading.scores[-1] if reading.found else np.zeros(len(reading.classes))
-        best = sorted(sorted(range(len(scores)), key=lambda c: -scores[c])[:10])
-        rows = [
-            f"<tr><td>{html.escape(str(reading.classes[c]))}</td>"
-            f"<td><progress value='{scores[c]:.3f}'></progress></td><td>{scores[c]:.0%}</td></tr>"
-            for c in best
-        ]
-        title = f"Read: {html.escape(reading.text)}" if reading.found else "Draw a digit"
-        self.answer.value = (
-            f"<div style='margin-left: 2em'><b>{title}</b><table>{''.join(rows)}</table></div>"
-        )
-        self.last_read = monotonic()
+def _bars(reading: Reading, k: int) -> str:
+    """The scores of the k-th digit, from the left."""
+    scores, count = reading.scores[k], len(reading.found)
+    rows = "".join(
+        f"<tr><td>{html.escape(str(reading.classes[c]))}</td>"
+        f"<td><progress value='{scores[c]:.3f}' style='width: 6em'></progress></td>"
+        f"<td>{scores[c]:.0%}</td></tr>"
+        for c in np.sort(np.argsort(-scores, kind="stable")[:MOST_CLASSES])
+    )
+    caption = f"Digit {k + 1} of {count}, read as {html.escape(str(reading.found[k].label))}"
+    return f"<table><caption style='white-space: nowrap'>{caption}</caption>{rows}</table>"

@@ -155,10 +155,7 @@ def test_dropped_ink_lowers_the_confidence(model, mnist):
 @pytest.mark.parametrize("with_classifier", [False, True])
 def test_the_pad_reads_what_is_drawn(model, with_classifier):
     pad = Pad(model) if with_classifier else Pad()
-    pad.press(80, 60)
-    pad.move(200, 60)
-    pad.move(120, 230)
-    pad.lift()
-    assert "Read: 7" in pad.answer.value
-    pad.clear()
-    assert "Draw a digit" in pad.answer.value
+    pad.strokes = [[[80, 60], [200, 60], [120, 230]]]
+    assert "Read: 7" in pad.answer and "Digit 1 of 1, read as 7" in pad.answer
+    pad.strokes = []
+    assert "Draw a digit" in pad.answer

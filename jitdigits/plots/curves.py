@@ -1,0 +1,130 @@
+"""Loss and accuracy during training."""
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from jitdigits.errors import InputError
+from jitdigits.plots.figures import as_text, logarithmic, new_figure
+from jitdigits.storage import losslog
+from jitdigits.support.files import PathLike
+from jitdigits.support.text import one_line
+
+Logs = PathLike | Sequence[PathLike] | Mapping[str, PathLike]  # or paths by the name to show
+
+
+@as_text
+def training(logs: Logs, log_time: bool = False) -> Figure | None:
+    """Loss against epoch and against time; validation loss and error where a log has them."""
+    logs = [logs] if isinstance(logs, str | os.PathLike) else logs
+    named = logs if isinstance(logs, Mapping) else {str(path): path for path in logs}
+    runs = {}
+    for name, given in named.items():
+        path = Path(given).expanduser().absolute()
+        if not path.exists():
+            print(f"There is no {path}. Check the name, or run `python mlp_mnist.py` first.")
+        elif not (epochs := losslog.read(path)):
+            print(f"There are no epochs in {path} yet.")
+        else:
+            runs[one_line(name)] = epochs
+    if not runs:
+        return None
+
+    validated = any("validation_loss" in epoch for run in runs.values() for epoch in run)
+    figure = new_figure(13 if validated else 10, 3.8)
+    by_epoch, by_time, *errors = figure.subplots(1, 2 + validated)
+    legend: list[tuple[Any, str]] = []
+    for i, (name, run) in enumerate(runs.items()):
+        column = {key: np.array([e.get(key, np.nan) for e in run]) for key in losslog.COLUMNS}
+        style = _style(i, len(run))
+        if _is_covered(run, list(runs.values())[i + 1 :]):
+            style |= {"linewidth": 7, "markersize": 11, "alpha": 0.5}
+        for axes, x in ((by_epoch, column["epoch"]), (by_time, column["seconds"].cumsum())):
+            drawn = axes.plot(x, column["loss"], **style)
+            drawn += axes.plot(x, column["validation_loss"], "--", **style)
+        for axes in errors:
+            axes.plot(column["epoch"], 100 * (1 - column["validation_accuracy"]), "--", **style)
+        shown = 1 + bool(np.isfinite(column["validation_loss"]).any())
+        legend += zip(drawn[:shown], [name, f"{name}, validation"], strict=False)
+
+    by_epoch.legend(*zip(*legend, strict=True))
+    by_time.set(xlabel="training time (s)")
+    for axes in (by_epoch, by_time):
+        axes.set(ylabel="loss")
+        logarithmic(axes, "y")
+    for axes in errors:
+        axes.set(ylabel="validation error (%)")
+        axes.grid(alpha=0.3)
+    for axes in (by_epoch, *errors):
+        _epoch_axis(axes, [epoch["epoch"] for run in runs.values() for epoch in run])
+    if log_time:
+        logarithmic(by_time, "x")
+    else:
+        by_time.set_xlim(left=0)
+    return figure
+
+
+def _style(i: int, epochs: int) -> dict[str, Any]:
+    markers = {"marker": "os^Dv"[i % 5], "markersize": 4, "markevery": math.ceil(epochs / 15)}
+    return {"color": f"C{i}"} | markers
+
+
+def _is_covered(run: list[losslog.Epoch], later: list[list[losslog.Epoch]]) -> bool:
+    """Whether a curve that is drawn later would hide this one."""
+    return any(
+        all(
+            math.isclose(a["loss"], b["loss"], rel_tol=0.1)
+            for a, b in zip(run, other, strict=False)
+        )
+        for other in later
+    )
+
+
+def _epoch_axis(axes: Any, epochs: Sequence[float]) -> None:
+    axes.set(xlabel="epoch", xlim=(min(epochs) - 0.5, max(epochs) + 0.5))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.grid(alpha=0.3)
+
+
+@as_text
+def learning_curves(models: Mapping[str, Any]) -> Figure:
+    """The loss and accuracy of fitted networks, by name. Validation curves are dashed."""
+    runs = {one_line(name): getattr(model, "history_", []) for name, model in models.items()}
+    if not runs or not all(runs.values()):
+        raise InputError(
+            "learning curves need networks that have been trained for an epoch or more"
+        )
+    figure = new_figure(11, 4)
+    draw_curves(figure, runs)
+    return figure
+
+
+def draw_curves(figure: Any, runs: Mapping[str, list[losslog.Epoch]]) -> None:
+    losses, accuracies = figure.subplots(1, 2)
+    for axes, scale, training_key, validation_key in (
+        (losses, 1, "loss", "validation_loss"),
+        (accuracies, 100, "training_accuracy", "validation_accuracy"),
+    ):
+        for i, epochs in enumerate(runs.values()):
+            for line, key in (("-", training_key), ("--", validation_key)):
+                if points := [(e["epoch"], scale * e[key]) for e in epochs if key in e]:
+                    style = _style(i, len(epochs))
+                    axes.plot(*zip(*points, strict=True), linestyle=line, **style)
+        _epoch_axis(axes, [1, max(map(len, runs.values()))])
+    losses.set(ylabel="loss")
+    logarithmic(losses, "y")
+    accuracies.set(ylabel="accuracy (%)")
+
+    legend = {name: _style(i, 1) for i, name in enumerate(runs) if name}
+    legend["training"] = {"color": "grey"}
+    if any("validation_loss" in epochs[-1] for epochs in runs.values()):
+        legend["validation"] = {"color": "grey", "linestyle": "--"}
+    samples = [Line2D([], [], **style) for style in legend.values()]
+    accuracies.legend(samples, legend, loc="upper left", bbox_to_anchor=(1.02, 1), frameon=False)

@@ -1,0 +1,142 @@
+"""A model's mistakes and weights, and the data that it learns from."""
+
+import math
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from jitdigits.classifier import Classifier
+from jitdigits.inputs import arrays
+from jitdigits.inputs.labelled import Labelled
+from jitdigits.plots.curves import draw_curves
+from jitdigits.plots.figures import as_text, grid, new_figure, short, show
+from jitdigits.support.text import one_line
+
+
+@as_text
+def summary(model: Classifier, images: np.ndarray, labels: np.ndarray) -> Figure:
+    """For --plot: a network's curves, the confusion matrix, and the worst mistakes."""
+    epochs, scores = getattr(model, "history_", []), model.confidences(images)
+    figure = new_figure(13, 9 if epochs else 5.5)
+    lower: Any = figure
+    if epochs:
+        upper, lower = np.ravel(figure.subfigures(2, height_ratios=[3.5, 5.5]))  # type: ignore
+        draw_curves(upper, {"": epochs})
+    left, right = lower.subfigures(1, 2)
+    _confusion(left, model, labels, model.classes_[scores.argmax(axis=1)])
+    _mistakes(right, model, images, labels, scores, 20, 5)
+    return figure
+
+
+@as_text
+def confusion(model: Classifier, images: np.ndarray, labels: np.ndarray) -> Figure:
+    """How often each class is taken for each other one. Only mistakes are coloured."""
+    figure = new_figure(6.5, 5.5)
+    _confusion(figure, model, labels, model.predict(images))
+    return figure
+
+
+def _confusion(figure: Any, model: Classifier, labels: np.ndarray, predicted: np.ndarray) -> None:
+    counts = arrays.confusion(model.classes_, labels, predicted)
+    axes = figure.subplots()
+    mistakes = counts - np.diag(counts.diagonal())
+    figure.colorbar(
+        axes.imshow(mistakes, cmap="Reds", vmax=1.5 * mistakes.max() + 1), label="mistakes"
+    )
+    axes.set(xlabel="predicted", ylabel="true", title=f"{counts.trace() / len(labels):.2%} correct")
+    if len(counts) <= 62:
+        names = [one_line(label)[:24] for label in model.classes_]
+        axes.set_xticks(range(len(names)), names, rotation=90 * (max(map(len, names)) > 2))
+        axes.set_yticks(range(len(names)), names)
+    for row, column in np.argwhere(counts) if len(counts) <= 16 else []:
+        axes.text(column, row, counts[row, column], ha="center", va="center", fontsize=8)
+
+
+@as_text
+def mistakes(model: Classifier, images: np.ndarray, labels: np.ndarray, count: int = 24) -> Figure:
+    """The wrong answers that the model was surest of."""
+    rows = max(1, math.ceil(min(count, len(labels)) / 8))
+    figure = new_figure(10, 0.5 + rows * (1.8 if _has_words(model) else 1.5))
+    _mistakes(figure, model, images, labels, model.confidences(images), count, 8)
+    return figure
+
+
+def _mistakes(
+    figure: Any,
+    model: Classifier,
+    images: np.ndarray,
+    labels: np.ndarray,
+    scores: np.ndarray,
+    count: int,
+    columns: int,
+) -> None:
+    wrong = np.flatnonzero(scores.argmax(axis=1) != arrays.class_numbers(model.classes_, labels))
+    worst = wrong[np.argsort(-scores[wrong].max(axis=1), kind="stable")[:count]]
+    figure.suptitle(f"The {len(worst)} most confident of {len(wrong)} mistakes")
+    rows, shown = math.ceil(min(count, len(labels)) / columns), model.checked_images(images)
+    has_words = _has_words(model)
+    for place, i in enumerate(worst, 1):
+        true, answer = (short(x, 11) for x in (labels[i], model.classes_[scores[i].argmax()]))
+        gap = "\n" if has_words else " "
+        title = f"{true}{gap}as {answer}{gap}({scores[i].max():.0%})"
+        show(figure.add_subplot(rows, columns, place), shown[i], title)
+
+
+@as_text
+def preview(train: Labelled, test: Labelled, most_classes: int = 64) -> Figure:
+    """For --preview: a row for each class, with its first training and test images."""
+    parts = [("training", train, 10), ("test", test, 5)]
+    parts = [(name, part, count) for name, part, count in parts if len(part.labels)]
+    classes = np.unique(parts[0][1].labels)
+    shown = classes[:most_classes]
+    figure = new_figure(9, 0.9 + 0.55 * len(shown))
+    if len(shown) < len(classes):
+        figure.suptitle(f"The first {len(shown)} of {len(classes):,} classes")
+    widths = [count for *_, count in parts]
+    panels = figure.subplots(1, len(parts), squeeze=False, width_ratios=widths, sharey=True)[0]
+    for axes, (name, part, count) in zip(panels, parts, strict=True):
+        numbers = arrays.class_numbers(shown, part.labels)
+        for row in range(len(shown)):
+            for column, i in enumerate(np.flatnonzero(numbers == row)[:count]):
+                place = column + 0.04, column + 0.96, row + 0.46, row - 0.46
+                axes.imshow(part.images[i], cmap="gray", vmin=0, vmax=255, extent=place)
+        axes.set(title=name, xticks=[], xlim=(0, count), ylim=(len(shown) - 0.5, -0.5))
+        axes.set(facecolor="lightsteelblue")  # which shows both black and white paper
+        axes.set_yticks(range(len(shown)), [one_line(label)[:24] for label in shown])
+    return figure
+
+
+@as_text
+def first_layer(model: Any, count: int = 48) -> Figure | None:
+    """Each unit's weights, or each filter, as a picture."""
+    if not hasattr(model, "W"):
+        print(f"A {type(model).__name__} has no layers: it keeps training images, not weights.")
+        return None
+    n = next(n for n, W in enumerate(model.W) if W.ndim > 1)  # not batch norm
+    W = model.W[n][:count]
+    if W.ndim == 4:
+        W = W[:, 0]
+    elif W.shape[1] == model.n_features_in_:
+        W = W.reshape(-1, *model.image_shape_)
+    else:  # a dense layer after pooling
+        W = W.reshape(len(W), *[x for x in model.stack() if x.weight_shape][n].source[1:])
+    title = f"First layer, {len(W)} of {len(model.W[n])}: red is positive, blue negative"
+    figure, panels = grid(len(W), 12 if len(W) > 16 else max(8, min(10, len(W))), title)
+    names = (
+        model.classes_ if len(model.W) == 1 else [""] * len(W)
+    )  # a lone layer's units are classes
+    for axes, weights, name in zip(panels, W, names, strict=False):
+        show(
+            axes,
+            weights,
+            short(name, 11),
+            cmap="RdBu_r",
+            vmin=-abs(weights).max(),
+            vmax=abs(weights).max(),
+        )
+    return figure
+
+
+def _has_words(model: Classifier) -> bool:
+    return max(len(str(label)) for label in model.classes_) > 2
