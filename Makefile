@@ -6,7 +6,7 @@ BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 PY := $(BIN)/python
 
 .PHONY: help run_mnist run_xor run_simple run_ann run_cnn run_knn run_svm compare build_mnist \
-	build_simple data_download notebook test lint bench models
+	build_simple data_download notebook test lint bench results models
 .PRECIOUS: $(VENV)/with-%
 
 help: ## list these targets
@@ -57,6 +57,9 @@ lint: $(VENV)/with-lint ## check style and types
 
 bench: $(VENV)/with-bench ## time every method beside its peers (ARGS="mlp" for one)
 	$(PY) -m benchmarks $(ARGS)
+
+results: $(VENV)/with-bench ## run every benchmark, and rewrite the manual's tables and plots (an hour)
+	$(PY) -m benchmarks --write $(ARGS)
 
 models: $(VENV)/ready ## rebuild the shipped finder and classifier from a seed
 	$(PY) -m tools.make_models $(ARGS)

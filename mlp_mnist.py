@@ -1,6 +1,6 @@
 """A multilayer perceptron, 784-128-10, trained on MNIST by per-sample SGD.
 
-    python mlp_mnist.py                             # about 98% in two seconds
+    python mlp_mnist.py                             # about 98% in a few seconds
     python mlp_mnist.py --hidden 256-128 --lr 0.005
     python mlp_mnist.py --batch 64 --optimizer adam --lr 0.001 --dropout 0.2
     python mlp_mnist.py --engine plain              # the textbook loops alone

@@ -1,16 +1,20 @@
 """Time jitdigits beside its peers, on the same data and threads.
 
-python -m benchmarks                 # everything but the slow parts
+python -m benchmarks                 # everything but the slow presets
 python -m benchmarks knn svm --data fashion
-python -m benchmarks presets --long  # also the best presets
+python -m benchmarks --write         # everything, into the README and docs/results.md
 """
 
+import os
 import platform
+from importlib import metadata
 
+import cpuinfo
 import llvmlite.binding
-import numba
 
-from benchmarks import classical, loading, mlp, networks, release, sweep
+from benchmarks import classical, loading, methods, mlp, networks, pages, release, sweep
+from benchmarks.rows import Row, markdown
+from benchmarks.timing import ROOT, has
 from jitdigits import datasets
 from jitdigits.errors import one_line_errors
 from jitdigits.settings import whole
@@ -20,32 +24,61 @@ from jitdigits.support.threads import core_count
 SUITES = {
     "mlp": mlp.run,
     "settings": mlp.run_settings,
-    "networks": networks.classic,
-    "presets": networks.presets,
-    "best": networks.other_best_presets,
+    "networks": networks.run,
     "knn": classical.knn,
     "svm": classical.svm,
-    "classes": classical.many_classes,
     "loading": loading.run,
     "sweep": sweep.run,
-    "release": release.run,
+    "classic": methods.classic,
+    "presets": methods.presets,
 }
+PACKAGES = {"Numba": "numba", "JAX": "jax", "PyTorch": "torch", "scikit-learn": "scikit-learn"}
+BLAS_OVERRIDES = "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"  # which would hold the peers back
 
-parser = Parser(__doc__)
-parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)} (default: all)")
-parser.add_argument("--data", default="mnist", help="a set of 28x28 images in ten classes")
-parser.add_argument("--repeats", type=typed(whole(1)), default=3, help="runs for each median")
-parser.add_argument("--long", action="store_true", help="add the slow presets (half an hour)")
-parser.add_argument("--libsvm", action="store_true", help="add scikit-learn's own SVC (minutes)")
-parser.add_argument("--against", metavar="FOLDER", help="another checkout, for the release suite")
-args = parser.parse_args()
-if unknown := set(args.suites) - set(SUITES):
-    parser.error(f"there is no suite {min(unknown)}")
 
-with one_line_errors():
+def processor() -> str:
+    name = cpuinfo.get_cpu_info().get("brand_raw", platform.machine())
+    name = name.replace("(R)", "").replace("(TM)", "")
+    return f"{core_count()} cores of an {name} ({llvmlite.binding.get_host_cpu_name()})"
+
+
+def software() -> str:
+    versions = [f"{name} {metadata.version(package)}" for name, package in PACKAGES.items()]
+    return ", ".join([platform.system(), f"Python {platform.python_version()}", *versions])
+
+
+@one_line_errors()
+def main() -> None:
+    parser = Parser(__doc__)
+    add = parser.add_argument
+    add("suites", nargs="*", help=f"any of {', '.join(SUITES)} (default: all)")
+    add("--data", default="mnist", help="a set of 28x28 images in ten classes")
+    add("--repeats", type=typed(whole(1)), default=3, help="runs for each median")
+    add("--long", action="store_true", help="add the slow presets")
+    add("--libsvm", action="store_true", help="add scikit-learn's own SVC, which takes minutes")
+    add("--against", metavar="FOLDER", help="only time each script beside another checkout's")
+    add("--write", action="store_true", help="run everything, and rewrite the pages and plots")
+    args = parser.parse_args()
+    args.long |= args.write
+    if unknown := set(args.suites) - set(SUITES):
+        parser.error(f"there is no suite {min(unknown)}")
+    if args.write and (args.suites or args.data != "mnist" or not has("jax") or not has("torch")):
+        parser.error("--write needs every suite, MNIST and the peers; run `make results`")
+    if args.write and any(name in os.environ for name in BLAS_OVERRIDES):
+        parser.error(f"unset {' and '.join(BLAS_OVERRIDES)}, which would slow the peers")
+
     data = datasets.load(args.data)
-    processor = f"{platform.machine()} {llvmlite.binding.get_host_cpu_name()}"
-    print(f"{processor}, {core_count()} threads, Numba {numba.__version__}, data {args.data}")
+    print(f"{processor()}, data {args.data}")
+    if args.against:
+        return release.run(data, args)
+    results: dict[str, list[Row]] = {}
     for name in args.suites or SUITES:
-        print(f"\n== {name}", flush=True)
-        SUITES[name](data, args)
+        print(f"\n## {name}\n", flush=True)
+        results[name] = list(SUITES[name](data, args))
+        print(markdown(results[name]), flush=True)
+    if args.write:
+        pages.write(ROOT, results, processor(), software())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,22 +1,22 @@
-"""KNN and the SVMs, beside scikit-learn, faiss and scikit-learn-intelex."""
+"""KNN and the SVMs, beside scikit-learn, JAX, faiss and scikit-learn-intelex."""
 
 import argparse
-import statistics
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from benchmarks.timing import as_floats, has, medians, script, seconds, show
+from benchmarks.rows import OURS, Fact, Race, Row
+from benchmarks.timing import as_floats, has, medians, script, seconds
 from jitdigits.datasets import Dataset
 from jitdigits.support.threads import core_count
 from knn_mnist import KNN
 from svm_mnist import SVM
 
 
-def knn(data: Dataset, args: argparse.Namespace) -> None:
+def knn(data: Dataset, args: argparse.Namespace) -> Iterator[Row]:
     X, queries, y = as_floats(data.train.images), as_floats(data.test.images), data.train.labels
     notes: dict[str, str] = {}
 
@@ -28,31 +28,39 @@ def knn(data: Dataset, args: argparse.Namespace) -> None:
 
         index = faiss.IndexFlatL2(X.shape[1])
         index.add(X)
-        votes = y[index.search(queries, 3)[1]]
-        return (votes[..., None] == np.arange(10)).sum(axis=1).argmax(axis=1)
+        return vote(index.search(queries, 3)[1])
+
+    def vote(neighbours: np.ndarray) -> np.ndarray:
+        return (y[neighbours][..., None] == np.arange(10)).sum(axis=1).argmax(axis=1)
 
     def timed(name: str, predict: Callable[[], np.ndarray]) -> float:
         return seconds(
             lambda: notes.update({name: f"{np.mean(predict() == data.test.labels):.2%}"})
         )
 
-    methods = {"jitdigits": lambda: KNN().fit(*data.train).predict(data.test.images)}
+    methods = {OURS: lambda: KNN().fit(*data.train).predict(data.test.images)}
     if has("sklearn"):
         from sklearn import neighbors
 
         methods["scikit-learn"] = partial(library, neighbors.KNeighborsClassifier)
+    if has("jax"):
+        from benchmarks import jax_peers
+
+        nearest = jax_peers.nearest_three(X, queries)
+        methods["JAX"] = lambda: vote(nearest())
     if has("faiss"):
-        methods["faiss, flat"] = with_faiss
+        methods["faiss"] = with_faiss
     if has("sklearnex"):
         from sklearnex.neighbors import KNeighborsClassifier
 
         methods["scikit-learn-intelex"] = partial(library, KNeighborsClassifier)
     contenders = {name: partial(timed, name, predict) for name, predict in methods.items()}
-    show("Fit, and every query", medians(dict(contenders), args.repeats), notes)
-    print(f"Peak memory: {script('knn', '--data', args.data)['peak_mb']:.0f} MB")
+    work = f"KNN, fit and {len(queries):,} queries"
+    yield Race(work, medians(dict(contenders), args.repeats), notes)
+    yield Fact("peak memory", f"{script('knn', '--data', args.data)['peak_mb']:.0f} MB")
 
 
-def svm(data: Dataset, args: argparse.Namespace) -> None:
+def svm(data: Dataset, args: argparse.Namespace) -> Iterator[Row]:
     peers: dict[str, Any] = {}
     if has("sklearnex"):
         import sklearnex.svm
@@ -61,13 +69,11 @@ def svm(data: Dataset, args: argparse.Namespace) -> None:
     if args.libsvm and has("sklearn"):
         import sklearn.svm
 
-        peers["scikit-learn (LIBSVM), once"] = sklearn.svm.SVC, np.float64
+        peers["scikit-learn (LIBSVM)"] = sklearn.svm.SVC, np.float64
 
     for kernel in ("linear", "poly", "rbf"):
         gamma = 1 / 784 if kernel == "rbf" else 1
-        models: dict[str, Any] = {
-            "jitdigits": (SVM(kernel=kernel), data.train.images, data.test.images)
-        }
+        models: dict[str, Any] = {OURS: (SVM(kernel=kernel), data.train.images, data.test.images)}
         for name, (cls, dtype) in peers.items():
             model = cls(kernel=kernel, gamma=gamma, degree=2, coef0=1, cache_size=1024)
             models[name] = (
@@ -76,25 +82,20 @@ def svm(data: Dataset, args: argparse.Namespace) -> None:
                 as_floats(data.test.images, dtype),
             )
 
-        fits: dict[str, list[float]] = {name: [] for name in models}
-        tests: dict[str, list[float]] = {name: [] for name in models}
-        notes = {}
-        for repeat in range(args.repeats):
-            for name, (model, X, queries) in models.items():
-                if not (repeat and name.endswith("once")):
-                    fits[name].append(seconds(model.fit, X, data.train.labels))
-                    scores: list[float] = []
-                    tests[name].append(seconds(_score, scores, model, queries, data.test.labels))
-                    notes[name] = (
-                        f"{scores[0]:.2%}, {len(model.support_vectors_):,} support vectors"
-                    )
-        show(f"Training, {kernel}", {n: statistics.median(t) for n, t in fits.items()}, notes)
-        show(f"Prediction, {kernel}", {n: statistics.median(t) for n, t in tests.items()})
+        fits = {n: partial(seconds, m.fit, X, data.train.labels) for n, (m, X, _) in models.items()}
+        training = medians(dict(fits), args.repeats)
+        tests = {n: partial(seconds, m.predict, queries) for n, (m, _, queries) in models.items()}
+        testing = medians(dict(tests), args.repeats)
+        notes = {n: f"{m.score(X, data.test.labels):.2%}" for n, (m, _, X) in models.items()}
+        yield Race(f"SVM training, {kernel}", training, notes)
+        yield Race(f"SVM prediction, {kernel}", testing)
+        yield Fact(f"support vectors, {kernel}", f"{len(models[OURS][0].support_vectors_):,}")
     report = script("svm", "--data", args.data, "--kernel", "rbf")
-    print(f"Peak memory, rbf: {report['peak_mb']:.0f} MB")
+    yield Fact("peak memory with `--kernel rbf`", f"{report['peak_mb']:.0f} MB")
+    yield from _many_classes(data, args)
 
 
-def many_classes(data: Dataset, args: argparse.Namespace) -> None:
+def _many_classes(data: Dataset, args: argparse.Namespace) -> Iterator[Row]:
     """Four images of each class, where the work is all in the number of pairs."""
     if not has("sklearn"):
         return
@@ -104,12 +105,9 @@ def many_classes(data: Dataset, args: argparse.Namespace) -> None:
         images, y = data.train.images[: 4 * classes], np.arange(4 * classes) % classes
         ours, theirs = SVM(), SVC(kernel="poly", gamma=1, degree=2, coef0=1)
         contenders = {
-            "jitdigits": partial(seconds, ours.fit, images, y),
+            OURS: partial(seconds, ours.fit, images, y),
             "scikit-learn (LIBSVM)": partial(seconds, theirs.fit, as_floats(images, float), y),
         }
         with warnings.catch_warnings(action="ignore"):  # that so many classes look like regression
-            show(f"Training on {classes:,} classes", medians(dict(contenders), args.repeats))
-
-
-def _score(scores: list[float], model: Any, X: np.ndarray, y: np.ndarray) -> None:
-    scores.append(float(np.mean(model.predict(X) == y)))
+            times = medians(dict(contenders), args.repeats)
+        yield Race(f"SVM training, {classes:,} classes of four images", times)

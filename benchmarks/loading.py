@@ -2,21 +2,25 @@
 
 import argparse
 import tempfile
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas
+import pyarrow.csv
 from PIL import Image
 
 import predict_digits
-from benchmarks.timing import medians, seconds, show
+from benchmarks.rows import OURS, Fact, Race, Row, time
+from benchmarks.timing import medians, seconds
 from jitdigits.datasets import Dataset
 from jitdigits.inputs import tables
 from jitdigits.inputs.found import Options
 
 
-def run(data: Dataset, args: argparse.Namespace) -> None:
+def run(data: Dataset, args: argparse.Namespace) -> Iterator[Row]:
     flat = data.train.images.reshape(len(data.train.labels), -1)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "train.csv")
@@ -26,12 +30,13 @@ def run(data: Dataset, args: argparse.Namespace) -> None:
                 print("label", *(f"pixel{i}" for i in range(flat.shape[1])), sep=",", file=file)
                 for label, image in zip(data.train.labels, flat, strict=True):
                     print(label, ",".join(cells[image]), sep=",", file=file)
-            readers = {
-                "pandas.read_csv": pandas.read_csv,
-                "jitdigits": partial(tables.read, options=Options()),
+            readers: dict[str, Any] = {
+                OURS: partial(tables.read, options=Options()),
+                "pandas": pandas.read_csv,
+                "PyArrow": pyarrow.csv.read_csv,
             }
             contenders = {who: partial(seconds, read, path) for who, read in readers.items()}
-            show(f"A CSV of pixels in {name}", medians(dict(contenders), args.repeats))
+            yield Race(f"reading a CSV of {name}", medians(dict(contenders), args.repeats))
 
         strip = np.pad(np.hstack(list(data.test.images[:6])), [(61, 61), (16, 16)])
         grey = Image.fromarray(220 - strip // 3 * 2).resize((4000, 3000), Image.Resampling.BICUBIC)
@@ -40,4 +45,5 @@ def run(data: Dataset, args: argparse.Namespace) -> None:
         Image.fromarray(np.asarray(grey)[..., None] + noise).save(path, quality=90)
         read = partial(seconds, predict_digits.read, path)
         assert predict_digits.read(path).text == "".join(map(str, data.test.labels[:6]))
-        show("A 12-megapixel photo of six digits", medians({"jitdigits": read}, args.repeats))
+        taken = medians({OURS: read}, args.repeats)[OURS]
+        yield Fact("reading six digits in a 12-megapixel JPEG", time(taken))

@@ -5,7 +5,7 @@ import ctypes
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,9 @@ from typing import Any
 import numpy as np
 
 import idx
-from benchmarks.timing import has, medians, process, script, seconds, show
+from benchmarks.pages import FIRST_RUN, WHOLE_RUN
+from benchmarks.rows import OURS, Fact, Race, Row, time
+from benchmarks.timing import has, medians, process, script, seconds
 from jitdigits.datasets import Dataset
 from jitdigits.kernels.buffers import aligned
 from jitdigits.settings import flag
@@ -55,96 +57,93 @@ def _in_c(data: Dataset, folder: str) -> Callable[[], float]:
     return lambda: seconds(train) / EPOCHS
 
 
-def run(data: Dataset, args: argparse.Namespace) -> None:
+def _jax(data: Dataset, **settings: Any) -> dict[str, Callable[[], float]]:
+    if not has("jax"):
+        return {}
+    from benchmarks import jax_peers
+
+    return {"JAX": partial(seconds, jax_peers.mlp_epoch(data.train, **settings))}
+
+
+def _pytorch(data: Dataset, batch: int) -> dict[str, Callable[[], float]]:
+    if not has("torch"):
+        return {}
+    from benchmarks import pytorch
+
+    X, y = pytorch.tensors(data.train)
+    pytorch.mlp_epoch(X[:999], y[:999], batch, core_count())
+    return {"PyTorch": partial(seconds, pytorch.mlp_epoch, X, y, batch, core_count())}
+
+
+def run(data: Dataset, args: argparse.Namespace) -> Iterator[Row]:
     MLP(epochs=1).fit(*data.train)
-    every: dict[str, Callable[[], float]] = {"jitdigits": partial(_ours, data)}
-    one: dict[str, Callable[[], float]] = {"jitdigits": partial(_ours, data, threads=1)}
-    every["--engine plain"] = partial(_ours, data, engine="plain")
-    if has("jax"):  # it takes the threads that it wants, so it has no row for one thread
-        from benchmarks import jax_mlp
-
-        for batch in (1, 64):
-            every[f"JAX, batch {batch}"] = partial(seconds, jax_mlp.mlp_epoch(data.train, batch))
-    if has("torch"):
-        from benchmarks import pytorch
-
-        X, y = pytorch.tensors(data.train)
-        pytorch.mlp_epoch(X[:999], y[:999], 64, 1)
-        for contenders, threads in ((every, core_count()), (one, 1)):
-            epoch = partial(pytorch.mlp_epoch, X, y, threads=threads)
-            contenders["PyTorch, batch 1"] = partial(seconds, epoch, 1)
-            contenders["PyTorch, batch 64"] = partial(seconds, epoch, 64)
+    contenders = {OURS: partial(_ours, data)} | _jax(data) | _pytorch(data, 1)
+    times = medians(contenders | {"plain": partial(_ours, data, engine="plain")}, args.repeats)
+    plain = times.pop("plain")
+    yield Race("an MLP epoch, per sample", times)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         if shutil.which("cc"):
-            one["C, dense"] = _in_c(data, folder)
-        show("One epoch, every thread", medians(every, args.repeats))
-        show("One epoch, one thread", medians(one, args.repeats))
+            one: dict[str, Any] = {
+                OURS: partial(_ours, data, threads=1),
+                "dense C": _in_c(data, folder),
+            }
+            yield Race("an MLP epoch on one thread", medians(dict(one), args.repeats))
+    contenders = {OURS: partial(_ours, data, batch=64)} | _jax(data, batch=64) | _pytorch(data, 64)
+    yield Race("an MLP epoch, `--batch 64`", medians(dict(contenders), args.repeats))
+    yield Fact("an epoch with `--engine plain`", time(plain))
 
     subset = ["--data", args.data, "--train-limit", 200, "--test-limit", 1, "--epochs", 2]
-    reports = {
-        "jitdigits": script("mlp", *subset),
-        "interpreter": script("mlp", *subset, "--engine", "plain", NUMBA_DISABLE_JIT="1"),
-    }
-    show("A second epoch of 200 images", {n: r["epochs"][1]["seconds"] for n, r in reports.items()})
+    report = script("mlp", *subset, "--engine", "plain", NUMBA_DISABLE_JIT="1")
+    yield Fact("200 images in the Python interpreter", time(report["epochs"][1]["seconds"]))
 
-    def per_weight(hidden: int) -> float:
-        return _ours(data, hidden=hidden) * 128 / hidden
-
-    widths = {f"--hidden {n}": partial(per_weight, n) for n in (128, 100, 300, 800)}
-    show("One epoch, scaled to 128 hidden units", medians(dict(widths), args.repeats))
-    _whole_process(data, args)
+    widths = {str(n): partial(_ours, data, hidden=n) for n in (128, 100, 300, 800)}
+    per_unit = [t / int(n) for n, t in medians(dict(widths), args.repeats).items()]
+    ratios = ", ".join(f"{t / per_unit[0]:.2f}x" for t in per_unit[1:])
+    yield Fact("time per weight at `--hidden` 100, 300, 800", f"{ratios} that at 128")
+    yield from _whole_process(data, args)
 
 
-def run_settings(data: Dataset, args: argparse.Namespace) -> None:
-    """An epoch with each of the MLP's other settings, beside JAX's SGD and Adam."""
-    groups: dict[int, list[dict[str, Any]]] = {
-        64: [{"batch": 64}, {"batch": 64, "optimizer": "adam", "lr": 0.0002}],
-        1: [
-            {},
-            *({"activation": name} for name in ("leaky", "tanh", "sigmoid")),
-            {"momentum": 0.9, "lr": 0.001},
-            {"optimizer": "adam", "lr": 0.0002},
-            {"decay": 0.0001},
-            {"dropout": 0.2},
-        ],
-    }
-    for batch, variants in groups.items():
-        contenders: dict[str, Callable[[], float]] = {}
-        if has("jax"):
-            from benchmarks import jax_mlp
-
-            contenders["JAX"] = partial(seconds, jax_mlp.mlp_epoch(data.train, batch))
-            contenders["JAX, Adam"] = partial(seconds, jax_mlp.mlp_epoch(data.train, batch, True))
-        for settings in variants:
-            MLP(epochs=1, **settings).fit(*data.train.take(slice(200)))
-            name = " ".join(f"{flag(name)} {value}" for name, value in settings.items())
-            contenders[name or "classic"] = partial(_ours, data, **settings)
-        show(f"One epoch at batch {batch}", medians(contenders, args.repeats))
+def run_settings(data: Dataset, args: argparse.Namespace) -> Iterator[Row]:
+    """An epoch with each of the MLP's other settings, beside the same in JAX."""
+    variants: list[dict[str, Any]] = [
+        *({"activation": name} for name in ("leaky", "tanh", "sigmoid")),
+        {"batch": 64, "optimizer": "adam", "lr": 0.0002},
+        {"momentum": 0.9, "lr": 0.001},
+        {"decay": 0.0001},
+        {"dropout": 0.2},
+        {"optimizer": "adam", "lr": 0.0002},
+    ]
+    for settings in variants:
+        MLP(epochs=1, **settings).fit(*data.train.take(slice(200)))
+        name = " ".join(f"{flag(name)} {value}" for name, value in settings.items() if name != "lr")
+        contenders = {OURS: partial(_ours, data, **settings)} | _jax(data, **settings)
+        yield Race(f"`{name}`", medians(dict(contenders), args.repeats))
 
 
-def _whole_process(data: Dataset, args: argparse.Namespace) -> None:
+def _whole_process(data: Dataset, args: argparse.Namespace) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         cold = script("mlp", "--data", args.data, NUMBA_CACHE_DIR=folder)
+        script("mlp", "--data", args.data)  # which fills the usual cache
         warm = script("mlp", "--data", args.data)
-        print(f"First run: {cold['compile_seconds']:.1f} s of compilation")
-        print(f"Warm run: {warm['peak_mb']:.0f} MB at the peak, accuracy {warm['accuracy']:.2%}")
+        yield Fact(FIRST_RUN, time(cold["compile_seconds"]))
+        yield Fact("peak memory", f"{warm['peak_mb']:.0f} MB")
 
         names = [f"{folder}/train-{kind}-ubyte.gz" for kind in ("images-idx3", "labels-idx1")]
         for name, array in zip(names, data.train, strict=True):
             idx.write(name, array.astype(np.uint8))
-        contenders = {"jitdigits": lambda: script("mlp", "--data", args.data)["process_seconds"]}
+        contenders = {OURS: lambda: script("mlp", "--data", args.data)["process_seconds"]}
         if has("sklearn"):
-            contenders["scikit-learn"] = lambda: process("-c", SCIKIT_LEARN, *names)[
-                "process_seconds"
-            ]
-        show("Whole process, ten epochs", medians(contenders, args.repeats))
+            theirs = partial(process, "-c", SCIKIT_LEARN, *names)
+            contenders["scikit-learn at batch 200"] = lambda: theirs()["process_seconds"]
+        yield Race(WHOLE_RUN, medians(contenders, args.repeats))
 
         for name, array in zip(names, data.train, strict=True):
             Path(name).unlink()
             idx.write(name.removesuffix(".gz"), np.concatenate([array.astype(np.uint8)] * 10))
             idx.write(name.replace("train-", "t10k-"), array[:10_000].astype(np.uint8))
         large, raw = script("mlp", "--data", folder), 10 * data.train.images.nbytes / 1e6
-        print(
-            f"Ten times the images: {large['train_seconds'] / warm['train_seconds']:.1f}x the "
-            f"time, and a peak of {large['peak_mb'] / raw:.2f}x their {raw:.0f} MB"
+        yield Fact(
+            "ten times as many images",
+            f"{large['train_seconds'] / warm['train_seconds']:.1f}x the time, and a peak memory of "
+            f"{large['peak_mb'] / raw:.2f}x their bytes",
         )

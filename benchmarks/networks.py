@@ -1,20 +1,23 @@
-"""The ANN and the CNN, and every method's presets."""
+"""The ANN and the CNN, beside JAX and PyTorch."""
 
 import argparse
 import math
 import statistics
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ann_mnist import ANN
-from benchmarks.timing import has, medians, script, seconds, show
+from benchmarks.rows import OURS, Fact, Race, Row, time
+from benchmarks.timing import has, medians, script, seconds
 from cnn_mnist import CNN, PRESETS
 from jitdigits.datasets import Dataset
-from mlp_mnist import MLP
+
+Contenders = dict[str, Callable[[], float]]
 
 
 def _flops(model: CNN) -> float:
@@ -24,36 +27,35 @@ def _flops(model: CNN) -> float:
     return 2 * (3 * sum(counts) - counts[0])
 
 
-def classic(data: Dataset, args: argparse.Namespace) -> None:
-    models = {"MLP": MLP(epochs=3), "ANN": ANN(epochs=3)}
-    epochs = {name: partial(seconds, model.fit, *data.train) for name, model in models.items()}
-    show("Three epochs", medians(dict(epochs), args.repeats))
+def run(data: Dataset, args: argparse.Namespace) -> Iterator[Row]:
+    ann: Contenders = {OURS: lambda: seconds(ANN(epochs=3).fit, *data.train) / 3}
+    cnn: Contenders = {OURS: partial(seconds, CNN(epochs=1).fit, *data.train)}
+    if has("jax"):
+        from benchmarks import jax_peers
 
-    cnn = CNN(epochs=1)
-    contenders: dict[str, Callable[[], float]] = {
-        "jitdigits": partial(seconds, cnn.fit, *data.train)
-    }
+        ann["JAX"] = partial(seconds, jax_peers.ann_epoch(data.train))
+        cnn["JAX"] = partial(seconds, jax_peers.cnn_epoch(data.train))
     if has("torch"):
         from benchmarks import pytorch
 
         X, y = pytorch.tensors(data.train)
         pytorch.cnn_epoch(X[:500], y[:500])
-        contenders["PyTorch, channels last"] = partial(seconds, pytorch.cnn_epoch, X, y)
-    times = medians(contenders, args.repeats)
-    show("One epoch of the classic CNN", times)
+        cnn["PyTorch"] = partial(seconds, pytorch.cnn_epoch, X, y)
+    yield Race("an ANN epoch", medians(ann, args.repeats))
+    yield Race("a classic CNN epoch", medians(cnn, args.repeats))
+    yield _to_99_percent(data, args)
+    yield _against_sgemm(data, args.repeats)
 
-    rate = _flops(cnn) * len(data.train.labels) / times["jitdigits"] / 1e9
-    print(f"The classic CNN does {rate:.0f} useful GFLOP/s")
-    _against_sgemm(data, args.repeats)
-
-    for flags in ("--preset classic", "--preset fast", "--preset best"):
+    compiling = []
+    for preset in ("classic", "fast", "best"):
         with tempfile.TemporaryDirectory() as cache:
             few = "--data", args.data, "--epochs", 1, "--train-limit", 1000
-            report = script("cnn", *flags.split(), *few, NUMBA_CACHE_DIR=cache)
-        print(f"First run of {flags}: {report['compile_seconds']:.1f} s of compilation")
+            report = script("cnn", "--preset", preset, *few, NUMBA_CACHE_DIR=cache)
+        compiling.append(time(report["compile_seconds"]))
+    yield Fact("compiling the CNN's `classic`, `fast`, `best`", ", ".join(compiling))
 
 
-def _against_sgemm(data: Dataset, repeats: int) -> None:
+def _against_sgemm(data: Dataset, repeats: int) -> Fact:
     """Whole training steps of the best preset, with nothing skipped, on one thread."""
     part, side = data.train.take(slice(5120)), 2048
     model = CNN(**PRESETS["best"]).set_params(epochs=1, skip_below=0, threads=1).fit(*part)
@@ -69,75 +71,47 @@ def _against_sgemm(data: Dataset, repeats: int) -> None:
     theirs, best = (
         1e-9 / time for time in medians({"": sgemm, "best": ours}, 3 * repeats).values()
     )
-    print(
-        f"One core: best's layers {best:.0f} GFLOP/s, {best / theirs:.0%} of sgemm's {theirs:.0f}"
+    return Fact(
+        "the `best` CNN's training step on one core, with nothing skipped",
+        f"{best:.0f} GFLOP/s, which is {best / theirs:.0%} of OpenBLAS's matrix product",
     )
 
 
-def presets(data: Dataset, args: argparse.Namespace) -> None:
-    """Each repeat has its own seed, so the accuracies are means over seeds."""
+def _to_99_percent(data: Dataset, args: argparse.Namespace) -> Race:
+    """Our fast preset for one epoch, and the quickest published recipe that we know of."""
     accuracies: dict[str, list[float]] = {}
-    peaks: dict[str, float] = {}
 
-    def ours(name: str) -> float:
-        method, *flags = name.split()
-        seed = len(accuracies.setdefault(name, []))
-        report = script(method, "--data", args.data, *flags, "--seed", seed)
-        accuracies[name].append(report["accuracy"])
-        peaks[name] = report["peak_mb"]
-        return report["train_seconds"]
+    def timed(name: str, train: Callable[[], Any], score: Callable[[Any], float]) -> float:
+        trained = []
+        taken = seconds(lambda: trained.append(train()))
+        accuracies.setdefault(name, []).append(score(trained[0]))
+        return taken
 
-    def compare(title: str, contenders: dict[str, Callable[[], float]], repeats: int) -> None:
-        times = medians(contenders, repeats)
-        notes = {
-            name: f"{statistics.mean(accuracies[name]):.2%} "
-            f"({', '.join(f'{a:.2%}' for a in accuracies[name])})"
-            + (f", {peaks[name]:.0f} MB" if name in peaks else "")
-            for name in times
-        }
-        show(title, times, notes)
+    def ours() -> CNN:
+        seed = len(accuracies.get(OURS, []))
+        return CNN(**PRESETS["fast"]).set_params(epochs=1, seed=seed).fit(*data.train)
 
-    def commands(*names: str) -> dict[str, Callable[[], float]]:
-        return {name: partial(ours, name) for name in names}
+    ours()
+    recipes: dict[str, Any] = {OURS: (ours, lambda model: model.score(*data.test))}
+    if has("jax"):
+        from benchmarks import jax_peers
 
-    peers: dict[str, Callable[[], float]] = {}
+        recipes["JAX"] = (
+            jax_peers.time_to_99(data.train),
+            partial(jax_peers.accuracy, part=data.test),
+        )
     if has("torch"):
         from benchmarks import pytorch
 
-        X, y = pytorch.tensors(data.train)
-
-        def theirs(name: str, bfloat16: bool) -> float:
-            nets = []
-            time = seconds(lambda: nets.append(pytorch.time_to_99(X, y, bfloat16)))
-            score = pytorch.accuracy(nets[0], *pytorch.tensors(data.test))
-            accuracies.setdefault(name, []).append(score)
-            return time
-
+        (X, y), test = pytorch.tensors(data.train), pytorch.tensors(data.test)
         trial = partial(seconds, pytorch.time_to_99, X[:2560], y[:2560])
-        plain, autocast = (min(trial(bfloat16), trial(bfloat16)) for bfloat16 in (False, True))
-        peers["PyTorch"] = partial(theirs, "PyTorch", False)
-        if autocast < plain:
-            peers["PyTorch, bfloat16"] = partial(theirs, "PyTorch, bfloat16", True)
-        else:
-            print(f"(bfloat16 autocast takes PyTorch {autocast / plain:.1f}x as long here)")
-
-    names = ["cnn --preset fast --epochs 1", "cnn --preset fast", "mlp --preset fast"]
-    names.append("cnn --preset strong")
-    if args.long:
-        names.append("cnn --preset best" if args.data == "mnist" else "cnn --preset general")
-    compare("Training", peers | commands(*names), args.repeats)
-
-
-def other_best_presets(data: Dataset, args: argparse.Namespace) -> None:
-    if not args.long:
-        print("(left out: it needs --long)")
-        return
-    for method, seeds in (("knn", 1), ("svm", 1), ("mlp", args.repeats)):
-        for seed in range(seeds):
-            report = script(method, "--data", args.data, "--preset", "best", "--seed", seed)
-            print(
-                f"{method} --preset best --seed {seed}: {report['accuracy']:.2%}, training "
-                f"{report['train_seconds']:.0f} s, testing {report['test_seconds']:.1f} s, "
-                f"{report['peak_mb']:.0f} MB",
-                flush=True,
-            )
+        bfloat16 = min((False, True), key=lambda choice: min(trial(choice), trial(choice)))
+        recipes["PyTorch in bfloat16" if bfloat16 else "PyTorch"] = (
+            partial(pytorch.time_to_99, X, y, bfloat16),
+            lambda net: pytorch.accuracy(net, *test),
+        )
+    times = medians(
+        {n: partial(timed, n, *recipe) for n, recipe in recipes.items()}, args.repeats, math.inf
+    )
+    notes = {name: f"{statistics.mean(accuracies[name]):.2%}" for name in times}
+    return Race("a CNN to about 99%", times, notes)

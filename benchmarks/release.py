@@ -24,9 +24,6 @@ def _figures(report: dict[str, Any]) -> dict[str, float]:
 
 
 def run(data: Dataset, args: argparse.Namespace) -> None:
-    if not args.against:
-        print("(left out: it needs --against FOLDER)")
-        return
     for command in COMMANDS:
         method, *flags = command.split() + ["--data", args.data]
         with tempfile.TemporaryDirectory() as cache:

@@ -16,6 +16,7 @@ import numpy as np
 from jitdigits.support.stopwatch import Stopwatch
 
 ROOT = Path(__file__).resolve().parents[1]
+LONG_ROUND = 30  # seconds; a round of contenders that takes longer is not repeated
 
 # A child's peak memory starts at its parent's, so a small process in between does the measuring.
 _LAUNCHER = """
@@ -45,18 +46,13 @@ def seconds(work: Callable[..., object], *args: Any) -> float:
         return watch.seconds
 
 
-def medians(contenders: dict[str, Callable[[], float]], repeats: int) -> dict[str, float]:
-    rounds = [{name: timed() for name, timed in contenders.items()} for _ in range(repeats)]
+def medians(
+    contenders: dict[str, Callable[[], float]], repeats: int, longest: float = LONG_ROUND
+) -> dict[str, float]:
+    rounds: list[dict[str, float]] = []
+    while len(rounds) < repeats and not (rounds and sum(rounds[0].values()) > longest):
+        rounds.append({name: timed() for name, timed in contenders.items()})
     return {name: statistics.median(times[name] for times in rounds) for name in contenders}
-
-
-def show(title: str, times: dict[str, float], notes: dict[str, str] | None = None) -> None:
-    """Each time, and its ratio to the first."""
-    print(title)
-    first = next(iter(times.values()))
-    for name, time in times.items():
-        note = (notes or {}).get(name, "")
-        print(f"  {name:42} {time:9.3f} s {time / first:9.2f}x  {note}", flush=True)
 
 
 def process(*args: str, folder: Path = ROOT, **env: str) -> dict[str, Any]:

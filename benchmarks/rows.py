@@ -1,0 +1,84 @@
+"""What a benchmark yields, and how it looks as a row of a Markdown table."""
+
+import statistics
+from typing import NamedTuple
+
+OURS = "jitdigits"
+
+
+def figure(value: float) -> str:
+    """Three significant digits, and never an exponent."""
+    return f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}"
+
+
+def time(seconds: float) -> str:
+    return f"{figure(seconds)} s"
+
+
+class Race(NamedTuple):
+    """The same work, done by jitdigits and by its peers."""
+
+    work: str
+    seconds: dict[str, float]  # by contender, OURS included
+    notes: dict[str, str] = {}  # by contender, such as its accuracy
+
+    def cells(self) -> dict[str, str]:
+        def result(name: str) -> str:
+            return time(self.seconds[name]) + (
+                f" ({self.notes[name]})" if name in self.notes else ""
+            )
+
+        peers = sorted(self.seconds.keys() - {OURS}, key=lambda name: self.seconds[name])
+        shown = [f"{name}: {result(name)}" for name in peers]
+        return {
+            "work": self.work,
+            OURS: result(OURS),
+            "strongest peer": shown[0] if peers else "",
+            "speed-up": f"{self.seconds[peers[0]] / self.seconds[OURS]:.2f}x" if peers else "",
+            "other peers": "; ".join(shown[1:]),
+        }
+
+
+class Fact(NamedTuple):
+    what: str
+    value: str
+
+    def cells(self) -> dict[str, str]:
+        return {"measure": self.what, "result": self.value}
+
+
+class Trained(NamedTuple):
+    """A method or a preset, trained and tested."""
+
+    name: str
+    accuracies: list[float]  # one for each seed
+    train_seconds: float
+    test_seconds: float
+    peak_mb: float | None = None
+    published: float | None = None
+
+    def cells(self) -> dict[str, str]:
+        several = len(self.accuracies) > 1
+        return {
+            "method": self.name,
+            "published": f"{self.published:.2%}" if self.published else "",
+            "test accuracy": f"{statistics.mean(self.accuracies):.2%}",
+            "each seed": ", ".join(f"{100 * a:.2f}" for a in self.accuracies) if several else "",
+            "training": time(self.train_seconds),
+            "testing": time(self.test_seconds),
+            "peak memory": f"{self.peak_mb:,.0f} MB" if self.peak_mb else "",
+        }
+
+
+Row = Race | Fact | Trained
+
+
+def markdown(rows: list[Row], without: tuple[str, ...] = ()) -> str:
+    """A table for each kind of row. Empty columns are left out."""
+    tables = []
+    for kind in (Trained, Race, Fact):
+        if records := [row.cells() for row in rows if isinstance(row, kind)]:
+            heads = [h for h in records[0] if h not in without and any(r[h] for r in records)]
+            lines = [heads, ["---"] * len(heads), *([r[h] for h in heads] for r in records)]
+            tables.append("\n".join(f"| {' | '.join(line)} |" for line in lines))
+    return "\n\n".join(tables)
