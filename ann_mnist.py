@@ -182,7 +182,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         hidden = min(model.hidden, gradient_check.WIDEST)
         return gradient_check.check_per_sample(model, sgd_step, 1.0, hidden=hidden, slope=1)
 
-    data = command.load_data(args)  # MNIST's four files, each through idx.read
+    data = command.load_data(args)  # by default MNIST's four files, through idx.read
 
     with Stopwatch(announce=True) as watch:
         command.say("Initializing neural network...")

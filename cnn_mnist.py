@@ -1,7 +1,7 @@
 """A convolutional network, trained on mini-batches. The classic one is a small sigmoid LeNet.
 
     python cnn_mnist.py --epochs 1
-    python cnn_mnist.py --preset fast        # 99.3% in seconds
+    python cnn_mnist.py --preset fast        # over 99% in seconds
     python cnn_mnist.py --preset fast --layers conv8x5-max2-relu-dense64-relu
     python cnn_mnist.py --preset general --data fashion
 
@@ -94,7 +94,7 @@ def step(layers: list[Layer], output: str, smoothing: float, shard: Shard) -> Ca
     """The kernel calls that take a shard, some 16 images of a batch, forward and backward.
 
     The trainer makes these calls for every shard, and then moves the weights down the mean
-    gradient. In the classic network, the maps are (channels, height, width, images):
+    gradient. In the classic network, the feature maps are (channels, height, width, images):
 
         (1, 28, 28, n) -conv-> (6, 24, 24, n) -pool-> (6, 12, 12, n)
                        -conv-> (12, 8, 8, n)  -pool-> (12, 4, 4, n)  -dense-> (10, 1, 1, n)
@@ -130,7 +130,7 @@ class CNN(Classifier):
     layers: str | Sequence[str] = setting(
         "conv6x5-sigmoid-mean2-conv12x5-sigmoid-mean2",
         layer_list.check,
-        "the hidden layers",
+        "the hidden layers, as described above",
         fixed=True,
     )
     output: str = setting(
@@ -149,7 +149,9 @@ class CNN(Classifier):
     momentum: float = settings.MOMENTUM
     decay: float = settings.DECAY
     label_smoothing: float = setting(
-        0.0, number(least=0, most=0.9), "the share of each target that is spread over all classes"
+        0.0,
+        number(least=0, most=0.9),
+        "the fraction of each target that is spread over all classes",
     )
     schedule: str = settings.SCHEDULE
     rotate: float = settings.ROTATE
@@ -246,7 +248,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     if args.check_gradients:
         return check_gradients(model)
 
-    data = command.load_data(args)  # MNIST's four files, each through idx.read
+    data = command.load_data(args)  # by default MNIST's four files, through idx.read
 
     with Stopwatch(announce=True) as watch:
         command.say("Initializing neural network...")

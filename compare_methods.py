@@ -55,6 +55,7 @@ PUBLISHED_KNN = 0.9705
 PUBLISHED_BY_KERNEL = {"linear": 0.9398, "poly": 0.9808, "rbf": 0.9446}
 
 QUICK_IMAGES, QUICK_EPOCHS = (10_000, 2_000), 5
+COMMON_FLAGS = "--methods", "--grid", "--seeds", "--quick", "--data"
 MAX_RUNS = 10_000
 OUTPUTS = ("results.csv", "results.md", "results.tex", "results.png")
 
@@ -239,23 +240,35 @@ def _report(rows: list[Row], data: Dataset, store: Store, folder: Path) -> bool:
 
 
 def _parser() -> Parser:
-    parser, count = Parser(__doc__), typed(whole(1, 1024))
-    add = parser.add_argument_group("what to run").add_argument
+    parser, count = Parser(__doc__, COMMON_FLAGS), typed(whole(1, 1024))
+    add = parser.section("what to run")
     add(
         "--methods",
         nargs="+",
         action="extend",
         metavar="METHOD[:PRESET]",
-        help=f"of {', '.join(METHODS)}",
+        help=f"any of {', '.join(METHODS)} (default: all)",
     )
-    add("--grid", nargs="+", action="extend", metavar="SETTING=A,B", help="try every combination")
-    add("--seeds", type=count, default=1, metavar="N", help="runs of each row (default: 1)")
+    add(
+        "--grid",
+        nargs="+",
+        action="extend",
+        metavar="SETTING=A,B",
+        help="try every combination of these values",
+    )
+    add(
+        "--seeds",
+        type=count,
+        default=1,
+        metavar="N",
+        help="repeat each run with N seeds (default: 1)",
+    )
     add(
         "--seed",
         type=typed(whole(0)),
         default=0,
         metavar="N",
-        help="the first of them (default: 0)",
+        help="the first seed (default: 0)",
     )
     add(
         "--quick", action="store_true", help="10,000 training and 2,000 test images, and few epochs"
@@ -267,10 +280,13 @@ def _parser() -> Parser:
         type=Path,
         default=Path("comparison"),
         metavar="FOLDER",
-        help="for the results (default: comparison)",
+        help="the folder for the results (default: comparison)",
     )
     group.add_argument(
-        "--threads", type=count, metavar="N", help="for each run (default: cores / jobs; 1 on Dask)"
+        "--threads",
+        type=count,
+        metavar="N",
+        help="threads for each run (default: cores / jobs; 1 on Dask)",
     )
     add = group.add_mutually_exclusive_group().add_argument
     add(

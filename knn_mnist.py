@@ -1,8 +1,8 @@
 """k nearest neighbours: an image gets the commonest label among the k training images most like it.
 
-    python knn_mnist.py                  # 97.05% in under a second
+    python knn_mnist.py                  # 97.05% in about a second
     python knn_mnist.py --k 1 --deskew
-    python knn_mnist.py --preset best    # a distance that forgives deformations
+    python knn_mnist.py --preset best    # a distance that tolerates deformations
     python knn_mnist.py --engine plain --test-limit 500
 
 The search is exact: equal distances go to the earlier image, and a tied vote to the lowest label.
@@ -55,11 +55,11 @@ class KNN(Classifier):
     advice = "try a smaller --k"
     ignores_scale = True
 
-    k: int = setting(3, whole(1), "neighbours that vote")
+    k: int = setting(3, whole(1), "the number of neighbours that vote")
     shortlist: int = setting(
         0, whole(0), "rank this many Euclidean neighbours again, by the image distortion model"
     )
-    reach: int = setting(2, whole(0, 16), "how many pixels that model lets each pixel move")
+    reach: int = setting(2, whole(0, 16), "how far a pixel may move in the image distortion model")
     engine: str = settings.ENGINE
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -122,7 +122,7 @@ class KNN(Classifier):
         return min(max(self.settings_["k"], self.settings_["shortlist"]), len(self._images))
 
     def _piece_size(self) -> int:
-        """Many queries share each trip through the index, as far as memory allows."""
+        """Many queries share each pass over the index, as far as memory allows."""
         most = 1250 if self._index else 50
         return max(1, min(most, (1 << 18) // self._wanted(), (1 << 22) // self.n_features_in_))
 
@@ -146,7 +146,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
         return command.score_saved(load_model(args.load), args)
 
-    data = command.load_data(args)  # MNIST's four files, each through idx.read
+    data = command.load_data(args)  # by default MNIST's four files, through idx.read
 
     with Stopwatch(announce=True) as watch:
         command.say("Training KNN...")

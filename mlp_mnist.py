@@ -141,7 +141,7 @@ class MLP(Classifier):
     momentum: float = settings.MOMENTUM
     decay: float = settings.DECAY
     dropout: float = setting(
-        0.0, number(least=0, most=0.99), "the share of hidden units that is dropped in training"
+        0.0, number(least=0, most=0.99), "the fraction of hidden units that is dropped in training"
     )
     patience: int = settings.PATIENCE
     class_weight: str | None = settings.CLASS_WEIGHT
@@ -251,7 +251,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         activation = ACTIVATIONS.index(model.activation)
         return gradient_check.check_per_sample(model, sgd_step, activation, 0.0, hidden=hidden)
 
-    data = command.load_data(args)  # MNIST's four files, each through idx.read
+    data = command.load_data(args)  # by default MNIST's four files, through idx.read
 
     with Stopwatch(announce=True) as watch:
         command.say("Initializing neural network...")

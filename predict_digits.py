@@ -268,8 +268,8 @@ def _teach(args: argparse.Namespace) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = Parser(__doc__)
-    add = parser.add_argument
+    parser = Parser(__doc__, ("files", "--model", "--plot", "--out"), "FILE ... [flags]")
+    add = parser.section("more results")
     add(
         "files",
         nargs="*",
@@ -278,7 +278,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     )
     add("--plot", metavar="FILE.png", help="draw each picture with what was read in it")
     add("--table", metavar="FILE.csv", help="write the numbers as rows and columns")
-    add("--out", metavar="FILE.csv", help="write ImageId,Label")
+    add("--out", metavar="FILE.csv", help="write each image's name and what was read in it")
     add("--json", metavar="FILE", help="write the numbers, and every digit's confidence and box")
     add(
         "--min-confidence",
@@ -288,8 +288,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         help="print ? for a digit whose confidence is below X",
     )
     add("--model", metavar="FILE", help="a file from --teach, or a classifier from --save")
-    data_flags.add_reading(parser.add_argument_group("reading a data set (its labels are ignored)"))
-    add = parser.add_argument_group("teaching it your hand").add_argument
+    data_flags.add_reading(parser.section("reading a data set (its labels are ignored)"))
+    add = parser.section("teaching it your handwriting")
     add("--teach", metavar="FILE.csv", help="an --out file with its labels corrected")
     add("--save", metavar="FILE.npz", help="where to write the tuned reader")
     args = parser.parse_intermixed_args(argv)

@@ -97,8 +97,8 @@ class SVM(Classifier):
         "a number, scale for 1 / (pixels x variance), or a multiple such as 2xscale "
         "(default: 1 for poly, 1 / pixels for rbf)",
     )
-    degree: int = setting(2, whole(0, 1000), "of the polynomial kernel")
-    coef0: float = setting(1.0, number(), "of the polynomial kernel")
+    degree: int = setting(2, whole(0, 1000), "the degree of the polynomial kernel")
+    coef0: float = setting(1.0, number(), "the constant term of the polynomial kernel")
     virtual: int = setting(
         0,
         whole(0, 4),
@@ -252,7 +252,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
         return command.score_saved(load_model(args.load), args)
 
-    data = command.load_data(args)  # MNIST's four files, each through idx.read
+    data = command.load_data(args)  # by default MNIST's four files, through idx.read
 
     with Stopwatch(announce=True) as watch:
         command.say("Training SVM...")

@@ -8,7 +8,7 @@ import statistics
 from pathlib import Path
 
 import predict_digits
-from benchmarks.rows import Fact, Race, Row, Trained, markdown
+from benchmarks.rows import Fact, Race, Row, Trained, markdown, time
 from jitdigits import plots
 
 # The README repeats the rows whose names start so.
@@ -28,14 +28,15 @@ def write(root: Path, results: dict[str, list[Row]], processor: str, software: s
     races = [row for row in every if isinstance(row, Race)]
     facts = {row.what: row.value for row in every if isinstance(row, Fact)}
     whole = next(race for race in races if race.work.startswith(WHOLE_RUN)).cells()["jitdigits"]
+    main_job = next(row for row in every if isinstance(row, Trained) and row.name == "mlp")
 
     blocks = {name: markdown(rows) for name, rows in results.items()}
     blocks["machine"] = f"The tables come from one run on {processor}, with {software}."
     headlines: list[Row] = [race for race in races if race.work.startswith(HEADLINES)]
     blocks["headlines"] = (
-        f"On {processor}, that whole command takes {whole}. The time covers starting\n"
-        "Python, reading MNIST, ten epochs and the test. It does not cover installing, or the "
-        f"{facts[FIRST_RUN]} that the\nfirst run spends compiling.\n\n"
+        f"On {processor}, the ten epochs take {time(main_job.train_seconds)}.\n"
+        f"The whole run takes {whole}, with starting Python, reading MNIST and testing. Neither "
+        f"time covers\ninstalling, or the {facts[FIRST_RUN]} that the first run spends compiling.\n\n"
         + markdown(headlines, without=("other peers",))
     )
     for page in (root / "README.md", root / "docs" / "results.md"):

@@ -23,6 +23,12 @@ from jitdigits.training.metrics import evaluate
 
 Model = TypeVar("Model", bound=Classifier)
 
+COMMON_FLAGS = {
+    *("--preset", "--data", "--save", "--load", "--plot", "--report"),
+    *("--epochs", "--lr", "--hidden", "--layers", "--batch", "--k", "--kernel", "--C"),
+}
+METAVARS: dict[type, str] = {int: "N", float: "X"}
+AUGMENTATION = "rotate", "zoom", "shift", "elastic", "flip"
 NOT_OF_A_RECIPE = "seed", "threads", "engine"
 OUTPUT_FLAGS = "save", "json", "plot", "onnx", "log", "preview"
 
@@ -152,22 +158,23 @@ def run(
 
 
 def _parser(cls: type[Classifier], presets: Presets, description: str | None) -> Parser:
-    parser = Parser(description)
-    add = parser.add_argument_group("settings").add_argument
+    parser = Parser(description, COMMON_FLAGS)
+    add = parser.section("more settings")
     add(
         "--preset",
         metavar="|".join(presets),
-        help="named settings, which other flags override (default: classic)",
+        help="a named set of settings, which other flags override (default: classic)",
     )
     for name, (default, check, text, _) in declared(cls).items():
-        kind: dict[str, Any] = {"type": typed(check)}
+        kind: dict[str, Any] = {"type": typed(check), "metavar": METAVARS.get(type(default))}
         if check is switch:
             kind = {"action": argparse.BooleanOptionalAction}
         text = text if default is None else f"{text} (default: {default})"
-        add(flag(name), default=argparse.SUPPRESS, help=text, **kind)
+        section = parser.section("augmentation") if name in AUGMENTATION else add
+        section(flag(name), default=argparse.SUPPRESS, help=text, **kind)
     data_flags.add(parser)
 
-    add = parser.add_argument_group("files and results").add_argument
+    add = parser.section("files and results")
     add("--save", metavar="FILE", help="write the model (.npz)")
     add("--json", metavar="FILE", help="write the settings, results and times")
     add("--load", metavar="FILE", help="score a saved model on --data, and train nothing")
@@ -187,9 +194,9 @@ def _parser(cls: type[Classifier], presets: Presets, description: str | None) ->
             metavar="FILE",
             help="go on from a saved model, with its settings, up to --epochs",
         )
-        parser.add_argument(
+        add(
             "--check-gradients",
             action="store_true",
-            help="only compare one step of a small network with central differences",
+            help="train nothing, but check backpropagation against central differences",
         )
     return parser

@@ -1,6 +1,7 @@
 """The flags that say which data to read, and how. docs/data.md explains them."""
 
 import argparse
+from collections.abc import Callable
 from typing import Any
 
 from jitdigits import datasets
@@ -12,7 +13,7 @@ FILES = "data", "test_data", "labels", "test_labels"
 
 def add(parser: Parser) -> None:
     count = {"type": typed(whole(1)), "metavar": "N"}
-    flag: Any = parser.add_argument_group("data").add_argument
+    flag = parser.section("data")
     flag(
         "--data",
         default="mnist",
@@ -31,17 +32,18 @@ def add(parser: Parser) -> None:
     )
     flag("--preview", metavar="FILE.png", help="draw some images of each class, as they were read")
 
-    group = parser.add_argument_group("reading your own data")
-    group.add_argument(
-        "--labels", metavar="PATH", help="a vector of labels, or a table of file names and labels"
+    flag = parser.section("reading your own data")
+    flag("--labels", metavar="PATH", help="a vector of labels, or a table of file names and labels")
+    flag("--test-labels", metavar="PATH", help="the same for the test images")
+    add_reading(flag)
+
+
+def add_reading(flag: Callable[..., object]) -> None:
+    flag(
+        "--label-column",
+        metavar="COLUMN",
+        help="a table's label column: its name, its number from 1, first or last",
     )
-    group.add_argument("--test-labels", metavar="PATH", help="the same for the test images")
-    add_reading(group)
-
-
-def add_reading(group: Any) -> None:
-    flag = group.add_argument
-    flag("--label-column", metavar="COLUMN", help="its name, its number from 1, first or last")
     flag(
         "--pixel-range",
         nargs=2,

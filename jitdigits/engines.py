@@ -110,7 +110,7 @@ def _direct_reader(kernel: Kernel, packed: set[str]) -> str | None:
             if isinstance(array, ast.Name) and array.id in packed
         }
         if has_stand_in(callee):
-            # Only W[0] and the image are really packed, and neither is any use without the other.
+            # Only W[0] and the image are packed, and they must be passed together.
             if "W" in given and ("x" in given) == ast.unparse(call.args[0]).endswith("[0]"):
                 handed_on.update(given.values())
         elif given and (reader := _direct_reader(callee, set(given))):

@@ -97,11 +97,13 @@ SEED = setting(0, whole(0, 2**63 - 1), "seed of every random choice")
 THREADS = setting(None, optional(whole(1, 1024)), "threads to use (default: every core)")
 DESKEW = setting(False, switch, "centre each image and straighten its slant", fixed=True)
 ENGINE = setting(
-    "tuned", choice("tuned", "plain"), "tuned, or plain for the textbook kernels alone"
+    "tuned",
+    choice("tuned", "plain"),
+    "tuned runs the fast kernels, and plain only the textbook loops",
 )
 
 CLASS_WEIGHT = setting(
-    None, word_or_none("balanced"), "balanced: weigh each image so that all classes count alike"
+    None, word_or_none("balanced"), "balanced: weight the images so that all classes count equally"
 )
 PATIENCE = setting(
     0, whole(0), "stop after this many epochs with no better validation loss, and keep the best"
@@ -110,23 +112,25 @@ PATIENCE = setting(
 # Of the mini-batch trainer.
 OPTIMIZER = setting("sgd", choice("sgd", "adam"), "sgd or adam", fixed=True)
 MOMENTUM = setting(
-    0.0, number(least=0, most=0.9999), "of SGD; with Adam, it replaces the first beta, 0.9"
+    0.0, number(least=0, most=0.9999), "momentum of SGD; with Adam, it replaces the first beta, 0.9"
 )
 DECAY = setting(
-    0.0, number(least=0), "weight decay: each step also takes away lr x decay of a weight"
+    0.0, number(least=0), "weight decay: each step also subtracts lr x decay x the weight"
 )
 
 # What the presets of the MLP and the CNN add. All are off by default.
 SCHEDULE = setting(
     "constant", choice(*SCHEDULES), "learning rate over time: constant, linear or onecycle"
 )
-ROTATE = setting(0.0, number(least=0, most=180), "turn training images by up to this many degrees")
-ZOOM = setting(0.0, number(least=0, most=0.9), "stretch each axis by up to this share")
+ROTATE = setting(
+    0.0, number(least=0, most=180), "rotate training images by up to this many degrees"
+)
+ZOOM = setting(0.0, number(least=0, most=0.9), "stretch each axis by up to this fraction")
 SHIFT = setting(
-    0.0, number(least=0, most=1), "move training images by up to this share of their size"
+    0.0, number(least=0, most=1), "shift training images by up to this fraction of their size"
 )
 ELASTIC = setting(
-    0.0, number(least=0, most=1), "bend training images by about this share of their size"
+    0.0, number(least=0, most=1), "distort training images by about this fraction of their size"
 )
 FLIP = setting(False, switch, "mirror half of the training images, left to right")
 SKIP_BELOW = setting(

@@ -1,15 +1,26 @@
-"""The examples of the two pages on the code, each section in its own copy of the project."""
+"""Every command and example of the manual, on small data, in a copy of the project."""
 
+import contextlib
+import os
 import re
+import shlex
 import shutil
+import socket
+import subprocess
+import sys
 from itertools import groupby
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from helpers import ROOT, copy_project, edit, python
+from benchmarks import pages
+from benchmarks.rows import OURS, Race, markdown
+from helpers import ROOT, copy_project, edit, python, start
 
-PAGES = [(ROOT / "docs" / name).read_text("utf-8") for name in ("mathematics.md", "extending.md")]
+MANUAL = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+ON_THE_CODE = [ROOT / "docs" / name for name in ("mathematics.md", "extending.md")]
+PAGES = [page.read_text("utf-8") for page in ON_THE_CODE]
 SECTIONS = {s.split("\n")[0]: s for page in PAGES for s in page.split("\n## ") if "```sh" in s}
 
 
@@ -21,8 +32,9 @@ def apply(diff):
         edit(file, old, "\n".join(new if f"-{old}" in lines else [old, *new]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("title", SECTIONS)
-def test_examples(title, small_folder):
+def test_edits_to_the_code(title, small_folder):
     copy_project(leave_out="*.tmp")  # the compiled kernels come along
     shutil.copytree(small_folder, "named/mnist")
     for language, text in re.findall(r"```(\w+)\n(.*?)```", SECTIONS[title], re.DOTALL):
@@ -38,9 +50,75 @@ def test_examples(title, small_folder):
             assert ("has been edited" in err) == (title == "Change the update")
 
 
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda page: page.name
-)
+def commands(page):
+    """In order: the lines of the shell blocks, and the commands within sentences."""
+    pattern = r"```(\w+)\n(.*?)```|`((?:python|make) [^`]*)`"
+    for language, block, inline in re.findall(pattern, page, re.DOTALL):
+        if inline or language == "sh":
+            yield from block.splitlines() or [inline]
+
+
+def make(words, env):
+    """With this Python for the venv. Tests are only collected, and the other targets that take
+    minutes or serve for good are only printed."""
+    made = [f"--old-file=.venv/{name}" for name in ("ready", "with-test")]
+    dry = [] if words[0] in ("run_mnist", "test", "help") else ["--dry-run"]
+    env = os.environ | env | {"PYTEST_ADDOPTS": "--collect-only -p no:cacheprovider"}
+    command = ["make", *words, *made, *dry, f"PY={sys.executable}"]
+    done = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert done.returncode == 0 and done.stdout, done.stderr + done.stdout[-999:]
+
+
+def with_free_ports(page):
+    with socket.socket() as scheduler, socket.socket() as dashboard:
+        for number, free in (("8786", scheduler), ("8787", dashboard)):
+            free.bind(("127.0.0.1", 0))
+            page = page.replace(f":{number}", f":{free.getsockname()[1]}")
+    return page
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", MANUAL, ids=lambda page: page.name)
+def test_commands_and_python_examples(page, small, small_folder, monkeypatch):
+    copy_project(leave_out="*.tmp")
+    for name in ("Makefile", "pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, ".")
+    for name in ("docs", "tests", "benchmarks"):
+        shutil.copytree(ROOT / name, name)
+    shutil.copytree(small_folder, "data/mnist")
+    monkeypatch.delenv("JITDIGITS_DATA", raising=False)
+    Path("scans").mkdir()
+    shutil.copy("docs/sample.jpg", "scans")
+    rows = np.column_stack([small.train.labels, small.train.images.reshape(600, -1)])
+    np.savetxt("my_digits.csv", rows, "%d", ",")
+    np.savetxt("test.csv", rows[:, 1:], "%d", ",")
+
+    text = with_free_ports(page.read_text("utf-8"))
+    if page in ON_THE_CODE:  # whose blocks the test above runs
+        text = re.sub(r"```.*?```", "", text, flags=re.DOTALL)
+    with contextlib.ExitStack() as servers:
+        for line in commands(text):
+            words = shlex.split(line, comments=True)
+            env = dict([words.pop(0).split("=")]) if "=" in words[0] else {}
+            if words[0] == "make":
+                make(words[1:], env)
+            elif words[0] == "dask":
+                server = servers.enter_context(start("-m", *words))
+                servers.callback(server.terminate)
+            else:
+                assert words[0] == "python" and python(*words[1:], **env)[0], line
+    if examples := re.findall(r"```python\n(.*?)```", text, re.DOTALL):
+        assert python("-c", "".join(examples))[0]
+
+
+def test_make_results_fills_each_place_and_names_the_strongest_peer():
+    table = markdown([Race("work", {"PyTorch": 9.0, OURS: 2.0, "JAX": 1.0})])
+    assert "| work | 2.00 s | JAX: 1.00 s | 0.50x | PyTorch: 9.00 s |" in table
+    page = "a\n<!-- results: mlp -->\nold\n<!-- end -->\nb"
+    assert pages.filled(page, {"mlp": table}) == page.replace("old", table)
+
+
+@pytest.mark.parametrize("page", MANUAL, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for file, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         target = page.parent / (file or page.name)

@@ -209,6 +209,18 @@ def npz_with_column_vectors(part, X, y):
 
 
 @form
+def npz_with_more_arrays(part, X, y):
+    extras = {"mean": X.mean(0), "mean_image": X.mean(0), "x": y * 2, "writer_labels": y + 1}
+    np.savez(f"{part}.npz", images=X, labels=y, **extras)
+
+
+@form
+def a_table_from_before_the_folders_were_renamed(part, X, y):
+    flat_pictures(part, X)
+    Path(f"{part}.csv").write_text("".join(f"../old/{i}.png,{c}\n" for i, c in enumerate(y)))
+
+
+@form
 def npz_with_no_names(part, X, y):
     np.savez(f"{part}.npz", X, y)
 

@@ -70,6 +70,7 @@ def test_the_pad_opens_a_saved_model(small):
     assert "application/vnd.jupyter.widget-view+json" in run("draw_a_digit", MODEL="model.npz")[0]
 
 
+@pytest.mark.slow
 def test_the_lab_shows_what_it_says():
     kinds, printed = run("lab")
     assert kinds.count("image/png") == 8

@@ -10,7 +10,7 @@ from jitdigits.errors import InputError
 from jitdigits.training.memory import Memory
 from jitdigits.training.workspace import Network, Shard
 
-MAX_VALUES = 1 << 27  # in all the maps of one image
+MAX_VALUES = 1 << 27  # in all the feature maps of one image
 _NUMBERS = {"C": "([1-9][0-9]{0,5})", "S": "([1-9][0-9]{0,5})", "P": "([0-9]{1,2})"}
 
 
@@ -101,7 +101,7 @@ def with_weights(layers: list[Layer]) -> list[Layer]:
 def connect(layers: list[Layer], shard: Shard) -> list[Layer]:
     """Copies of the layers, with arrays to work on. Each one's x is the y of the one below."""
     images = shard.x.shape[-1]
-    # A gradient is needed only until the next is made from it, so two buffers take turns.
+    # A gradient is needed only until the next is made from it, so two buffers alternate.
     largest = max(math.prod(shape) for layer in layers for shape in (layer.source, layer.target))
     gradients = [shard.buffer(("gradient", turn), largest * images) for turn in range(2)]
 

@@ -42,7 +42,7 @@ class Layer:
         raise NotImplementedError
 
     def buffer(self, name: str, shape: Shape) -> np.ndarray:
-        """Zeros of this layer's own, which last from the forward to the backward pass."""
+        """A buffer for this layer alone, which is kept from the forward to the backward pass."""
         return self.shard.buffer((self.position, name, shape), math.prod(shape)).reshape(shape)
 
 
@@ -71,7 +71,7 @@ class Convolution(Layer):
 
 
 class Padding(Layer):
-    """The zeros around a map that let a convolution of this size keep its height and width."""
+    """The zeros around a feature map that keep its height and width through a convolution."""
 
     def __init__(self, source: Shape, size: int) -> None:
         self.source, self.target = source, (source[0], source[1] + size - 1, source[2] + size - 1)

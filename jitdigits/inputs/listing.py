@@ -5,6 +5,8 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from jitdigits.errors import notify
+
 DEPTH = 8  # of the folders that are searched
 PICTURE = re.compile(r"(?i)\.(png|jpe?g|jfif|bmp|gif|tiff?|webp|p[bgpn]m|avif|hei[cf]|pdf)$")
 CLUTTER = ("thumbs.db", "desktop.ini", "__macosx", "__pycache__", "@eadir", "icon\r", "lost+found")
@@ -42,6 +44,8 @@ def walk(folder: Path, depth: int = DEPTH) -> Tree:
     for path in entries(folder):
         if not path.is_dir():
             (tree.pictures if PICTURE.search(path.name) else tree.others).append(path)
+        elif not os.access(path, os.R_OK | os.X_OK):
+            notify(f"passed over {path}, which may not be read")
         elif depth:
             tree.branches.append(walk(path, depth - 1))
     return tree

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from jitdigits.errors import InputError, notify
+from jitdigits.inputs import names
 from jitdigits.inputs.found import Content
 from jitdigits.inputs.listing import PICTURE
 
@@ -61,8 +62,14 @@ def _by_file_name(files: np.ndarray, table: Content) -> Content:
     paths = [_steps(str(file.absolute())) for file in files]
     labels = _look_up(paths, rows, table.values)
     if not labels:  # the table may have been written in another folder, or in another letter case
-        paths, rows = ([tuple(map(str.lower, p[-2:])) for p in each] for each in (paths, rows))
-        labels = _look_up(paths, rows, table.values)
+        own_part = names.part(files[0].parent.name, allow_short=False)
+        fits = [
+            names.part("/".join(row[-2:-1]), allow_short=False) in (None, own_part) for row in rows
+        ]
+        rows = [row for row, fit in zip(rows, fits, strict=True) if fit]
+        for kept in (2, 1):  # a file's name with its folder's, and then without
+            ends = [[tuple(map(str.lower, p[-kept:])) for p in each] for each in (paths, rows)]
+            labels = labels or _look_up(ends[0], ends[1], table.values[fits])
     if not labels:
         return Content(files)
     if unlisted := [file for i, file in enumerate(files) if i not in labels]:

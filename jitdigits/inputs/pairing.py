@@ -12,7 +12,7 @@ import numpy as np
 
 from jitdigits.errors import InputError, notify
 from jitdigits.inputs import names
-from jitdigits.inputs.found import PICTURES, PRIORITY, Found, Options
+from jitdigits.inputs.found import PICTURES, PRIORITY, TABLE, Found, Options
 from jitdigits.inputs.names import IMAGES, LABELS
 
 MOST_LISTED = 12
@@ -30,8 +30,17 @@ def first_images(found: list[Found], parts: list[str | None], flag: str) -> Foun
         images = [array for array in found if array.role == IMAGES and array.part == part]
         if images:
             best = _best(images, lambda array: -PRIORITY[array.kind])
+            if len({array.path for array in best}) == 1:
+                best = _best(best, _is_plainly_named)
             return _only(best, f"there are different sets; name one with {flag}")
     return None
+
+
+def _is_plainly_named(images: Found) -> bool:
+    """As `images` is, beside `mean` or `mean_image` in the same file."""
+    return (
+        bool(images.shape) and names.role(images.inner) == IMAGES and not names.family(images.inner)
+    )
 
 
 def test_images(train: Found, found: list[Found], part: str) -> Found | None:
@@ -55,8 +64,10 @@ def labels_for(images: Found, found: list[Found], column: str | None, flag: str)
 
 
 def _is_named(labels: Found) -> bool:
-    innermost = labels.key.split("/")[-1 if labels.inner.strip("ar_0") or not labels.inner else -2]
-    return names.role(innermost) == LABELS or (labels.shape is None and bool(labels.part))
+    """As labels; or it is a table with the name of a part, as train.csv is beside train/."""
+    has_own_name = labels.inner not in ("", "arr_0")  # which NumPy gives to an unnamed array
+    name = labels.inner if has_own_name else labels.path.name
+    return names.role(name) == LABELS or (labels.kind == TABLE and bool(labels.part))
 
 
 def _may_label(labels: Found, images: Found, found: list[Found]) -> bool:
@@ -66,7 +77,7 @@ def _may_label(labels: Found, images: Found, found: list[Found]) -> bool:
         return labels.part in (None, images.part)
     elsewhere = {file.stem for other in found if other is not images for file in other.files}
     is_distinct = elsewhere.isdisjoint(file.stem for file in images.files)
-    return images.kind == PICTURES and labels.shape is None and is_distinct
+    return images.kind == PICTURES and labels.kind == TABLE and is_distinct
 
 
 def _counts_agree(images: Found, labels: Found) -> bool:

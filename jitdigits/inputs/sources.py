@@ -14,9 +14,9 @@ from jitdigits.inputs.found import CLASS_FOLDERS, IDX, PICTURES, TABLE, Content,
 from jitdigits.inputs.labelled import Labelled
 from jitdigits.inputs.names import IMAGES, LABELS, TEST, TRAIN, VALIDATION
 
-Guard = Callable[
-    [Iterable[Path]], object
-]  # is shown the files before they are read, and may refuse
+# It is shown the files before they are read, and may refuse them.
+Guard = Callable[[Iterable[Path]], object]
+
 NOTHING = "give a data file, or a folder of them or of pictures (a saved model goes to --load)"
 
 
@@ -88,7 +88,8 @@ class Source:
             with blaming(self.path):
                 test = pairing.test_images(train, found, part)
             if test:
-                if part == VALIDATION:
+                is_unasked = test not in self.holdings.found and test.kind != IDX
+                if part == VALIDATION or is_unasked:
                     notify(f"{test.name} serves as the test set")
                 yield test
             elif part == TEST:
@@ -123,7 +124,9 @@ class Source:
                 conversion.check_header(images.shape, None, self.options.pixels)
         content = self._read(images, replace(self.options, expects_labels=False))
         if content.values.dtype == object and isinstance(content.values.flat[0], Path):
-            content = content._replace(ids=[file.name for file in content.values])
+            content = content._replace(
+                ids=[str(f.relative_to(images.path)) for f in content.values]
+            )
         with blaming(images.name):
             return self._converted(images, content._replace(labels=None))
 

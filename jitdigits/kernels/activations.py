@@ -11,7 +11,7 @@ RELU, LEAKY, TANH, SIGMOID = range(4)
 F = np.float32
 ONE, TWO = F(1), F(2)
 LEAK = F(0.01)  # the leaky ReLU's slope below 0
-LIMIT = F(40)  # exp(-40) is 4e-18: nothing beside 1, yet clear of the slow numbers near 1e-38
+LIMIT = F(40)  # exp(-40) is 4e-18: negligible, but not a denormal, which is slow
 
 
 @kernel

@@ -11,7 +11,7 @@ CACHE_LINE = 64  # bytes
 
 @functools.cache
 def register_floats() -> int:
-    """How many floats the compiled code works on at once: 16 with AVX-512, else 8 (Arm: 2 x 4)."""
+    """The SIMD width in floats: 16 with AVX-512, else 8 (on Arm, two registers of 4)."""
     from numba.core import codegen, config  # slow to import
 
     chosen = config.CPU_FEATURES

@@ -1,7 +1,7 @@
 """Compiling a kernel with Numba, and keeping the machine code on disk.
 
 Numba's own `cache=True` notices edits to a function's own file only, so a caller would keep running
-the old `relu` from another file. Ours is sealed with a stamp of all the code that went into it.
+the old `relu` from another file. Our cache stores a hash of all the code used.
 This leans on private parts of Numba. If they change, kernels compile in every run, with a notice.
 """
 
@@ -109,10 +109,10 @@ class _DiskCache:
                 code, draft = dumps(self.packer.reduce(result)), f"{uuid.uuid4().hex}.tmp"
                 Path(self.cache_path, draft).write_bytes(self._seal(code) + code)
                 Path(self.cache_path, draft).replace(self._path(signature, result.codegen))
-        except OSError:  # a full disk only costs the next run its head start
+        except OSError:  # on a full disk, the next run just compiles again
             pass
         except (ImportError, AttributeError, TypeError):
             _report_no_cache()
 
     def flush(self) -> None:
-        """Numba calls this before it recompiles. The seal already rules out what is stale."""
+        """Numba calls this before it recompiles. The hash already rules out what is stale."""

@@ -1,8 +1,8 @@
 """Convolution, its gradients, and zero padding.
 
-Maps are stored with the images last: x[channel, row, column, image]. So in one row of a channel,
-the columns j to j + width of all the images lie side by side, and the innermost loop of each kernel
-runs along them. W is (output channels, input channels, window height, window width).
+Feature maps are stored with the images last: x[channel, row, column, image]. So in one row of a
+channel, the columns j to j + width of all the images lie side by side, and the innermost loop of
+each kernel runs along them. W is (output channels, input channels, window height, window width).
 
 A dense layer is the special case of a 1x1 window on 1x1 maps.
 """
@@ -70,7 +70,7 @@ def dense_weight_gradient(x: np.ndarray, dz: np.ndarray, dW: np.ndarray) -> None
 
 @kernel
 def bias_gradient(dz: np.ndarray, db: np.ndarray) -> None:
-    """db[o] += Σ dz[o, :], where dz is (channels, places and images)."""
+    """db[o] += Σ dz[o, :], where dz is (channels, positions x images)."""
     for o in range(len(db)):
         total = ZERO
         for k in range(dz.shape[1]):

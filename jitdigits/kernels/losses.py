@@ -14,9 +14,9 @@ from jitdigits.kernels.dense import cross_entropy, softmax, softmax_cross_entrop
 FILLER = -1
 
 # Of the finder's loss.
-WEIGHT_OF_NOTHING, WEIGHT_OF_MEASURES = 0.5, 0.25  # beside 1 for the class of a symbol
+WEIGHT_OF_NOTHING, WEIGHT_OF_MEASURES = 0.5, 0.25  # relative to the cross-entropy of a symbol
 MEASURE_SPAN = 12  # a target of 0..1 is an output of -6..6
-NEGLIGIBLE = 1e-9  # a smaller gradient is dropped before it sinks to the slow numbers near 1e-38
+NEGLIGIBLE = 1e-9  # a smaller gradient is dropped before it becomes a denormal, which is slow
 
 
 @kernel
@@ -78,7 +78,7 @@ def softmax_losses(
 
 @kernel
 def weigh_classes(labels: np.ndarray, class_weights: np.ndarray, dz: np.ndarray) -> None:
-    """An image's loss counts as much as its class weighs, and so does its gradient."""
+    """Multiply each image's gradient by the weight of its class."""
     for k, n in np.ndindex(dz.shape):
         dz[k, n] *= class_weights[max(labels[n], 0)]
 

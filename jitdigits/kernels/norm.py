@@ -1,4 +1,4 @@
-"""Batch norm. x is (channels, places and images), and each channel is treated alone.
+"""Batch norm. x is (channels, positions x images), and each channel is treated alone.
 
     y = scale (x - mean) / sqrt(variance + ε) + shift
 

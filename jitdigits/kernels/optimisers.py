@@ -10,7 +10,7 @@ from jitdigits.kernels.compiler import kernel
 
 ZERO, ONE = np.float32(0), np.float32(1)
 BETA1, BETA2, EPSILON = np.float32(0.9), np.float32(0.99), np.float32(1e-8)  # of Adam
-TINY = np.float32(1e-18)  # keeps what decays clear of the slow numbers near 1e-38
+TINY = np.float32(1e-18)  # keeps decaying values from becoming denormals, which are slow
 
 
 @kernel

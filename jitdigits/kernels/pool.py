@@ -44,7 +44,7 @@ def mean_pool(x: np.ndarray, size: int, a: np.ndarray) -> None:
 
 @kernel
 def mean_pool_backward(size: int, da: np.ndarray, dx: np.ndarray) -> None:
-    """dx = an equal share of da, for each place in the window"""
+    """dx = an equal share of da, for each position in the window"""
     dx[:] = 0
     for c, row, column, n in np.ndindex(da.shape):
         for i, j in np.ndindex(size, size):

@@ -49,7 +49,7 @@ def load_shard(
 ) -> bool:
     """x[pixel, n] = image chosen[start + n]. Returns True if no image is left for this shard.
 
-    Past the count, other images of the batch fill the shard up. `images` may hold only a stretch
+    A short shard is padded with other images of the batch. `images` may hold only a chunk
     of the epoch, which starts at a multiple of its length.
     """
     if start >= count[0]:

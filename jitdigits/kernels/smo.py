@@ -9,7 +9,7 @@ import numpy as np
 
 from jitdigits.kernels.compiler import kernel
 
-FLAT = 1e-12  # stands in for a curvature of 0, as between two equal images
+FLAT = 1e-12  # replaces a curvature of 0, as between two equal images
 
 Formula = tuple[bool, float, float, int]  # is it RBF; gamma for pixels in 0..255; coef0; degree
 

@@ -1,8 +1,8 @@
 """Telling whether code has changed, together with the functions and constants that it uses.
 
-A `stamp` is of the code as it was loaded, and guards the cache of compiled kernels. A
-`fingerprint` is of what the source says, and is the same in every Python version, so it can be
-written down: it guards the stand-ins of the tuned engine.
+A `stamp` is a hash of the code as it was loaded. It tells whether a cached kernel is out of date.
+A `fingerprint` is a hash of the source, and is the same in every Python version, so it can be
+written down. It tells whether a textbook kernel still matches its tuned stand-in.
 """
 
 import ast

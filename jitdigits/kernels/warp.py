@@ -5,7 +5,7 @@ import numpy as np
 from jitdigits.kernels.compiler import kernel
 
 ZERO, ONE, HALF = np.float32(0), np.float32(1), np.float32(0.5)
-FLAT_VARIANCE = 1e-3  # of the rows of an image that is too flat to have a slant
+FLAT_VARIANCE = 1e-3  # an image with less vertical variance has no slant
 
 
 @kernel
@@ -50,7 +50,7 @@ def warp(
     n, height, width = images.shape
     pixels, stride = height * width, width + 3
     middle_y, middle_x = (height - 1) / 2, (width - 1) / 2
-    framed = np.empty((height + 3) * stride, np.uint8)  # a border spares the edge cases
+    framed = np.empty((height + 3) * stride, np.uint8)  # a border avoids edge cases
     for i in range(len(framed)):
         framed[i] = outside
     grid = np.empty((2, pixels), np.float32)

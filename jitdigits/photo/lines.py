@@ -13,13 +13,13 @@ from scipy.spatial import KDTree
 from jitdigits.photo.reading import Found, Line, Number, Reading
 
 TILTS = np.radians(np.arange(-18, 18.1, 0.5))
-NEIGHBOURS, REACH = 12, 8  # the digits that may show a digit's line: so many, and within this
+NEIGHBOURS, REACH = 12, 8  # how many neighbours may show a digit's line, and how far away
 LEVEL = 0.2  # two digits that differ by about this much are still level with each other
 TILT_COST = 5  # a tilt must line up this many more pairs per radian than no tilt does
 SAME_LINE = 0.62  # the most that a digit may lie above or below its line
 STACKED = 0.2  # a digit that is no further along than this cannot follow on the same line
 
-NUMBER_GAP = 0.6  # a wider gap parts two numbers
+NUMBER_GAP = 0.6  # a wider gap separates two numbers
 NARROWEST = 0.45  # a 1 counts as this wide, since people leave it the room of any digit
 SIGN_GAP, SIGN_DOWN = 0.6, 0.75  # how far from a digit a sign may lie, along and down
 SIGN_SCALE = 1.8  # how much its size may differ from what the digit calls for

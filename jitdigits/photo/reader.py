@@ -57,6 +57,6 @@ def as_found(candidate: Candidate) -> Found:
     label, p = candidate.label, candidate.presence * candidate.p
     if candidate.is_digit:
         return Found(label, float(p[label]), *candidate[:4], p[:MINUS])
-    # A point and a comma are easily confused, and either one parts the digits.
+    # A point and a comma are easily confused, and either one separates the digits.
     confidence = p[MINUS] if label == MINUS else p[POINT] + p[COMMA]
     return Found(CHARACTERS[label], float(confidence), *candidate[:4])

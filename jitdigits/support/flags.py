@@ -7,12 +7,14 @@ import numbers
 import os
 import reprlib
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, NoReturn
 
 import numpy as np
 
 from jitdigits import interrupts
+
+COMMON = "common flags"
 
 Check = Callable[[Any], Any]  # returns the value as JSON stores it, or raises ValueError
 
@@ -20,14 +22,30 @@ Check = Callable[[Any], Any]  # returns the value as JSON stores it, or raises V
 class Parser(argparse.ArgumentParser):
     """No abbreviations, and errors of one line."""
 
-    def __init__(self, description: str | None) -> None:
+    def __init__(
+        self, description: str | None, common: Collection[str] = (), usage: str = "[flags]"
+    ) -> None:
         if isinstance(sys.stdout, io.TextIOWrapper):  # a console may lack a letter of some label
             sys.stdout.reconfigure(errors="backslashreplace")
         super().__init__(
+            usage=f"%(prog)s {usage}",
             description=description,
             allow_abbrev=False,
             formatter_class=argparse.RawDescriptionHelpFormatter,
         )
+        self.common, self.sections = common, {COMMON: self.add_argument_group(COMMON)}
+
+    def section(self, title: str) -> Callable[..., object]:
+        """An `add_argument` for a section of --help. The `common` flags go to the first instead."""
+        if title not in self.sections:
+            self.sections[title] = self.add_argument_group(title)
+
+        def add(name: str, **details: Any) -> object:
+            return self.sections[COMMON if name in self.common else title].add_argument(
+                name, **details
+            )
+
+        return add
 
     def error(self, message: str) -> NoReturn:
         print(f"error: {message} (see --help)", file=sys.stderr)

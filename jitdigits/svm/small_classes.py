@@ -16,7 +16,7 @@ from jitdigits.svm.pairs import Pairs, Problem
 SMALL_CLASS = 64  # images
 BUNDLE = 256  # images, about
 MOST_STEPS = 5000  # a pair that needs more is left to the general solver
-PAIRS_IN_A_CALL = 256  # so that Ctrl-C is soon heard
+PAIRS_IN_A_CALL = 256  # so that Ctrl-C takes effect soon
 
 
 def solve_small_classes(problem: Problem, matrix: KernelMatrix, pairs: Pairs) -> None:

@@ -13,7 +13,7 @@ from jitdigits.svm.pairs import Pairs, Problem
 from jitdigits.svm.small_classes import solve_small_classes
 
 WORKING_SET = 768
-NEWCOMERS = 256  # places in the working set that go to the worst offenders
+NEWCOMERS = 256  # slots of the working set for the worst violators of optimality
 STEPS_PER_ROUND = 100_000
 
 
@@ -47,7 +47,7 @@ def solve(
         if not top - bottom >= tolerance or steps >= most_steps:
             break
 
-        # The worst offenders on each side join those of the last round that are inside their box.
+        # The worst violators on each side join the last round's images with 0 < α < C.
         free = np.flatnonzero((a[working] > low[working]) & (a[working] < high[working]))
         places = free[np.argsort(-last_change[free], kind="stable")[: WORKING_SET - NEWCOMERS]]
         kept = working[places]

@@ -20,7 +20,7 @@ from jitdigits.training.per_sample import new_buffers
 CLASSES = 3
 WIDEST = 16  # units or channels in a layer of the small network
 SAMPLES = 40  # of each array's weights
-STEPS = (1e-6, 1e-3)  # h. The small one seldom crosses a kink; the large one outlasts rounding
+STEPS = (1e-6, 1e-3)  # h: the small one seldom crosses ReLU's kink; the large one beats rounding
 TOLERANCE = 0.002  # of the gradient's length
 ROUNDING = 1e-7  # of a float32 weight, which bounds how well its move can be measured
 

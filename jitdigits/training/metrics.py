@@ -12,7 +12,7 @@ from jitdigits.support.stopwatch import Stopwatch
 from jitdigits.training import early_stopping
 
 JSON_FORMAT = 1
-LEAST_LEAD = 0.02  # over guessing, beyond two standard errors, that shows a model has learnt
+LEAST_LEAD = 0.02  # a model must beat guessing by this and two standard errors
 Report = dict[str, Any]  # docs/formats.md lists its keys
 
 

@@ -58,7 +58,7 @@ class Engine:
     ) -> tuple[float, float]:
         """Step through images[order]. Changes W and b, and returns the mean loss and accuracy."""
         W, b, settings = self.W, self.b, self.settings
-        if self.class_weight:  # to weigh an image's gradient is to scale its step
+        if self.class_weight:  # weighting an image's gradient is the same as scaling its step
             weight = class_weights(targets, len(b[-1]), self.class_weight)
             rates = (rates * weight[targets[order]]).astype(np.float32)
 

@@ -41,7 +41,7 @@ class Program:
     def run(self, job: Callable[[int, Callable[[np.ndarray], None]], None]) -> None:
         """Call `job(thread, play)` on each thread. `play(batches)` does the calls for each record.
 
-        This thread only waits, so that it hears Ctrl-C and can stop the others.
+        This thread only waits, so that it gets Ctrl-C and can stop the others.
         """
         threads = len(self.blocks)
         loop: Any = self.compiled or _PythonLoop(self.blocks)

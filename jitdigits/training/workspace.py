@@ -13,8 +13,10 @@ from jitdigits.support.threads import progress
 from jitdigits.training.memory import Memory
 from jitdigits.training.program import Calls, Program
 
-SHARD = 16  # images, so that a shard's maps stay in the cache and fill the widest vectors
-DENSE_SHARD = 32  # without maps, more fit, and each pass over the weights serves more images
+SHARD = 16  # images, so that their feature maps stay in the cache and fill the widest vectors
+DENSE_SHARD = (
+    32  # dense layers are small, so more fit, and each pass over the weights serves more images
+)
 SHARD_VALUES = 1 << 25  # large images get smaller shards, so that one takes 128 MB or so
 
 # What the kernels know of the present batch. `first` is its position in the epoch.
@@ -41,7 +43,7 @@ class Shard(NamedTuple):
     W: Layers
     b: Layers
     statistics: dict[int, np.ndarray]  # of batch norm n
-    buffer: Callable[[Any, int], np.ndarray]  # so many zeros; the same ones for the same key
+    buffer: Callable[[Any, int], np.ndarray]  # a buffer of zeros; the same one for the same key
     # The rest is empty in prediction, and the last two if the shard only goes forward.
     counter: np.ndarray = np.empty(0)  # (1,), the state of dropout's random numbers
     measured: np.ndarray = np.empty(0)  # for batch norm n, how many shards it has averaged
@@ -60,15 +62,15 @@ class Shard(NamedTuple):
 
 class Network(NamedTuple):
     step: Callable[[Shard], Calls]
-    values_per_image: int  # in all of its maps
+    values_per_image: int  # in one image's feature maps
     W: Layers
     b: Layers
     memory: Memory
     pixels: int
     engine: str
     threads: int
-    least_loss: float = 0  # that any image can have. --skip-below counts from there
-    shard_size: int = SHARD  # the images that suit it best
+    least_loss: float = 0  # the lowest possible; --skip-below is measured from it
+    shard_size: int = SHARD  # the best number of images for a shard
 
     def largest_shard(self) -> int:
         return max(1, SHARD_VALUES // self.values_per_image)

@@ -149,7 +149,7 @@ def even_distances(count: int) -> np.ndarray:
 
 @kernel
 def conv_forward(x: np.ndarray, W: np.ndarray, b: np.ndarray, z: np.ndarray) -> None:
-    """A tile is six output channels at two vectors of places, summed over the taps."""
+    """A tile is six output channels at two vectors of positions, summed over the taps."""
     outputs, height, width, images = z.shape
     length, x_length = width * images, x.shape[2] * images
     weights, taps = W.ravel(), tap_distances(x, W)
@@ -169,7 +169,7 @@ def conv_forward(x: np.ndarray, W: np.ndarray, b: np.ndarray, z: np.ndarray) -> 
 
 @kernel
 def conv_input_gradient(W: np.ndarray, dz: np.ndarray, dx: np.ndarray) -> None:
-    """A tile is six taps at two vectors of places, summed over the output channels."""
+    """A tile is six taps at two vectors of positions, summed over the output channels."""
     outputs, height, width, images = dz.shape
     length, x_length = width * images, dx.shape[2] * images
     weights, taps = W.ravel(), tap_distances(dx, W)
@@ -181,7 +181,7 @@ def conv_input_gradient(W: np.ndarray, dz: np.ndarray, dx: np.ndarray) -> None:
     for vector in range(0, vectors, 2):
         y0, start0, overlap0 = locate(vector, length)
         y1, start1, overlap1 = locate(min(vector + 1, vectors - 1), length)
-        if vector + 1 == vectors:  # an odd one out has a partner of zeros
+        if vector + 1 == vectors:  # an unpaired vector is paired with zeros
             overlap1 = REGISTER
         for o in range(outputs):
             for_left = load_new(dz, (o * height + y0) * length + start0, overlap0)
@@ -253,7 +253,7 @@ def add_some(array: np.ndarray, index: int, four: np.ndarray, count: int) -> Non
 
 @kernel
 def conv_weight_gradient(x: np.ndarray, dz: np.ndarray, dW: np.ndarray) -> None:
-    """A tile is three output channels by four taps, summed over a stretch of places."""
+    """A tile is three output channels by four taps, summed over a run of positions."""
     outputs, height, width, images = dz.shape
     length, x_length = width * images, x.shape[2] * images
     gradient, taps = dW.ravel(), tap_distances(x, dW)

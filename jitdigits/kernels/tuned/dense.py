@@ -51,7 +51,7 @@ def list_pixels(images: np.ndarray, chosen: np.ndarray, lists: np.ndarray) -> No
     """Fill `lists` from images[chosen], which are rows of bytes. Takes 8 pixels at a time."""
     size = images.shape[1]
     for s in range(len(chosen)):
-        # Shuffled images lie far apart, so ask memory for each one two turns early.
+        # Shuffled images lie far apart, so prefetch each one two iterations early.
         soon = chosen[min(s + 2, len(chosen) - 1)]
         for i in range(0, size + CACHE_LINE - 1, CACHE_LINE):
             prefetch(images, soon * size + i)

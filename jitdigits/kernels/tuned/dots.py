@@ -1,4 +1,4 @@
-"""Exact integer dot products, ROWS x COLUMNS at a time. KNN and the SVM both stand on this tile.
+"""Exact integer dot products, ROWS x COLUMNS at a time. KNN and the SVM both use this tile.
 
 Pixels go in pairs, because one instruction multiplies two pairs of int16 and adds the products.
 The right-hand vectors are stored as panels[p, pair, column, 2]. The left-hand ones come in groups

@@ -8,7 +8,7 @@ from jitdigits.kernels.compiler import kernel
 from jitdigits.kernels.dense import ZERO
 from jitdigits.kernels.tuned.simd import fill, load, store, where
 
-VECTOR = 8  # images, so that a small shard fills it. Wider is no faster: memory sets the pace
+VECTOR = 8  # images, so that a small shard fills it. Wider is no faster, as memory is the limit
 
 
 def stand_in(name: str, args: tuple[Any, ...]) -> Any:
@@ -20,7 +20,7 @@ def stand_in(name: str, args: tuple[Any, ...]) -> Any:
 
 @kernel
 def window_distances(x: np.ndarray, size: int) -> np.ndarray:
-    """How far each place of a window lies from its corner."""
+    """How far each position of a window lies from its corner."""
     distances = np.empty(size * size, np.int64)
     for k in range(size * size):
         distances[k] = (k // size * x.shape[2] + k % size) * x.shape[3]

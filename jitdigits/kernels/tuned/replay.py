@@ -25,8 +25,8 @@ WORDS = 80  # for a call's arguments. Those that a kernel lacks are passed all t
 I32, I64 = ir.IntType(32), ir.IntType(64)
 RETURNED, RETURNED_NONE = 0, -2  # Numba's status codes. Any other is an exception
 WAIT = -1  # in place of a call's number: wait here for the other threads
-ARRIVED, STOPPED = 0, 16  # places in `signals`, on different cache lines
-SPINS = 2000  # looks at the other threads before this one starts to offer its core to them
+ARRIVED, STOPPED = 0, 16  # indices in `signals`, on different cache lines
+SPINS = 2000  # polls of the other threads before this one starts to yield its core
 
 
 @cache

@@ -1,7 +1,7 @@
 """Short vectors that live in registers, for the few loops that the compiler cannot tune alone.
 
 Each operation is written twice: what it means, in NumPy (which is what runs under
-NUMBA_DISABLE_JIT=1), and how to say it to LLVM. The LLVM is generic, so the same source becomes
+NUMBA_DISABLE_JIT=1), and the LLVM code for it. The LLVM is generic, so the same source becomes
 AVX-512, AVX2 or NEON. Vectors also have `+ - * / > >=`, and a scalar operand fills every lane.
 To use them, read the NumPy halves only.
 """
@@ -157,7 +157,7 @@ def _join(_: Any, vectors: Any) -> Any:
 
     def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         parts = cgutils.unpack_tuple(builder, args[0])
-        while len(parts) > 1:  # LLVM joins two of one length, so an odd one out is doubled
+        while len(parts) > 1:  # LLVM joins two of one length, so an unpaired vector is doubled
             both = ir.VectorType(I32, 2 * parts[0].type.count)(list(range(2 * parts[0].type.count)))
             pairs = zip(parts[::2], [*parts[1::2], parts[-1]], strict=False)
             parts = [builder.shuffle_vector(a, b, both) for a, b in pairs]

@@ -26,7 +26,7 @@ def apply_formula(
 ) -> None:
     """K = exp(-gamma |u - v|²) or (gamma u·v + coef0)^degree, from u·v, |u|² and |v|².
 
-    Spoils `dots`.
+    Overwrites `dots`.
     """
     is_rbf, gamma, coef0, degree = formula
     if is_rbf:
@@ -106,7 +106,7 @@ def solve_working_set(
 ) -> int:
     """Improve `a`, two entries at a time, until the gap is below `tolerance`. Returns the steps.
 
-    The length is a multiple of LANES; filler has low = high = 0. Adding rise[i] or fall[i] (0 or
+    The length is a multiple of LANES; padding has low = high = 0. Adding rise[i] or fall[i] (0 or
     minus infinity) to a score rules out the entries that cannot move that way, with no branch.
     """
     n = len(a)

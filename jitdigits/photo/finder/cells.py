@@ -31,7 +31,7 @@ CORE, SURROUND = (2.4, 4), (4.4, 7.5)  # x and y from a centre: cells with its c
 WIDEST_STROKE = 13  # pixels. Anything dark and wider, such as a shadow, counts as paper
 DARKEST_PAPER = 30  # grey level; below it, noise would look like ink
 FAINTEST_INK = 0.04  # local contrast is not stretched beyond this darkness
-INSIDE = 40  # added to the second plane, to tell paper from the zeros outside the picture
+INSIDE = 40  # added to the second channel, to tell paper from the zeros outside the picture
 
 
 class Symbol(NamedTuple):
@@ -69,8 +69,8 @@ def darkness(grey: np.ndarray) -> np.ndarray:
 def planes(dark: np.ndarray) -> np.ndarray:
     """The network's input, (2, height, width) bytes.
 
-    The first plane is the darkness over the greatest nearby, which shows faint pencil as clearly
-    as ink. The second is the darkness itself, on a root scale.
+    The first channel is the darkness divided by the greatest nearby, which shows faint pencil as
+    clearly as ink. The second is the square root of the darkness itself.
     """
     level = (np.sqrt(dark) * (255 - INSIDE)).astype(np.uint8)
     nearby = sliding(np.maximum, np.pad(level, WIDEST_STROKE // 2), WIDEST_STROKE)

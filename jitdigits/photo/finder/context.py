@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 from jitdigits.photo.finder.candidate import Candidate
 from jitdigits.photo.finder.cells import LETTER
 
-# Each pair of rows below is a curve: (figures, and what they count for).
+# Each pair of tuples below is a piecewise linear function: its inputs, then its outputs.
 
 # Neighbours are sure candidates within this many heights, and this ratio of height.
 REACH, ALIKE, SURE = 4, 1.8, 0.8
@@ -24,7 +24,7 @@ PRINT_WEIGHT = 0.15  # so that one handwritten digit outweighs the ten of a date
 
 
 def among_neighbours(candidates: list[Candidate]) -> list[Candidate]:
-    """The same, with each one's classes, print and company corrected by those around it."""
+    """The same, with each one's classes, is_print and company corrected by its neighbours."""
     sure = [c for c in candidates if c.presence > SURE]
     tree, judged = KDTree(np.reshape([(c.x, c.y) for c in sure], (-1, 2))), []
     for c in candidates:

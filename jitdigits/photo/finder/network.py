@@ -36,7 +36,7 @@ HEAD_START = 5  # the first bias of "nothing", which is the answer for nearly ev
 def step(layers: list[Layer], shard: Shard) -> Calls:
     """The kernel calls that take some scenes forward and backward, as in cnn_mnist.py.
 
-    A scene is one column of shard.x: the pixels of its planes, and then its cells' targets.
+    A scene is one column of shard.x: the pixels of its two channels, and then its cells' targets.
     """
     pixels, scenes = math.prod(layers[0].source), shard.x.shape[1]
     layers = layer_list.connect(layers, shard._replace(x=shard.x[:pixels]))

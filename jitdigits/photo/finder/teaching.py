@@ -27,7 +27,7 @@ SHARE_OF_OWN = 0.2  # of the scenes, cut from the user's pictures
 MNIST_IMAGES = 8000  # for the rendered ones: more would take longer to trace than to learn from
 LEAST_DOUBT = 0.05  # something that the finder left out may be a written digit from here on
 FLOOR = 1e-3  # added to each probability in aligning, since the finder may be sure and wrong
-MOST_TURN, MOST_STRETCH = 0.12, 0.15  # of a cutting from a user's picture
+MOST_TURN, MOST_STRETCH = 0.12, 0.15  # of a crop from a user's picture
 
 
 class Lesson(NamedTuple):

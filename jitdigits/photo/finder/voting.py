@@ -1,4 +1,4 @@
-"""From the cells' votes to symbols: pool the votes for one place, then settle rival claims."""
+"""From the cells' votes to symbols: pool the votes for one place, then resolve overlaps."""
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -19,7 +19,7 @@ CLEAR, MOST_PARTS = 0.95, 6  # a digit may hide this many clear look-alikes, as 
 FAIR, SIDE_BY_SIDE, AS_TALL = 0.75, 0.22, 1.35  # two digits whose boxes may overlap all the same
 LEAST_DIGIT = 0.55  # the quality, times the likeness to the main writing, at which a digit is read
 LEAST_SIGN = 0.7  # the same for the presence of a sign, which any speck may resemble
-SIGN_SIZE = 0.62  # the most height of a sign, beside that of its digits
+SIGN_SIZE = 0.62  # a sign's greatest height, relative to its digits
 FAINTEST = 0.05  # the darkness of ink, below which there is only the grain of the paper
 
 Doubts = list[tuple[Candidate, float]]  # what is left out, and how much it looks like a lost digit
