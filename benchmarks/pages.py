@@ -36,8 +36,8 @@ def write(root: Path, results: dict[str, list[Row]], processor: str, software: s
     blocks["headlines"] = (
         f"On {processor}, the ten epochs take {time(main_job.train_seconds)}.\n"
         f"The whole run takes {whole}, with starting Python, reading MNIST and testing. Neither "
-        f"time covers\ninstalling, or the {facts[FIRST_RUN]} that the first run spends compiling.\n\n"
-        + markdown(headlines, without=("other peers",))
+        f"time covers\ninstalling, or the {facts[FIRST_RUN]} that the first run spends "
+        "compiling.\n\n" + markdown(headlines, without=("other peers",))
     )
     for page in (root / "README.md", root / "docs" / "results.md"):
         page.write_text(filled(page.read_text("utf-8"), blocks), "utf-8")

@@ -73,7 +73,7 @@ def with_free_ports(page):
     with socket.socket() as scheduler, socket.socket() as dashboard:
         for number, free in (("8786", scheduler), ("8787", dashboard)):
             free.bind(("127.0.0.1", 0))
-            page = page.replace(f":{number}", f":{free.getsockname()[1]}")
+            page = page.replace(number, str(free.getsockname()[1]))
     return page
 
 
@@ -105,6 +105,7 @@ def test_commands_and_python_examples(page, small, small_folder, monkeypatch):
             elif words[0] == "dask":
                 server = servers.enter_context(start("-m", *words))
                 servers.callback(server.terminate)
+                assert any(re.search("Scheduler at|Registered to", said) for said in server.stderr)
             else:
                 assert words[0] == "python" and python(*words[1:], **env)[0], line
     if examples := re.findall(r"```python\n(.*?)```", text, re.DOTALL):
