@@ -43,6 +43,11 @@ def small(mnist):
     return datasets.Dataset(mnist.train.take(slice(600)), None, mnist.test.take(slice(200)))
 
 
+@pytest.fixture
+def few(small):
+    return datasets.Dataset(small.train.take(slice(60)), None, small.test.take(slice(40)))
+
+
 @pytest.fixture(scope="session")
 def small_folder(small, tmp_path_factory):
     return write_idx_set(tmp_path_factory.mktemp("small"), small.train, small.test)

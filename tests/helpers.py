@@ -1,4 +1,5 @@
 import contextlib
+import io
 import os
 import re
 import shutil
@@ -17,6 +18,7 @@ from jitdigits.training import history
 
 ROOT = Path(__file__).resolve().parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"
+HOT = np.eye(10, dtype=np.uint8)
 NAMES = [
     f"{part}-{kind}-ubyte" for part in ("train", "t10k") for kind in ("images-idx3", "labels-idx1")
 ]
@@ -41,6 +43,25 @@ def write_pictures(folder, images, labels):
     for number, (image, label) in enumerate(zip(images, labels, strict=True)):
         Path(folder, str(label)).mkdir(parents=True, exist_ok=True)
         Image.fromarray(image).save(f"{folder}/{label}/{number}.png")
+
+
+def flat(images):
+    return images.reshape(len(images), -1)
+
+
+def table(path, *columns, sep=","):
+    np.savetxt(path, np.column_stack(columns), "%.6g", sep)
+
+
+def png(image):
+    Image.fromarray(image).save(content := io.BytesIO(), "PNG")
+    return content.getvalue()
+
+
+def flat_pictures(folder, images, name="{}.png"):
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    for i, image in enumerate(images):
+        Path(folder, name.format(i)).write_bytes(png(image))
 
 
 def read_set(path, labels=None, **options):

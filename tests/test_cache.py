@@ -94,6 +94,7 @@ def test_a_numba_with_other_private_classes_only_costs_the_cache(change):
     assert out.split() == ["3.0", "0"] and err.count("cache does not work") == 1
 
 
+@pytest.mark.slow
 def test_a_cached_kernel_may_use_numbas_own_library():
     """Loading skips most of Numba's set-up, but hashing, random numbers and BLAS must link."""
     more = "len({'a', 'b'}) + np.dot(z, z) + np.random.randint(7, 8) + sorted([5, 4])[0]"

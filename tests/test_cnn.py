@@ -227,6 +227,7 @@ def test_published_accuracy(mnist):
     assert CNN(epochs=1).fit(*mnist.train).score(*mnist.test) == pytest.approx(0.8817, abs=0.015)
 
 
+@pytest.mark.slow
 def test_the_fast_preset_keeps_its_accuracy(mnist):
     """Its mean is 99.3%, and a seed or a processor moves it by less than 0.15 points."""
     assert CNN(**PRESETS["fast"]).fit(*mnist.train).score(*mnist.test) > 0.9915

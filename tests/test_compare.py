@@ -148,6 +148,7 @@ def test_a_worker_with_other_code_is_refused(cli, small_folder):
     assert not list(Path().rglob("result.json"))
 
 
+@pytest.mark.slow
 def test_processes_and_a_cluster_agree_though_a_worker_is_killed(cli, small_folder):
     import distributed
 

@@ -88,6 +88,7 @@ def test_both_engines_follow_an_edit(method, file, old, new, named):
     assert named in notices[0] if named else not notices
 
 
+@pytest.mark.slow
 def test_weight_decay_reaches_the_first_layer_of_the_compiled_engine():
     norms = []
     for _ in range(2):

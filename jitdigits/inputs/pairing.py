@@ -30,23 +30,24 @@ def first_images(found: list[Found], parts: list[str | None], flag: str) -> Foun
         images = [array for array in found if array.role == IMAGES and array.part == part]
         if images:
             best = _best(images, lambda array: -PRIORITY[array.kind])
-            if len({array.path for array in best}) == 1:
-                best = _best(best, _is_plainly_named)
-            return _only(best, f"there are different sets; name one with {flag}")
+            return _only(_plainest(best), f"there are different sets; name one with {flag}")
     return None
 
 
-def _is_plainly_named(images: Found) -> bool:
-    """As `images` is, beside `mean` or `mean_image` in the same file."""
-    return (
-        bool(images.shape) and names.role(images.inner) == IMAGES and not names.family(images.inner)
-    )
+def _plainest(images: list[Found]) -> list[Found]:
+    """Within one file, an array called `images` beats `mean` and `mean_image`."""
+
+    def is_plain(array: Found) -> bool:
+        has_plain_name = names.role(array.inner) == IMAGES and not names.family(array.inner)
+        return has_plain_name and array.shape is not None
+
+    return _best(images, is_plain) if len({array.path for array in images}) == 1 else images
 
 
 def test_images(train: Found, found: list[Found], part: str) -> Found | None:
     tests = [array for array in found if array.role == IMAGES and array.part == part]
     if tests := _belonging(train, tests, found):
-        return _only(tests, "there are several test sets; name one with --test-data")
+        return _only(_plainest(tests), "there are several test sets; name one with --test-data")
     return None
 
 

@@ -20,13 +20,13 @@ def read(path: PathLike) -> str:
     """The whole of a text file, which may be compressed."""
     from charset_normalizer import from_bytes
 
-    content = bytearray()
+    content = io.BytesIO()
     with decompressed(path) as stream:
         while piece := stream.read(_PIECE):
-            content += piece
-            if max(len(content), os.path.getsize(path)) > MAX_BYTES:
+            content.write(piece)
+            if max(content.tell(), os.path.getsize(path)) > MAX_BYTES:
                 raise InputError("the text is over the 8 GiB limit; use a smaller set")
-    decoded = from_bytes(content, cp_isolation=ENCODINGS, threshold=10).best()
+    decoded = from_bytes(content.getvalue(), cp_isolation=ENCODINGS, threshold=10).best()
     if decoded is None:
         raise InputError("this is not a text table; save it as CSV in UTF-8")
     return str(decoded)
