@@ -17,6 +17,8 @@ from jitdigits.storage import losslog
 from jitdigits.support.files import PathLike
 from jitdigits.support.text import one_line
 
+VALIDATION: dict[str, Any] = {"linestyle": "--", "markerfacecolor": "white"}  # its curves' look
+
 Logs = PathLike | Sequence[PathLike] | Mapping[str, PathLike]  # or paths by the name to show
 
 
@@ -48,9 +50,11 @@ def training(logs: Logs, log_time: bool = False) -> Figure | None:
             style |= {"linewidth": 7, "markersize": 11, "alpha": 0.5}
         for axes, x in ((by_epoch, column["epoch"]), (by_time, column["seconds"].cumsum())):
             drawn = axes.plot(x, column["loss"], **style)
-            drawn += axes.plot(x, column["validation_loss"], "--", **style)
+            drawn += axes.plot(x, column["validation_loss"], **style, **VALIDATION)
         for axes in errors:
-            axes.plot(column["epoch"], 100 * (1 - column["validation_accuracy"]), "--", **style)
+            axes.plot(
+                column["epoch"], 100 * (1 - column["validation_accuracy"]), **style, **VALIDATION
+            )
         shown = 1 + bool(np.isfinite(column["validation_loss"]).any())
         legend += zip(drawn[:shown], [name, f"{name}, validation"], strict=False)
 
@@ -113,18 +117,18 @@ def draw_curves(figure: Any, runs: Mapping[str, list[losslog.Epoch]]) -> None:
         (accuracies, 100, "training_accuracy", "validation_accuracy"),
     ):
         for i, epochs in enumerate(runs.values()):
-            for line, key in (("-", training_key), ("--", validation_key)):
+            for line, key in (({}, training_key), (VALIDATION, validation_key)):
                 if points := [(e["epoch"], scale * e[key]) for e in epochs if key in e]:
                     style = _style(i, len(epochs))
-                    axes.plot(*zip(*points, strict=True), linestyle=line, **style)
+                    axes.plot(*zip(*points, strict=True), **style, **line)
         _epoch_axis(axes, [1, max(map(len, runs.values()))])
     losses.set(ylabel="loss")
     logarithmic(losses, "y")
     accuracies.set(ylabel="accuracy (%)")
 
     legend = {name: _style(i, 1) for i, name in enumerate(runs) if name}
-    legend["training"] = {"color": "grey"}
+    legend["training"] = _style(0, 1) | {"color": "grey"}
     if any("validation_loss" in epochs[-1] for epochs in runs.values()):
-        legend["validation"] = {"color": "grey", "linestyle": "--"}
+        legend["validation"] = legend["training"] | VALIDATION
     samples = [Line2D([], [], **style) for style in legend.values()]
     accuracies.legend(samples, legend, loc="upper left", bbox_to_anchor=(1.02, 1), frameon=False)
