@@ -64,6 +64,7 @@ def make(words, env):
     made = [f"--old-file=.venv/{name}" for name in ("ready", "with-test")]
     dry = [] if words[0] in ("run_mnist", "test", "help") else ["--dry-run"]
     env = os.environ | env | {"PYTEST_ADDOPTS": "--collect-only -p no:cacheprovider"}
+    env |= {"MAKEFLAGS": "", "ARGS": ""}  # not those of the `make test` that runs us
     command = ["make", *words, *made, *dry, f"PY={sys.executable}"]
     done = subprocess.run(command, env=env, capture_output=True, text=True)
     assert done.returncode == 0 and done.stdout, done.stderr + done.stdout[-999:]
