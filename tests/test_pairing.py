@@ -49,6 +49,14 @@ def test_semeion(few, column):
     assert_array_equal(found.labels, y)
 
 
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_libsvm_rounds_up_to_a_square(ending):
+    Path("digits").write_bytes(ending.join(["3 1:200 7:100", "5 2:255", ""]).encode())
+    found = read_set("digits")
+    assert found.images.tolist()[0] == [[200, 0, 0], [0, 0, 0], [100, 0, 0]]
+    assert found.labels.tolist() == [3, 5]
+
+
 def test_a_damaged_one_hot_row_is_located(few):
     marks = HOT[few.train.labels]
     marks[6] = 0
