@@ -199,15 +199,8 @@ def _report(rows: list[Row], data: Dataset, store: Store, folder: Path) -> bool:
     )
     if data.validation:
         lines = table.with_winners_tested(lines)
-    counts = [
-        f"{len(x.labels):,} {name}"
-        for name, x in zip(("training", "validation", "test"), data, strict=True)
-        if x
-    ]
     threads = sorted({store[run]["threads"] for row in rows for run in row.runs} - {None})
-    notes = [
-        f"Images: {', '.join(counts)}. Threads for each run: {' or '.join(map(str, threads))}."
-    ]
+    notes = [f"Images: {data.counts()}. Threads for each run: {' or '.join(map(str, threads))}."]
     if len(rows[0].runs) > 1:
         notes.append(f"Mean ± standard deviation of {len(rows[0].runs)} seeds.")
     if data.validation:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jitdigits.errors import InputError, blaming, notify
-from jitdigits.inputs import arrays, downloads
+from jitdigits.inputs import arrays, containers, downloads
 from jitdigits.inputs.found import Found, Options
 from jitdigits.inputs.labelled import Labelled
 from jitdigits.inputs.sources import Guard, Source, Unlabelled
@@ -27,6 +27,11 @@ class Dataset(NamedTuple):
     train: Labelled
     validation: Labelled | None
     test: Labelled
+
+    def counts(self) -> str:
+        """As in "600 training, 200 test"."""
+        parts = zip(("training", "validation", "test"), self, strict=True)
+        return ", ".join(f"{len(p.labels):,} {name}" for name, p in parts if p and len(p.labels))
 
 
 def load(
@@ -217,7 +222,7 @@ class _Files(contextlib.ExitStack):
 def _path(flag: str, name: PathLike) -> Path:
     """It may go on inside a file, as digits.zip/train.csv does."""
     path = Path(os.path.expanduser(name))
-    if not name or not (path.exists() or any(outer.is_file() for outer in path.parents)):
+    if not name or not (path.exists() or containers.is_inside_a_file(path)):
         named = f", or one of {', '.join(downloads.MIRRORS)}" if flag.endswith("data") else ""
         raise InputError(f"{flag} {name}: no such file or folder; give a path{named}")
     return path.absolute()

@@ -16,8 +16,6 @@ MOST_CLASSES, LONGEST_NAME = 12, 24  # in the line about the data
 
 def show_data(data: Dataset, preview: str | None) -> None:
     """One line on stderr, and any --preview, which show how the data was read."""
-    parts = {"training": data.train, "validation": data.validation, "test": data.test}
-    counts = [f"{len(p.labels):,} {name}" for name, p in parts.items() if p and len(p.labels)]
     shown = data.train if len(data.train.labels) else data.test
     classes = [one_line(label)[:LONGEST_NAME] for label in np.unique(shown.labels)]
     listed = (
@@ -27,7 +25,7 @@ def show_data(data: Dataset, preview: str | None) -> None:
     )
     height, width = shown.images.shape[1:]
     print(
-        f"Data: {', '.join(counts)} images of {height}x{width}, "
+        f"Data: {data.counts()} images of {height}x{width}, "
         f"in {len(classes):,} classes: {', '.join(listed)}",
         file=sys.stderr,
     )

@@ -69,9 +69,10 @@ def search(path: Path, scratch: contextlib.ExitStack, role: str = names.IMAGES) 
         if inner.parts:
             raise InputError(f"{path}: no such file or folder; check the path")
         return _in_folder(outer, scratch)
-    if kind_of(outer) == "archive":
+    kind = kind_of(outer)
+    if kind == "archive":
         return search(_unpacked(outer, scratch) / inner, scratch, role)
-    found = _keyed(_in_file(outer, role), outer.parent)
+    found = _keyed(_in_file(outer, kind, role), outer.parent)
     named = [array for array in found if Path(array.inner).is_relative_to(inner)]
     if inner.parts and not named:
         there = ", ".join(array.inner for array in found if array.inner) or "no named arrays"
@@ -95,13 +96,18 @@ def relatives(file: Path) -> list[Found]:
     for entry in filter(is_related, listing.entries(folder)):
         for path in filter(is_related, listing.entries(entry) if is_wrapper(entry) else [entry]):
             with contextlib.suppress(*USER_ERRORS):
-                found += _keyed(_in_file(path), path.parent) if _may_be_data(path) else []
+                if _may_be_data(path):
+                    found += _keyed(_in_file(path, kind_of(path)), path.parent)
     return found
+
+
+def is_inside_a_file(path: Path) -> bool:
+    return any(outer.is_file() for outer in path.parents)
 
 
 def is_picture(path: Path) -> bool:
     """Whether a path is best tried as a picture: it is named as one, or is nothing else."""
-    if path.is_dir() or any(outer.is_file() for outer in path.parents):
+    if path.is_dir() or is_inside_a_file(path):
         return False
     return bool(listing.PICTURE.search(path.name)) or not path.is_file() or not kind_of(path)
 
@@ -159,14 +165,13 @@ def _scan(folder: Path, prefix: str = "") -> tuple[list[Found], list[BaseExcepti
             if kind == "archive":
                 packed.append(path)
             elif kind and not any(path in array.files for array in found if kind == "parquet"):
-                found += _in_file(path)
+                found += _in_file(path, kind)
         except USER_ERRORS as fault:
             faults.append(fault)
     return _keyed(found, folder, prefix), faults, packed
 
 
-def _in_file(path: Path, role: str | None = None) -> list[Found]:
-    kind = kind_of(path)
+def _in_file(path: Path, kind: str | None, role: str | None = None) -> list[Found]:
     if kind == "text":
         return [_text(path, role)]
     if kind not in READERS:
