@@ -57,6 +57,15 @@ def test_libsvm_rounds_up_to_a_square(ending):
     assert found.labels.tolist() == [3, 5]
 
 
+@pytest.mark.parametrize(
+    ("start", "cause"), [(b"MATLAB 7.3 MAT-file", "-v7"), (b"hello", "damaged")]
+)
+def test_a_mat_file_that_cannot_be_read(start, cause):
+    Path("d.mat").write_bytes(start.ljust(124) + b"\0\2IM")
+    with pytest.raises(InputError, match=cause):
+        read_set("d.mat")
+
+
 def test_a_damaged_one_hot_row_is_located(few):
     marks = HOT[few.train.labels]
     marks[6] = 0

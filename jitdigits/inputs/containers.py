@@ -41,6 +41,7 @@ KINDS = {
     "idx": (IDX_NAME.pattern.removeprefix("(?i)"), rb"\0\0[\x08\x09\x0b-\x0e]"),
     "text": (r"\.(csv|tsv|tab)(\.\w+)?$", rb"\xff\xfe|\xfe\xff|(?!%PDF|P[1-6]\s)[^\0]*\Z"),
 }
+TOLD_BY_CONTENT = "text", "mat"  # their names may hide another kind, as .mat does HDF5
 REFUSALS = {"pickle": PICKLE, "hdf5": HDF5, "spreadsheet": "save this spreadsheet as CSV"}
 READERS: dict[str, Callable[[Path], list[Found]]] = {
     "npz": array_files.from_npz,
@@ -114,7 +115,7 @@ def is_picture(path: Path) -> bool:
 
 def kind_of(file: Path) -> str | None:
     for kind, (name, _) in KINDS.items():
-        if kind != "text" and re.search(name, file.name, re.IGNORECASE):
+        if kind not in TOLD_BY_CONTENT and re.search(name, file.name, re.IGNORECASE):
             return kind
     head = _head(file)
     for kind, (name, start) in KINDS.items():
