@@ -6,7 +6,7 @@ BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 PY := $(BIN)/python
 
 .PHONY: help run_mnist run_xor run_simple run_ann run_cnn run_knn run_svm compare build_mnist \
-	build_simple data_download notebook test lint bench results models
+	build_simple data_download notebook test lint bench results models fingerprints
 .PRECIOUS: $(VENV)/with-%
 
 help: ## list these targets
@@ -38,8 +38,8 @@ compare: $(VENV)/ready ## run every classic method beside its published accuracy
 build_mnist: $(VENV)/ready ## set up, and compile the MLP's kernels ahead of time
 	$(PY) mlp_mnist.py --train-limit 500 --test-limit 100 --epochs 1 --log $(VENV)/warm-up.txt
 
-build_simple: $(VENV)/ready ## set up, and check that XOR compiles (its one loop is never cached)
-	$(PY) -c "import mlp_xor; mlp_xor.train.compile('f8[:, ::1], f8[::1], f8[::1], f8[::1], f8, i8')"
+build_simple: $(VENV)/ready ## set up, and compile XOR's kernels ahead of time
+	$(PY) mlp_xor.py --epochs 1
 
 data_download: $(VENV)/ready ## fetch what is missing of DATASET=mnist, fashion or kmnist
 	$(PY) -m jitdigits.inputs.downloads $(DATASET)
@@ -63,6 +63,9 @@ results: $(VENV)/with-bench ## run every benchmark, and rewrite the manual's tab
 
 models: $(VENV)/ready ## rebuild the shipped finder and classifier from a seed
 	$(PY) -m tools.make_models $(ARGS)
+
+fingerprints: $(VENV)/ready ## accept your edits to the kernels as the textbook
+	$(PY) -m tools.fingerprints
 
 $(VENV)/ready: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -20,16 +20,11 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-import ann_mnist
-import cnn_mnist
-import knn_mnist
-import mlp_mnist
-import svm_mnist
 from jitdigits import command, data_flags
-from jitdigits.classifier import Classifier
 from jitdigits.datasets import Dataset
 from jitdigits.errors import InputError, blaming, notify, one_line_errors
-from jitdigits.settings import Presets, declared, preset
+from jitdigits.methods import METHODS, class_of, presets_of
+from jitdigits.settings import declared, preset
 from jitdigits.support import text
 from jitdigits.support.files import check_outputs, check_png, replacing
 from jitdigits.support.flags import Parser, from_text, typed, whole
@@ -39,14 +34,6 @@ from jitdigits.sweep import table, workers
 from jitdigits.sweep.runs import Run
 from jitdigits.sweep.store import Store
 from jitdigits.sweep.table import Row
-
-METHODS: dict[str, tuple[type[Classifier], Presets]] = {
-    "mlp": (mlp_mnist.MLP, mlp_mnist.PRESETS),
-    "ann": (ann_mnist.ANN, ann_mnist.PRESETS),
-    "cnn": (cnn_mnist.CNN, cnn_mnist.PRESETS),
-    "knn": (knn_mnist.KNN, knn_mnist.PRESETS),
-    "svm": (svm_mnist.SVM, svm_mnist.PRESETS),
-}
 
 # Test accuracies from djbyrne/mlp.c (the MLP) and jincheng9/MNIST_digit_recognition (the rest).
 PUBLISHED_MLP, ITS_IMAGES = 0.9586, (20_000, 5_000)
@@ -63,7 +50,7 @@ OUTPUTS = ("results.csv", "results.md", "results.tex", "results.png")
 def _runs(
     method: str, settings: dict[str, Any], args: argparse.Namespace, **more: Any
 ) -> list[Run]:
-    cls = METHODS[method][0]
+    cls = class_of(method)
     seeds = range(args.seed, args.seed + args.seeds)
     return [Run(cls, cls(**settings, seed=seed).checked_settings(), **more) for seed in seeds]
 
@@ -101,7 +88,7 @@ def sweep_rows(args: argparse.Namespace) -> list[Row]:
         method, _, preset_name = family.lower().partition(":")
         if method not in METHODS:
             raise InputError(f"--methods: there is no {method!r}; choose from {', '.join(METHODS)}")
-        cls, presets = METHODS[method]
+        cls, presets = class_of(method), presets_of(method)
         with blaming(f"--methods {family}"):
             base = preset(presets, preset_name or "classic", method)
         if args.quick and "epochs" in declared(cls):
@@ -300,7 +287,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         (args.out / "runs").mkdir(parents=True, exist_ok=True)
         for name in OUTPUTS:
             check_outputs({"--out": args.out / name})
-        store = Store(args.out, data, {name: cls for name, (cls, _) in METHODS.items()})
+        store = Store(args.out, data, {name: class_of(name) for name in METHODS})
         _do_missing(rows, data, store, args)
         if not _report(rows, data, store, args.out):
             raise InputError(f"every run failed; the causes are in {args.out / 'runs'}")

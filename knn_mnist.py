@@ -11,24 +11,23 @@ The search is exact: equal distances go to the earlier image, and a tied vote to
 import jitdigits.interrupts  # noqa: F401 (first, so that Ctrl-C is quiet during the slow imports)
 
 # isort: split
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from jitdigits import command, engines, results, settings
+from jitdigits import command, settings
 from jitdigits.classifier import Classifier
-from jitdigits.errors import InputError, one_line_errors
+from jitdigits.errors import InputError
 from jitdigits.inputs.arrays import as_rows
-from jitdigits.kernels.compiler import uncompiled
-from jitdigits.kernels.deformation import deformed_distances
+from jitdigits.jit.compiler import uncompiled
+from jitdigits.jit.engines import on_engine
 from jitdigits.kernels.neighbours import nearest
+from jitdigits.knn.queries import by_pieces, reranked
 from jitdigits.settings import Presets, setting, whole
 from jitdigits.storage.modelfile import ModelFile
-from jitdigits.support.stopwatch import Stopwatch
-from jitdigits.support.threads import checkpoint, in_pieces, pieces
-from jitdigits.training import metrics
+from jitdigits.support.threads import checkpoint
 
 PRESETS: Presets = {
     "classic": {},
@@ -37,16 +36,17 @@ PRESETS: Presets = {
 
 
 @uncompiled
-def brute_force(queries: np.ndarray, images: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """Squared distances and indices of each query's k nearest images, nearest first.
+def brute_force(images: np.ndarray, threads: int) -> Callable[[np.ndarray, int], Any]:
+    """A search of these images. Its stand-in, jitdigits/knn/index.py, skips most distances."""
 
-    The tuned engine gets the same from jitdigits/knn/index.py, without measuring most distances.
-    """
-    distances, indices = np.empty((len(queries), k)), np.zeros((len(queries), k), np.int64)
-    for q, query in enumerate(queries):  # (784,) against (60000, 784)
-        checkpoint()
-        nearest(query, images, distances[q], indices[q])
-    return distances, indices
+    def search(queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+        distances, indices = np.empty((len(queries), k)), np.zeros((len(queries), k), np.int64)
+        for q, query in enumerate(queries):  # (784,) against (60000, 784)
+            checkpoint()
+            nearest(query, images, distances[q], indices[q])
+        return distances, indices
+
+    return search
 
 
 @dataclass(kw_only=True, eq=False)
@@ -70,33 +70,15 @@ class KNN(Classifier):
 
     def remember(self, images: np.ndarray, targets: np.ndarray) -> None:
         if self.k > len(images):
-            raise InputError(
-                f"--k {self.k} is larger than the training set ({len(images):,} images); lower it"
-            )
-        self._images, self._targets, self._index = images, targets, None
-        if self.engine == "tuned" and engines.unedited(brute_force):
-            from jitdigits.knn.index import Index
-
-            self._index = Index(as_rows(images), self.thread_count())
+            raise InputError(f"--k {self.k} is over the {len(images):,} training images; lower it")
+        self._images, self._targets = images, targets
+        self._search = on_engine(self.engine, brute_force)(as_rows(images), self.thread_count())
 
     def neighbours(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Squared distances and indices, (queries, k), nearest first."""
-        if self._index:
-            distances, indices = self._index.nearest(as_rows(queries), self._wanted())
-        else:
-            distances, indices = brute_force(
-                as_rows(queries), as_rows(self._images), self._wanted()
-            )
-        if not self.settings_["shortlist"]:
-            return distances, indices
-
-        k, reach, distances = self.settings_["k"], self.settings_["reach"], np.empty(indices.shape)
-        for q, query in enumerate(queries):
-            for part in pieces(indices.shape[1], max(1, (1 << 20) // query.size)):
-                checkpoint()
-                deformed_distances(query, self._images, indices[q, part], reach, distances[q, part])
-        best = np.lexsort((indices, distances))[:, :k]
-        return np.take_along_axis(distances, best, 1), np.take_along_axis(indices, best, 1)
+        k, shortlist, reach = (self.settings_[name] for name in ("k", "shortlist", "reach"))
+        found = self._search(as_rows(queries), min(max(k, shortlist), len(self._images)))
+        return reranked(queries, self._images, found[1], reach, k) if shortlist else found
 
     def scores(self, images: np.ndarray) -> np.ndarray:
         """Each class's share of the k votes."""
@@ -107,24 +89,15 @@ class KNN(Classifier):
             np.add.at(votes, (np.arange(len(queries))[:, None], voters), 1)
             return votes / voters.shape[1]
 
-        return in_pieces(vote, images, self._piece_size(), self.thread_count())
+        return by_pieces(vote, images, self)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         return self.scores(self.prepare(X))
 
     def kneighbors(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """The distances (for pixels in 0..255) and indices of each image's k nearest."""
-        images, size, threads = self.prepare(X), self._piece_size(), self.thread_count()
-        both = in_pieces(lambda some: np.dstack(self.neighbours(some)), images, size, threads)
+        both = by_pieces(lambda some: np.dstack(self.neighbours(some)), self.prepare(X), self)
         return np.sqrt(both[..., 0]), both[..., 1].astype(np.int64)
-
-    def _wanted(self) -> int:
-        return min(max(self.settings_["k"], self.settings_["shortlist"]), len(self._images))
-
-    def _piece_size(self) -> int:
-        """Many queries share each pass over the index, as far as memory allows."""
-        most = 1250 if self._index else 50
-        return max(1, min(most, (1 << 18) // self._wanted(), (1 << 22) // self.n_features_in_))
 
     def probe_answers(self, probe: np.ndarray) -> np.ndarray:
         return self.neighbours(probe)[0]
@@ -138,26 +111,8 @@ class KNN(Classifier):
         self.remember(images, targets)
 
 
-@one_line_errors()
 def main(argv: Sequence[str] | None = None) -> None:
-    args, model = command.parse(KNN, PRESETS, __doc__, argv)
-    if args.load:
-        from predict_digits import load_model  # which knows every method
-
-        return command.score_saved(load_model(args.load), args)
-
-    data = command.load_data(args)  # by default MNIST's four files, through idx.read
-
-    with Stopwatch(announce=True) as watch:
-        command.say("Training KNN...")
-        model.fit(*data.train)
-        train_seconds = watch.seconds
-        command.say(f"Training Time: {train_seconds:.6f}")
-        command.save(model, args)
-
-        command.say("Testing KNN...")
-        report, _ = metrics.evaluate(model, data, train_seconds, watch)
-    results.show(model, data, report, args)
+    command.run(KNN, PRESETS, __doc__, argv)  # load the data, fit, and test
 
 
 if __name__ == "__main__":

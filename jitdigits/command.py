@@ -9,17 +9,18 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, TypeVar
 
-from jitdigits import data_flags, datasets, results
+from jitdigits import data_flags, datasets, methods, results
 from jitdigits.classifier import Classifier
-from jitdigits.cnn import onnx_file
 from jitdigits.datasets import Dataset
 from jitdigits.errors import InputError, notify, one_line_errors
+from jitdigits.jit import edits
+from jitdigits.metrics import evaluate
+from jitdigits.network import gradient_check, onnx_file
+from jitdigits.network.base import Examples, Network
 from jitdigits.settings import Presets, declared, flag, preset
-from jitdigits.storage.losslog import Epoch
 from jitdigits.support.files import Outputs, check_outputs, check_png, protect
 from jitdigits.support.flags import Parser, switch, typed
 from jitdigits.support.stopwatch import Stopwatch
-from jitdigits.training.metrics import evaluate
 
 Model = TypeVar("Model", bound=Classifier)
 
@@ -101,19 +102,15 @@ def load_data(
 def _start_numba() -> None:
     gc.disable()  # Numba's objects are many, and none is garbage, so spare the collector them
     try:
-        importlib.import_module("jitdigits.kernels.cache").start_runtime()
+        importlib.import_module("jitdigits.jit.cache").start_runtime()
     finally:
         gc.freeze()
         gc.enable()
 
 
-def epoch_line(epoch: Epoch, with_accuracy: bool = False) -> str:
-    line = "Epoch {epoch}, Loss: {loss:.6f} Time: {seconds:.6f}"
-    if with_accuracy:
-        line += " Training Accuracy: {training_accuracy:.2%}"
-    if "validation_loss" in epoch:
-        line += " Validation Loss: {validation_loss:.6f} Accuracy: {validation_accuracy:.2%}"
-    return line.format(**epoch)
+def begin(model: Network, data: Dataset, args: argparse.Namespace) -> Examples:
+    """Give the network its initial weights, or check that it can --resume."""
+    return model.resume(*data.train) if args.resume else model.initialise(*data.train)
 
 
 def save(model: Classifier, args: argparse.Namespace) -> None:
@@ -121,40 +118,51 @@ def save(model: Classifier, args: argparse.Namespace) -> None:
         model.save(args.save)
 
 
-def score_saved(model: Any, args: argparse.Namespace) -> None:
-    """All of --load."""
+def test(
+    model: Classifier, data: Dataset, args: argparse.Namespace, watch: Stopwatch, name: str
+) -> None:
+    """The end of training: save the model, score it on the test set, and show the results."""
+    train_seconds = 0.0 if args.load else watch.seconds
+    if not args.load and not isinstance(model, Network):
+        say(f"Training Time: {train_seconds:.6f}")
+    save(model, args)
+    say(f"Testing {name}...")
+    report, _ = evaluate(model, data, train_seconds, watch)
+    edits.notice_unused()
+    results.show(model, data, report, args)
+
+
+def without_training(model: Classifier, args: argparse.Namespace) -> None:
+    """All of --check-gradients, or of --load."""
+    if args.check_gradients and not args.load and isinstance(model, Network):
+        gradient_check.check(model)
+        return edits.notice_unused()
+    model = methods.load_model(args.load, type(model))
     if not isinstance(model, Classifier):
         raise InputError(f"--load {args.load}: this is no classifier; give it to predict_digits.py")
-    if args.onnx and not hasattr(model, "to_onnx"):
+    if args.onnx and not isinstance(model, Network):
         raise InputError(f"--onnx exports networks, and {args.load} holds a {model.method} model")
     model.set_params(threads=vars(args).get("threads"))
     guard = partial(protect, outputs(args))
     data = datasets.for_scoring(model, **data_flags.given(args), guard=guard)
     results.show_data(data, args.preview)
     with Stopwatch(announce=True) as watch:
-        say(f"Testing {type(model).__name__}...")
-        report, _ = evaluate(model, data, 0.0, watch)
-    results.show(model, data, report, args)
+        test(model, data, args, watch, type(model).__name__)
 
 
 @one_line_errors()
 def run(
     cls: type[Classifier], presets: Presets, description: str | None, argv: Sequence[str] | None
 ) -> None:
-    """A whole `main()`, for a method that learns in one go and has nothing of its own to print."""
+    """A whole `main()`, for a method that learns in one go."""
     args, model = parse(cls, presets, description, argv)
     if args.load:
-        return score_saved(cls.load(args.load), args)
+        return without_training(model, args)
     data = load_data(args)
     with Stopwatch(announce=True) as watch:
         say(f"Training {cls.__name__}...")
         model.fit(*data.train)
-        train_seconds = watch.seconds
-        say(f"Training Time: {train_seconds:.6f}")
-        save(model, args)
-        say(f"Testing {cls.__name__}...")
-        report, _ = evaluate(model, data, train_seconds, watch)
-    results.show(model, data, report, args)
+        test(model, data, args, watch, cls.__name__)
 
 
 def _parser(cls: type[Classifier], presets: Presets, description: str | None) -> Parser:
@@ -181,7 +189,7 @@ def _parser(cls: type[Classifier], presets: Presets, description: str | None) ->
     add("--report", action="store_true", help="print each class's precision, recall and F1")
     add("--plot", metavar="FILE.png", help="draw the curves, confusion matrix and worst mistakes")
     parser.set_defaults(onnx=None, log=None, resume=None, check_gradients=False)
-    if hasattr(cls, "train"):  # a network
+    if issubclass(cls, Network):
         add("--onnx", metavar="FILE", help="export the network (needs the onnx package)")
         add(
             "--log",

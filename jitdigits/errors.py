@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from idx import IdxError
-from jitdigits.support.flags import quiet_exits
+from jitdigits.interrupts import quiet_exits
 
 
 class InputError(ValueError):

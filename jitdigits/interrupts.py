@@ -34,6 +34,19 @@ def announce() -> None:
 
 
 @contextlib.contextmanager
+def quiet_exits() -> Iterator[None]:
+    """Around a command: Ctrl-C, or `| head`, ends it with no traceback."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        announce()
+        sys.exit(STATUS)
+    except BrokenPipeError:  # keep Python's last flush quiet too
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+
+
+@contextlib.contextmanager
 def leaving_nothing(path: Path) -> Iterator[Path]:
     """Remove a scratch file or folder after the block, even if the process is ended in it."""
     _unfinished.add(path)

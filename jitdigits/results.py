@@ -7,9 +7,9 @@ import numpy as np
 
 from jitdigits.classifier import Classifier
 from jitdigits.datasets import Dataset
+from jitdigits.metrics import Report
 from jitdigits.support.files import replacing, write_json
 from jitdigits.support.text import one_line
-from jitdigits.training.metrics import Report
 
 MOST_CLASSES, LONGEST_NAME = 12, 24  # in the line about the data
 
@@ -39,6 +39,8 @@ def show_data(data: Dataset, preview: str | None) -> None:
 def show(model: Classifier, data: Dataset, report: Report, args: argparse.Namespace) -> None:
     """Print the accuracies and any --report, and write --json, --plot and --onnx."""
     lines = []
+    if "support_vectors" in report and not args.load:
+        lines.append(f"Support Vectors: {report['support_vectors']}")
     if "best_epoch" in report:
         lines.append(f"Kept the weights of epoch {report['best_epoch']}")
     if args.report:

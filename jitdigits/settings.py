@@ -7,13 +7,14 @@ The settings that several methods have are declared at the end of this file.
 
 import contextlib
 import dataclasses
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jitdigits.errors import InputError
-from jitdigits.support.flags import Check, brief, choice, from_text, number, optional, switch, whole
-from jitdigits.training.schedules import SCHEDULES
+from jitdigits.support.flags import Check, brief, choice, from_text, optional, switch, whole
+from jitdigits.support.flags import number as number  # scripts take it from here
 
 MAX_HIDDEN_LAYERS = 998  # Numba takes no tuple of 1,000 arrays
 
@@ -30,6 +31,12 @@ class Setting(NamedTuple):
 def setting(default: Any, check: Check, help: str, fixed: bool = False) -> Any:
     details = {"check": check, "help": help, "fixed": fixed}
     return dataclasses.field(default=default, metadata=details)
+
+
+def one_of(table: Collection[str], default: Any, help: str, fixed: bool = False) -> Any:
+    """A setting that names an entry of a table. --help lists them all."""
+    check = choice(*table) if default else optional(choice(*table))
+    return setting(default, check, f"{help}: {', '.join(table)}", fixed)
 
 
 def declared(cls: type) -> dict[str, Setting]:
@@ -77,22 +84,6 @@ def word_or_none(*words: str) -> Check:
     return lambda value: None if str(value).lower() == "none" else choice(*words, "none")(value)
 
 
-def batch(default: int) -> Any:
-    return setting(default, whole(1), "images for each step")
-
-
-def epochs(default: int) -> Any:
-    return setting(default, whole(0), "passes over the training set; 0 only initialises")
-
-
-def learning_rate(default: float) -> Any:
-    return setting(default, number(above=0), "learning rate")
-
-
-def shuffle(default: bool) -> Any:
-    return setting(default, switch, "reshuffle the training set each epoch")
-
-
 SEED = setting(0, whole(0, 2**63 - 1), "seed of every random choice")
 THREADS = setting(None, optional(whole(1, 1024)), "threads to use (default: every core)")
 DESKEW = setting(False, switch, "centre each image and straighten its slant", fixed=True)
@@ -104,35 +95,4 @@ ENGINE = setting(
 
 CLASS_WEIGHT = setting(
     None, word_or_none("balanced"), "balanced: weight the images so that all classes count equally"
-)
-PATIENCE = setting(
-    0, whole(0), "stop after this many epochs with no better validation loss, and keep the best"
-)
-
-# Of the mini-batch trainer.
-OPTIMIZER = setting("sgd", choice("sgd", "adam"), "sgd or adam", fixed=True)
-MOMENTUM = setting(
-    0.0, number(least=0, most=0.9999), "momentum of SGD; with Adam, it replaces the first beta, 0.9"
-)
-DECAY = setting(
-    0.0, number(least=0), "weight decay: each step also subtracts lr x decay x the weight"
-)
-
-# What the presets of the MLP and the CNN add. All are off by default.
-SCHEDULE = setting(
-    "constant", choice(*SCHEDULES), "learning rate over time: constant, linear or onecycle"
-)
-ROTATE = setting(
-    0.0, number(least=0, most=180), "rotate training images by up to this many degrees"
-)
-ZOOM = setting(0.0, number(least=0, most=0.9), "stretch each axis by up to this fraction")
-SHIFT = setting(
-    0.0, number(least=0, most=1), "shift training images by up to this fraction of their size"
-)
-ELASTIC = setting(
-    0.0, number(least=0, most=1), "distort training images by about this fraction of their size"
-)
-FLIP = setting(False, switch, "mirror half of the training images, left to right")
-SKIP_BELOW = setting(
-    0.0, number(least=0), "skip the backward pass of images whose loss is below this"
 )

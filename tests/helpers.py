@@ -14,7 +14,7 @@ from PIL import Image
 import idx
 from jitdigits.inputs.found import Options
 from jitdigits.inputs.sources import Source
-from jitdigits.training import history
+from jitdigits.network import history
 
 ROOT = Path(__file__).resolve().parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"

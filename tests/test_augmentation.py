@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 import twins
 from helpers import random_images
 from jitdigits.kernels.warp import warp
-from jitdigits.training import augmentation
+from jitdigits import augmentation
 
 
 @given(st.integers(1, 12), st.integers(1, 12), st.booleans(), st.sampled_from([0, 0.3, 1]))

@@ -13,7 +13,7 @@ from jitdigits.kernels.probe import total
 print(total(np.float32([-2, 3]), np.zeros(2, np.float32)), sum(total.stats.cache_hits.values()))
 """
 CALLER = """
-from jitdigits.kernels.compiler import kernel
+from jitdigits.jit.compiler import kernel
 from jitdigits.kernels.dense import relu
 
 @kernel

@@ -12,12 +12,12 @@ import cnn_mnist
 import twins
 from cnn_mnist import CNN, PRESETS
 from helpers import go_on, random_images
-from jitdigits.cnn import layer_list
+from jitdigits.network import layer_list
 from jitdigits.errors import InputError
 from jitdigits.kernels import dropout
-from jitdigits.kernels.compiler import kernel
-from jitdigits.training import workspace
-from jitdigits.training.memory import Memory
+from jitdigits.jit.compiler import kernel
+from jitdigits.network import workspace
+from jitdigits.network.memory import Memory
 
 ENGINES = ["tuned", "plain"]
 LAYERS = [

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import twins
-from jitdigits import engines
+from jitdigits.jit import engines
 from jitdigits.kernels import conv, pool
 
 engine = pytest.mark.parametrize("engine", ["tuned", "plain"])

@@ -13,10 +13,10 @@ import knn_mnist
 import mlp_mnist
 import svm_mnist
 from helpers import copy_project, edit, python, start
-from jitdigits import engines
-from jitdigits.kernels.stamps import fingerprint
+from jitdigits.jit import engines
+from jitdigits.jit.stamps import fingerprint
 from jitdigits.kernels.tuned import STAND_INS
-from jitdigits.training import per_sample
+from jitdigits.network import per_sample
 
 DENSE = "jitdigits/kernels/dense.py"
 RELU_AS_TANH = DENSE, "max(z[j], ZERO)", "np.tanh(z[j])"

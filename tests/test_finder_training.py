@@ -17,7 +17,7 @@ import predict_digits
 import scenes
 import twins
 from helpers import FIXTURES, assert_refused
-from jitdigits.kernels.drawing import centre_line, draw_path
+from jitdigits.photo.scenes.drawing import centre_line, draw_path
 from jitdigits.kernels.losses import cell_losses
 from jitdigits.photo import corrections, reader
 from jitdigits.photo.finder import cells, learning, network, teaching

@@ -15,7 +15,7 @@ from ann_mnist import ANN
 from cnn_mnist import CNN
 from helpers import assert_refused, random_images
 from jitdigits.errors import InputError
-from jitdigits.training import augmentation
+from jitdigits import augmentation
 from mlp_mnist import MLP
 
 EVERY_LAYER = "conv3x2same-norm-leaky-max2-conv4x3-tanh-mean2-drop20-dense7-norm-sigmoid"

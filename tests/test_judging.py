@@ -20,7 +20,7 @@ from helpers import FIXTURES, assert_refused, go_on, random_images
 from jitdigits.errors import InputError, collecting_notices
 from jitdigits.sweep import table
 from jitdigits.sweep.runs import Run
-from jitdigits.training import history, metrics
+from jitdigits.network import history, metrics
 from mlp_mnist import MLP
 from svm_mnist import SVM
 

@@ -24,7 +24,7 @@ from cnn_mnist import CNN
 from helpers import NAMES, ROOT, assert_refused, read_set, start, write_idx_set, write_pictures
 from jitdigits.errors import InputError, Notice
 from jitdigits.storage import losslog
-from jitdigits.training.augmentation import Paper, Warp
+from jitdigits.augmentation import Paper, Warp
 from knn_mnist import KNN
 from mlp_mnist import MLP
 from svm_mnist import SVM

@@ -12,12 +12,12 @@ import numpy as np
 from cnn_mnist import CNN
 from jitdigits import datasets
 from jitdigits.inputs.style import Style
-from jitdigits.kernels.drawing import draw_path
 from jitdigits.photo import reader
 from jitdigits.photo.connected import render
 from jitdigits.photo.finder import learning
 from jitdigits.photo.finder.network import Finder
 from jitdigits.photo.scenes import Studio
+from jitdigits.photo.scenes.drawing import draw_path
 from jitdigits.photo.scenes.glyphs import Glyph, Stock
 from jitdigits.storage import modelfile
 from jitdigits.support.flags import Parser
@@ -54,7 +54,7 @@ def make_classifier(images: np.ndarray, labels: np.ndarray, stock: Stock, seed: 
     drawn = [in_style(glyph, style, images.shape[1:], rng.uniform(2.5, 5)) for glyph, _ in pairs]
     model = CNN(seed=seed).set_params(**CLASSIFIER)
     model.fit(np.concatenate([images, drawn]), [*labels, *(digit for _, digit in pairs)])
-    model.memory_.moments[:] = 0  # two thirds of the file, and of use only in further training
+    model.optimiser_state_.values[:] = 0  # two thirds of the file, and only for training
     model.save(reader.CLASSIFIER_FILE)
     entries: Any = modelfile.read(reader.CLASSIFIER_FILE).entries
     np.savez_compressed(reader.CLASSIFIER_FILE, **entries)

@@ -6,8 +6,8 @@ import numpy as np
 from PIL import Image
 
 from jitdigits import datasets
-from jitdigits.kernels.drawing import draw_path
 from jitdigits.photo.scenes.canvas import LINE
+from jitdigits.photo.scenes.drawing import draw_path
 from jitdigits.photo.scenes.glyphs import traced
 
 ROWS = ["-72.10  15000", " 3.14   2026", "  48    963"]

@@ -16,7 +16,7 @@ import idx
 from jitdigits.errors import InputError, blaming, notify
 from jitdigits.inputs import names
 from jitdigits.inputs.found import ARRAY, FEWEST_PIXELS, IDX, TABLE, Content, Found, Options
-from jitdigits.storage import npz
+from jitdigits.support import npz
 
 Shape = tuple[int, ...]
 Entry = tuple[str, Shape, Callable[[], np.ndarray]]  # an array's name and shape, and its reader

@@ -4,9 +4,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from jitdigits.storage.modelfile import ModelFile, damaged
-from jitdigits.support.flags import number
-
 
 def border(images: np.ndarray) -> np.ndarray:
     """The pixels along the four edges of an image, or of each image."""
@@ -79,14 +76,3 @@ class Style(NamedTuple):
         centre = np.average(np.indices(image.shape).reshape(2, -1), 1, mass.ravel()) / image.shape
         centred = not self.by_mass or np.abs(centre - 0.5).max() < 0.08
         return bool(centred and 0.5 < own.extent / self.extent < 1.25)
-
-    @classmethod
-    def from_file(cls, stored: ModelFile) -> Self:
-        given = stored.mapping("style")
-        most = {"paper": 255, "ink": 255, "stroke": 2}
-        try:
-            return cls(
-                *(number(least=0, most=most.get(name, 1))(given.get(name)) for name in cls._fields)
-            )
-        except ValueError as error:
-            raise damaged(f"each figure of style {error}") from None

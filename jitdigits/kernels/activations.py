@@ -1,31 +1,21 @@
-"""The activations other than ReLU, which is in dense.py, and the MLP's choice among all four."""
+"""The activations. ReLU's kernels are in dense.py, and the table of all is at the end."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from jitdigits.kernels.compiler import kernel
+from jitdigits.jit.compiler import Choice, Kernel, kernel
 from jitdigits.kernels.dense import relu, relu_backward
 
-ACTIVATIONS = "relu", "leaky", "tanh", "sigmoid"
-RELU, LEAKY, TANH, SIGMOID = range(4)
-
-F = np.float32
-ONE, TWO = F(1), F(2)
-LEAK = F(0.01)  # the leaky ReLU's slope below 0
-LIMIT = F(40)  # exp(-40) is 4e-18: negligible, but not a denormal, which is slow
+ONE, TWO = np.float32(1), np.float32(2)
+LEAK = np.float32(0.01)  # the leaky ReLU's slope below 0
+LIMIT = np.float32(40)  # exp(-40) is 4e-18: negligible, but not a denormal, which is slow
 
 
 @kernel
 def exp(x: float) -> float:
-    """e^x = 2^n e^r, with n whole and |r| <= ln(2) / 2. Good to float32, for x within ±LIMIT.
-
-    A loop that calls np.exp cannot be vectorised, and one that calls this can.
-    """
-    x = LIMIT if x > LIMIT else -LIMIT if x < -LIMIT else x  # type: ignore[assignment]
-    n = np.rint(x * F(1 / np.log(2)))
-    r = x - n * F(np.log(2))
-    series = F(1 / 120) + r * (F(1 / 720) + r * F(1 / 5040))
-    series = ONE + r * (ONE + r * (F(1 / 2) + r * (F(1 / 6) + r * (F(1 / 24) + r * series))))
-    return series * np.int32((np.int32(n) + 127) << 23).view(np.float32)  # n as a float's exponent
+    """e^x, with x kept within ±LIMIT."""
+    return np.exp(LIMIT if x > LIMIT else -LIMIT if x < -LIMIT else x)
 
 
 @kernel
@@ -70,27 +60,26 @@ def leaky_backward(z: np.ndarray, da: np.ndarray, dz: np.ndarray) -> None:
         dz[j] = da[j] * (ONE if z[j] > 0 else LEAK)
 
 
-@kernel
-def activate(activation: int, z: np.ndarray, a: np.ndarray) -> None:
-    if activation == RELU:
-        relu(z, a)
-    elif activation == LEAKY:
-        leaky(z, a)
-    elif activation == TANH:
-        tanh(z, a)
-    else:
-        sigmoid(z, a)
+@dataclass(frozen=True)
+class Activation(Choice):
+    forward: Kernel  # (z, a)
+    backward: Kernel  # (z, da, dz), or (a, da, dz) if it `reads_output`
+    reads_output: bool = False
+    onnx: str | None = None  # the operator that computes it, for --onnx
+    onnx_alpha: float | None = None  # that operator's attribute, if it has one
 
 
 @kernel
 def activate_backward(
-    activation: int, z: np.ndarray, a: np.ndarray, da: np.ndarray, dz: np.ndarray
+    activation: Activation, z: np.ndarray, a: np.ndarray, da: np.ndarray, dz: np.ndarray
 ) -> None:
-    if activation == RELU:
-        relu_backward(z, da, dz)
-    elif activation == LEAKY:
-        leaky_backward(z, da, dz)
-    elif activation == TANH:
-        tanh_backward(a, da, dz)
-    else:
-        sigmoid_backward(a, da, dz)
+    activation.backward(a if activation.reads_output else z, da, dz)
+
+
+# The names for the MLP's --activation and the CNN's --layers.
+ACTIVATIONS = {
+    "relu": Activation(relu, relu_backward, onnx="Relu"),
+    "leaky": Activation(leaky, leaky_backward, onnx="LeakyRelu", onnx_alpha=float(LEAK)),
+    "tanh": Activation(tanh, tanh_backward, reads_output=True, onnx="Tanh"),
+    "sigmoid": Activation(sigmoid, sigmoid_backward, reads_output=True, onnx="Sigmoid"),
+}

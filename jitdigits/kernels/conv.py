@@ -9,7 +9,7 @@ A dense layer is the special case of a 1x1 window on 1x1 maps.
 
 import numpy as np
 
-from jitdigits.kernels.compiler import kernel
+from jitdigits.jit.compiler import kernel
 from jitdigits.kernels.dense import ZERO
 
 

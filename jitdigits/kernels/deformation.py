@@ -7,7 +7,7 @@ summed.
 
 import numpy as np
 
-from jitdigits.kernels.compiler import kernel
+from jitdigits.jit.compiler import kernel
 
 
 @kernel

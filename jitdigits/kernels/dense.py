@@ -7,10 +7,18 @@ argument. docs/mathematics.md derives the equations.
 
 import numpy as np
 
-from jitdigits.kernels.compiler import kernel
+from jitdigits.jit.compiler import kernel
 
 ZERO = np.float32(0)  # a bare 0.0 would turn float32 sums into float64
 NEGLIGIBLE = 1e-20  # smaller probabilities become 0: near 1e-38, processors slow down a hundredfold
+
+
+@kernel
+def scaled_pixels(images: np.ndarray, order: np.ndarray, s: int, x: np.ndarray) -> np.ndarray:
+    """x = the image whose turn it is, with its bytes scaled to 0..1"""
+    for i in range(images.shape[1]):
+        x[i] = images[order[s], i] / np.float32(255)
+    return x
 
 
 @kernel

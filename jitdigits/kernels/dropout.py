@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jitdigits.kernels.compiler import kernel
+from jitdigits.jit.compiler import kernel
 from jitdigits.kernels.dense import ZERO
 
 ALL_32_BITS = 0xFFFFFFFF

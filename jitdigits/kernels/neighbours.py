@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jitdigits.kernels.compiler import kernel
+from jitdigits.jit.compiler import kernel
 
 
 @kernel

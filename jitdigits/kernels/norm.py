@@ -8,7 +8,7 @@ averages of those. Both kinds of `statistics` are (2, channels): the means, then
 
 import numpy as np
 
-from jitdigits.kernels.compiler import kernel
+from jitdigits.jit.compiler import kernel
 from jitdigits.kernels.dense import ZERO
 
 EPSILON = np.float32(1e-5)

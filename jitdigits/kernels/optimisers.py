@@ -1,12 +1,14 @@
-"""The step that follows a mini-batch. w holds weights, and g is the mean gradient of the loss.
+"""The step that follows a batch, and the optimisers. Their table is at the end.
 
-`batch` is an array of one record, with the learning rate and the other numbers of this step.
-`total` is the gradient summed over the batch. Each optimiser clears it for the next one.
+An optimiser turns the mean gradient g of one weight into the direction in which that weight falls.
+It keeps what it remembers of weight i in state[0, i], state[1, i], ..., which start at 0.
 """
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from jitdigits.kernels.compiler import kernel
+from jitdigits.jit.compiler import Choice, Kernel, kernel
 
 ZERO, ONE = np.float32(0), np.float32(1)
 BETA1, BETA2, EPSILON = np.float32(0.9), np.float32(0.99), np.float32(1e-8)  # of Adam
@@ -19,51 +21,60 @@ def flushed(value: float) -> float:
 
 
 @kernel
-def gather(sums: np.ndarray, first: int, total: np.ndarray) -> None:
-    """total += Σ over rows of sums[row, first:]. Clears those sums for the next batch."""
-    for row in range(len(sums)):
-        part = sums[row, first:]
-        for i in range(len(total)):
-            total[i] += part[i]
-            part[i] = 0
-
-
-@kernel
-def sgd(batch: np.ndarray, total: np.ndarray, v: np.ndarray, _: np.ndarray, w: np.ndarray) -> None:
-    """w -= lr (g + decay w)"""
-    lr, decay, share = batch[0]["lr"], batch[0]["decay"], np.float32(1 / batch[0]["size"])
-    for i in range(len(w)):
-        g, total[i] = share * total[i], 0
-        w[i] = flushed(w[i] - lr * (g + decay * w[i]))
-
-
-@kernel
-def sgd_with_momentum(
-    batch: np.ndarray, total: np.ndarray, v: np.ndarray, _: np.ndarray, w: np.ndarray
+def descend(
+    optimiser: "Optimiser",
+    batch: np.ndarray,
+    first: int,
+    end: int,
+    sums: np.ndarray,
+    state: np.ndarray,
+    w: np.ndarray,
 ) -> None:
-    """v = momentum v + g, then w -= lr (v + decay w)"""
-    lr, decay, share = batch[0]["lr"], batch[0]["decay"], np.float32(1 / batch[0]["size"])
-    momentum = batch[0]["momentum"]
-    for i in range(len(w)):
-        g, total[i] = share * total[i], 0
-        v[i] = velocity = flushed(momentum * v[i] + g)
-        w[i] = flushed(w[i] - lr * (velocity + decay * w[i]))
+    """w -= lr (direction + decay w), for the weights and biases w[first:end].
+
+    batch[0] is a record with the numbers of this step. `sums` is cleared for the next batch.
+    """
+    lr, decay, momentum = batch[0]["lr"], batch[0]["decay"], batch[0]["momentum"]
+    scale, step = batch[0]["scale"], batch[0]["step"]
+    for i in range(np.uint64(first), np.uint64(end)):
+        g = scale * sums[i]
+        sums[i] = 0
+        direction = optimiser.direction(g, state, i, momentum, step)
+        w[i] = flushed(w[i] - lr * (direction + decay * w[i]))
 
 
 @kernel
-def adam(batch: np.ndarray, total: np.ndarray, m: np.ndarray, v: np.ndarray, w: np.ndarray) -> None:
-    """m and v are running averages of g and g², and w -= lr (m / sqrt(v) + decay w).
+def sgd(g: float, state: np.ndarray, i: int, momentum: float, step: int) -> float:
+    """g itself or, with momentum, the velocity v = momentum v + g."""
+    if momentum == 0:
+        return g
+    state[0, i] = v = flushed(momentum * state[0, i] + g)
+    return v
 
-    Both averages start at 0, so the early steps scale them up.
+
+@kernel
+def adam(g: float, state: np.ndarray, i: int, momentum: float, step: int) -> float:
+    """m / sqrt(v), where m and v are running averages of g and g².
+
+    Both start at 0, so the early steps scale them up.
     """
-    lr, decay, step = batch[0]["lr"], batch[0]["decay"], float(batch[0]["step"])
-    beta1 = batch[0]["momentum"] if batch[0]["momentum"] > 0 else BETA1
-    m_scale = np.float32(1 / (1 - float(beta1) ** step))
-    v_scale = np.float32(1 / (1 - float(BETA2) ** step))
-    share = np.float32(1 / batch[0]["size"])
-    for i in range(len(w)):
-        g, total[i] = share * total[i], 0
-        m[i] = mean = flushed(beta1 * m[i] + (ONE - beta1) * g)
-        v[i] = square = max(BETA2 * v[i] + (ONE - BETA2) * g * g, TINY)
-        direction = m_scale * mean / (np.sqrt(v_scale * square) + EPSILON)
-        w[i] = flushed(w[i] - lr * (direction + decay * w[i]))
+    beta1 = momentum if momentum > 0 else BETA1
+    m_scale = np.float32(1 / (1 - float(beta1) ** float(step)))
+    v_scale = np.float32(1 / (1 - float(BETA2) ** float(step)))
+    state[0, i] = m = flushed(beta1 * state[0, i] + (ONE - beta1) * g)
+    state[1, i] = v = max(BETA2 * state[1, i] + (ONE - BETA2) * g * g, TINY)
+    return m_scale * m / (np.sqrt(v_scale * v) + EPSILON)
+
+
+@dataclass(frozen=True)
+class Optimiser(Choice):
+    direction: Kernel  # (g, state, i, momentum, step), where `step` counts the batches from 1
+    rows: int  # of its state
+    saved_as: str = "optimiser_state"  # its state's key in the model file
+
+
+# The names for --optimizer.
+OPTIMISERS = {
+    "sgd": Optimiser(sgd, rows=1, saved_as="velocity"),
+    "adam": Optimiser(adam, rows=2, saved_as="adam_moments"),
+}

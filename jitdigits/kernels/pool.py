@@ -5,7 +5,7 @@ Rows and columns that are left over at the end belong to no window.
 
 import numpy as np
 
-from jitdigits.kernels.compiler import kernel
+from jitdigits.jit.compiler import kernel
 from jitdigits.kernels.dense import ZERO
 
 

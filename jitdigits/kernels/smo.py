@@ -5,9 +5,11 @@ With a[i] = y[i] α[i], the dual problem is to maximise Σ y a - ½ Σ a[i] a[j]
 has a larger gradient than an a[j] that can fall.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
-from jitdigits.kernels.compiler import kernel
+from jitdigits.jit.compiler import kernel, uncompiled
 
 FLAT = 1e-12  # replaces a curvature of 0, as between two equal images
 
@@ -34,6 +36,19 @@ def kernel_row(formula: Formula, u: np.ndarray, images: np.ndarray, row: np.ndar
     """row[t] = K(u, images[t])"""
     for t in range(len(images)):
         row[t] = kernel_value(formula, u, images[t])
+
+
+@uncompiled
+def kernel_matrix_against(support: np.ndarray, formula: Formula) -> Callable[..., np.ndarray]:
+    """A function from some images to K[q, s] = K(images[q], support[s])."""
+
+    def kernel_matrix(images: np.ndarray) -> np.ndarray:
+        K = np.empty((len(images), len(support)))
+        for q in range(len(images)):
+            kernel_row(formula, images[q], support, K[q])
+        return K
+
+    return kernel_matrix
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jitdigits.kernels.compiler import kernel
+from jitdigits.jit.compiler import kernel
 
 ZERO, ONE, HALF = np.float32(0), np.float32(1), np.float32(0.5)
 FLAT_VARIANCE = 1e-3  # an image with less vertical variance has no slant

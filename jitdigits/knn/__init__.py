@@ -1,1 +1,1 @@
-"""What only KNN needs: the index of its tuned engine."""
+"""What only KNN needs: its shortlists, and the index of its tuned engine."""

@@ -58,7 +58,7 @@ class Index:
         project(to_groups(images), self.directions, self.step, sketches)
         return sketches
 
-    def nearest(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    def __call__(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
         """The squared distances and the indices of each query's k nearest images, nearest first."""
         sketches = self._sketch(queries)
         asked = queries, to_groups(sketches), norms_of(sketches, np.int32)

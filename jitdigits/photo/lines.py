@@ -10,7 +10,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from jitdigits.photo.reading import Found, Line, Number, Reading
+from jitdigits.photo.reading import Character, Line, Number, Reading
 
 TILTS = np.radians(np.arange(-18, 18.1, 0.5))
 NEIGHBOURS, REACH = 12, 8  # how many neighbours may show a digit's line, and how far away
@@ -27,7 +27,7 @@ LEADING_POINT = 0.95  # the confidence that the point of ".5" needs, since speck
 BORDER_REACH, BORDER_INK = 0.58, 0.5  # a cell's border goes this far up and down, and is this dark
 
 
-def tilt_of(digits: list[Found]) -> float:
+def tilt_of(digits: list[Character]) -> float:
     """The angle at which the most pairs of neighbours are level."""
     if len(digits) < 2:
         return 0
@@ -40,15 +40,15 @@ def tilt_of(digits: list[Found]) -> float:
     return float(TILTS[np.argmax(level - TILT_COST * np.abs(TILTS))])
 
 
-def on_page(symbol: Found, tilt: float) -> tuple[float, float]:
+def on_page(symbol: Character, tilt: float) -> tuple[float, float]:
     """Its place along and down, in pixels."""
     cos, sin = math.cos(tilt), math.sin(tilt)
     return symbol.x * cos + symbol.y * sin, symbol.y * cos - symbol.x * sin
 
 
-def in_rows(digits: list[Found], tilt: float) -> list[list[Found]]:
+def in_rows(digits: list[Character], tilt: float) -> list[list[Character]]:
     """From the left, each digit joins the row whose end it continues best, so rows may bend."""
-    rows: list[list[Found]] = []
+    rows: list[list[Character]] = []
     ends: list[tuple[float, float, float]] = []  # each row's along, down and height there
     for digit in sorted(digits, key=lambda d: on_page(d, tilt)):
         along, down = on_page(digit, tilt)
@@ -68,7 +68,7 @@ def in_rows(digits: list[Found], tilt: float) -> list[list[Found]]:
     return sorted(rows, key=lambda row: np.mean([on_page(d, tilt)[1] for d in row]))
 
 
-def arranged(symbols: list[Found], grey: np.ndarray) -> tuple[list[Line], float]:
+def arranged(symbols: list[Character], grey: np.ndarray) -> tuple[list[Line], float]:
     """The lines and their tilt. `grey` is the picture as dark on light, to look for borders in."""
     digits, signs = [s for s in symbols if not s.is_sign], [s for s in symbols if s.is_sign]
     tilt = tilt_of(digits)
@@ -87,13 +87,15 @@ def arranged(symbols: list[Found], grey: np.ndarray) -> tuple[list[Line], float]
     return lines, tilt
 
 
-def _gap(left: Found, right: Found, tilt: float) -> float:
+def _gap(left: Character, right: Character, tilt: float) -> float:
     height = max(left.height, right.height)
     widths = [s.width if s.is_sign else max(s.width, NARROWEST * height) for s in (left, right)]
     return (on_page(right, tilt)[0] - on_page(left, tilt)[0] - sum(widths) / 2) / height
 
 
-def _signs_before(digit: Found, last: Found | None, signs: list[Found], tilt: float) -> list[Found]:
+def _signs_before(
+    digit: Character, last: Character | None, signs: list[Character], tilt: float
+) -> list[Character]:
     """The surest sign between the last digit and this one, or that starts a number, if any."""
     along, down = on_page(digit, tilt)
     fitting = []
@@ -112,7 +114,7 @@ def _signs_before(digit: Found, last: Found | None, signs: list[Found], tilt: fl
     return sorted(fitting, key=lambda sign: -sign.confidence)[:1]
 
 
-def _has_border(left: Found, right: Found, grey: np.ndarray, tilt: float) -> bool:
+def _has_border(left: Character, right: Character, grey: np.ndarray, tilt: float) -> bool:
     """Whether a line that is taller than the digits, and about as dark, runs between them."""
     height, shares = max(left.height, right.height), np.linspace(0, 1, 96)
     down = np.linspace(-BORDER_REACH, BORDER_REACH, 24)[:, None] * height

@@ -12,7 +12,7 @@ from jitdigits.photo.finder import voting
 from jitdigits.photo.finder.candidate import Candidate
 from jitdigits.photo.finder.cells import CHARACTERS, COMMA, MINUS, POINT
 from jitdigits.photo.finder.network import Finder
-from jitdigits.photo.reading import Found, Reading
+from jitdigits.photo.reading import Character, Reading
 
 LONGEST = 2000  # pixels that a picture is shrunk to on loading: enough for ballpoint on a page
 SHIPPED = Path(__file__).parent / "shipped"  # `make models` writes these files
@@ -45,18 +45,18 @@ def read(
 
 def _symbols(
     picture: Image.Image, grey: np.ndarray, model: Finder | Classifier | None
-) -> tuple[list[Found], float]:
+) -> tuple[list[Character], float]:
     """What is written, in no order, and the doubt about what was left out."""
     if isinstance(model, Classifier):
         return connected.read(picture, grey, model)
     kept, rest = voting.candidates(grey, model or default_finder())
-    return list(map(as_found, kept)), max((doubt for _, doubt in rest), default=0)
+    return list(map(as_character, kept)), max((doubt for _, doubt in rest), default=0)
 
 
-def as_found(candidate: Candidate) -> Found:
+def as_character(candidate: Candidate) -> Character:
     label, p = candidate.label, candidate.presence * candidate.p
     if candidate.is_digit:
-        return Found(label, float(p[label]), *candidate[:4], p[:MINUS])
+        return Character(label, float(p[label]), *candidate[:4], p[:MINUS])
     # A point and a comma are easily confused, and either one separates the digits.
     confidence = p[MINUS] if label == MINUS else p[POINT] + p[COMMA]
-    return Found(CHARACTERS[label], float(confidence), *candidate[:4])
+    return Character(CHARACTERS[label], float(confidence), *candidate[:4])

@@ -9,7 +9,7 @@ from PIL import Image
 UNSURE = "?"
 
 
-class Found(NamedTuple):
+class Character(NamedTuple):
     """A digit or a sign, in pixels of the reading's picture."""
 
     label: Any
@@ -32,7 +32,7 @@ class Found(NamedTuple):
         return np.concatenate([(self.x, self.y) - half, (self.x, self.y) + half])
 
 
-Number = list[Found]
+Number = list[Character]
 Line = list[Number]
 
 
@@ -47,11 +47,11 @@ class Reading:
     min_confidence: float = 0  # a digit below it is written as UNSURE
 
     @property
-    def symbols(self) -> list[Found]:
+    def symbols(self) -> list[Character]:
         return [symbol for line in self.lines for number in line for symbol in number]
 
     @property
-    def found(self) -> list[Found]:
+    def found(self) -> list[Character]:
         """The digits, in reading order."""
         return [symbol for symbol in self.symbols if not symbol.is_sign]
 

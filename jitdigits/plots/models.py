@@ -120,7 +120,7 @@ def first_layer(model: Any, count: int = 48) -> Figure | None:
     elif W.shape[1] == model.n_features_in_:
         W = W.reshape(-1, *model.image_shape_)
     else:  # a dense layer after pooling
-        W = W.reshape(len(W), *[x for x in model.stack() if x.weight_shape][n].source[1:])
+        W = W.reshape(len(W), *[x for x in model.all_layers() if x.weight_shape][n].source[1:])
     title = f"First layer, {len(W)} of {len(model.W[n])}: red is positive, blue negative"
     figure, panels = grid(len(W), 12 if len(W) > 16 else max(8, min(10, len(W))), title)
     names = (

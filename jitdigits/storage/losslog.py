@@ -20,6 +20,16 @@ def line(epoch: Epoch) -> str:
     return ",".join([str(epoch["epoch"]), *figures]) + "\n"
 
 
+def sentence(epoch: Epoch, with_accuracy: bool = False) -> str:
+    """The same for people to read."""
+    words = "Epoch {epoch}, Loss: {loss:.6f} Time: {seconds:.6f}"
+    if with_accuracy:
+        words += " Training Accuracy: {training_accuracy:.2%}"
+    if "validation_loss" in epoch:
+        words += " Validation Loss: {validation_loss:.6f} Accuracy: {validation_accuracy:.2%}"
+    return words.format(**epoch)
+
+
 @contextlib.contextmanager
 def start(path: PathLike, epochs: list[Epoch]) -> Iterator[TextIO]:
     """A new log that holds these epochs, and passes each further line on to the disk at once.

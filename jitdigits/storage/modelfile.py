@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jitdigits.errors import InputError
-from jitdigits.storage import npz
+from jitdigits.support import npz
 from jitdigits.support.files import PathLike, replacing
 
 FORMAT = 2

@@ -4,15 +4,12 @@ import argparse
 import contextlib
 import io
 import numbers
-import os
 import reprlib
 import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from typing import Any, NoReturn
 
 import numpy as np
-
-from jitdigits import interrupts
 
 COMMON = "common flags"
 
@@ -69,19 +66,6 @@ def typed(check: Check) -> Check:
             raise argparse.ArgumentTypeError(f"{error}; got {brief(text)}") from None
 
     return convert
-
-
-@contextlib.contextmanager
-def quiet_exits() -> Iterator[None]:
-    """Around a command: Ctrl-C, or `| head`, ends it with no traceback."""
-    try:
-        yield
-    except KeyboardInterrupt:
-        interrupts.announce()
-        sys.exit(interrupts.STATUS)
-    except BrokenPipeError:  # keep Python's last flush quiet too
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(141)
 
 
 def from_text(text: str) -> Any:

@@ -10,6 +10,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from operator import length_hint
 from typing import Any, TypeVar
 
 import numpy as np
@@ -31,15 +32,24 @@ def pieces(count: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
-def progress(items: Iterable[Item], label: str, total: int | None = None) -> Iterable[Item]:
-    """Show a bar on stderr, on a terminal or in a notebook only, once the work has
-    taken a second."""
-    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-    if not watched:
-        return items
-    from tqdm import tqdm  # slow to import
+@contextlib.contextmanager
+def progress_bar(label: str, total: int | None) -> Iterator[Callable[[int], object]]:
+    """Gives `advance(count)`. The bar shows on stderr, on a terminal or in a notebook only, once
+    the work has taken a second."""
+    if "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty()):
+        from tqdm import tqdm  # slow to import
 
-    return tqdm(items, label, total, leave=False, delay=1)
+        with tqdm(desc=label, total=total, leave=False, delay=1) as bar:
+            yield bar.update
+    else:
+        yield lambda count: None
+
+
+def progress(items: Iterable[Item], label: str, total: int | None = None) -> Iterator[Item]:
+    with progress_bar(label, total or length_hint(items)) as advance:
+        for item in items:
+            yield item
+            advance(1)
 
 
 @contextlib.contextmanager

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jitdigits.kernels.buffers import aligned, round_up
+from jitdigits.jit.buffers import aligned, round_up
 from jitdigits.kernels.smo import Formula
 from jitdigits.kernels.tuned.dots import COLUMNS, ROWS
 from jitdigits.kernels.tuned.packing import norms_of, to_groups, to_panels

@@ -11,8 +11,9 @@ import numpy as np
 from jitdigits.classifier import Classifier
 from jitdigits.datasets import Dataset
 from jitdigits.errors import Diverged, InputError, collecting_notices, describe
+from jitdigits.metrics import evaluate
+from jitdigits.network.base import Network
 from jitdigits.support.stopwatch import Stopwatch
-from jitdigits.training.metrics import evaluate
 
 Result = dict[str, Any]  # docs/formats.md lists its keys
 
@@ -44,7 +45,7 @@ def execute(run: Run, threads: int, data: Dataset) -> Result:
     with collecting_notices() as messages, Stopwatch() as watch:
         try:
             scoring = 0.0  # seconds that are not training
-            if hasattr(model, "train"):
+            if isinstance(model, Network):
                 for epoch in model.train(*model.initialise(*train), data.validation):
                     if epoch["epoch"] in run.stops:
                         start = watch.seconds

@@ -16,7 +16,7 @@ from jitdigits.sweep.runs import Result, Run, correct_images
 FORMAT = 1
 
 
-def fingerprint(data: Dataset) -> str:
+def data_hash(data: Dataset) -> str:
     """Of the images and labels themselves, so a renamed file is the same and an edited
     one is not."""
     digest = hashlib.sha256()
@@ -28,7 +28,7 @@ def fingerprint(data: Dataset) -> str:
 
 class Store:
     def __init__(self, folder: Path, data: Dataset, classes: dict[str, type[Classifier]]) -> None:
-        self.folder, self.data = folder / "runs", fingerprint(data)
+        self.folder, self.data = folder / "runs", data_hash(data)
         self.results: dict[str, Result] = {}
         for path in sorted(self.folder.glob("*/result.json")):
             try:

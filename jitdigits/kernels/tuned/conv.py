@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from jitdigits.kernels.compiler import kernel
+from jitdigits.jit.compiler import kernel
+from jitdigits.jit.engines import ByShape
 from jitdigits.kernels.dense import ZERO
-from jitdigits.kernels.tuned.dense import dense_matvec
 from jitdigits.kernels.tuned.simd import (
     REGISTER,
     fill,
@@ -36,28 +36,37 @@ STRETCH_FLOATS = STRETCH * TRIPLE
 Triple = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
-def stand_in(name: str, args: tuple[np.ndarray, ...]) -> Any:
-    """The kernel here for a call of the textbook's. None if there is less than a vector to take."""
-    if name == "dense_weight_gradient" and args[0].shape[1] == 1:
-        return one_image_weight_gradient
-    if name == "dense_weight_gradient":
-        return dense_weight_gradient if len(args[0]) >= REGISTER else None
-    _, height, width, images = (args[-1] if name == "conv_forward" else args[1]).shape
-    if name == "conv_forward" and args[0].shape[1:] == (1, 1, 1):
+# Which kernel suits a call. Where there is less than a vector to take, the textbook's runs.
+
+
+@ByShape
+def pick_forward(x: np.ndarray, W: np.ndarray, b: np.ndarray, z: np.ndarray) -> Any:
+    if x[0].size == 1:
         return one_image_forward
-    if name == "conv_input_gradient" and args[2].shape[1:] == (1, 1, 1):
-        return one_image_input_gradient
-    if width * images < REGISTER:
+    if z[0, 0].size < REGISTER:
         return None
-    is_one_vector = height * width * images == REGISTER
-    if name == "conv_forward":
-        return one_vector_forward if is_one_vector else conv_forward
-    if name == "conv_weight_gradient":
-        return conv_weight_gradient
-    taps = args[0][0].size
-    if is_one_vector and taps >= 2 * ROWS and args[2].shape[1:3] == (1, 1):
+    return one_vector_forward if z[0].size == REGISTER else conv_forward
+
+
+@ByShape
+def pick_input_gradient(W: np.ndarray, dz: np.ndarray, dx: np.ndarray) -> Any:
+    if dx[0].size == 1:
+        return one_image_input_gradient
+    if dx.shape[1:] == (1, 1, REGISTER) and W[0].size >= 2 * ROWS:
         return one_vector_input_gradient
-    return conv_input_gradient if taps >= ROWS else None
+    return conv_input_gradient if dz[0, 0].size >= REGISTER and W[0].size >= ROWS else None
+
+
+@ByShape
+def pick_weight_gradient(x: np.ndarray, dz: np.ndarray, dW: np.ndarray) -> Any:
+    return conv_weight_gradient if dz[0, 0].size >= REGISTER else None
+
+
+@ByShape
+def pick_dense_weight_gradient(x: np.ndarray, dz: np.ndarray, dW: np.ndarray) -> Any:
+    if x.shape[1] == 1:
+        return one_image_weight_gradient
+    return dense_weight_gradient if len(x) >= REGISTER else None
 
 
 @kernel
@@ -324,7 +333,12 @@ def dense_weight_gradient(x: np.ndarray, dz: np.ndarray, dW: np.ndarray) -> None
 
 @kernel
 def one_image_forward(x: np.ndarray, W: np.ndarray, b: np.ndarray, z: np.ndarray) -> None:
-    dense_matvec(W.reshape(len(z), len(x)), x.ravel(), b, z.ravel())
+    rows, inputs = W.reshape(len(z), len(x)), x.ravel()
+    for o in range(len(z)):
+        total = b[o]
+        for i in range(len(inputs)):
+            total += rows[o, i] * inputs[i]
+        z[o, 0, 0, 0] = total
 
 
 @kernel

@@ -7,7 +7,7 @@ of ROWS, each a list of the pairs where any of them is not zero: less than half,
 
 import numpy as np
 
-from jitdigits.kernels.compiler import kernel
+from jitdigits.jit.compiler import kernel
 from jitdigits.kernels.tuned.simd import as_float64, fill, load, pair_fma, prefetch, store
 
 ROWS, COLUMNS = 6, 16

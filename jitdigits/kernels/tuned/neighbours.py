@@ -7,7 +7,7 @@ the query's cannot be among its k nearest. jitdigits/knn/index.py has the proof.
 
 import numpy as np
 
-from jitdigits.kernels.compiler import kernel
+from jitdigits.jit.compiler import kernel
 from jitdigits.kernels.tuned.dots import COLUMNS, ROWS, SAFE_PAIRS, Groups, dot_strip, dot_tile
 from jitdigits.kernels.tuned.simd import bits, load, lowest_bit
 

@@ -1,11 +1,10 @@
-"""Arrays laid out the way the tuned kernels want them."""
+"""Arrays laid out the way that dots.py wants them."""
 
 from typing import Any
 
 import numpy as np
 
-from jitdigits.kernels.buffers import aligned, round_up
-from jitdigits.kernels.tuned.dense import TILE, list_pixels
+from jitdigits.jit.buffers import aligned, round_up
 from jitdigits.kernels.tuned.dots import (
     COLUMNS,
     ROWS,
@@ -14,28 +13,6 @@ from jitdigits.kernels.tuned.dots import (
     pack_panels,
     squared_norms,
 )
-
-
-def to_tiles(W: np.ndarray) -> np.ndarray:
-    """(outputs, inputs) as (tiles x inputs, TILE), with zeros to fill the last tile."""
-    tiles = aligned((round_up(len(W), TILE) // TILE, W.shape[1], TILE))
-    for t, tile in enumerate(tiles):
-        rows = W[t * TILE : (t + 1) * TILE]
-        tile[:, : len(rows)] = rows.T
-    return tiles.reshape(-1, TILE)
-
-
-def from_tiles(tiles: np.ndarray, W: np.ndarray) -> None:
-    for t, tile in enumerate(tiles.reshape(-1, W.shape[1], TILE)):
-        rows = W[t * TILE : (t + 1) * TILE]
-        rows[:] = tile[:, : len(rows)].T
-
-
-def to_pixel_lists(images: np.ndarray, which: np.ndarray) -> np.ndarray:
-    """The pixels of images[which] that are not zero, a row for each image. See dense.py."""
-    lists = np.empty((len(which), 1 + images[0].size), np.uint32)
-    list_pixels(images.reshape(len(images), -1), which, lists)
-    return lists
 
 
 def to_groups(vectors: np.ndarray, which: np.ndarray | None = None) -> Groups:

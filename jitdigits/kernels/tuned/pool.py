@@ -4,18 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from jitdigits.kernels.compiler import kernel
+from jitdigits.jit.compiler import kernel
+from jitdigits.jit.engines import ByShape
 from jitdigits.kernels.dense import ZERO
 from jitdigits.kernels.tuned.simd import fill, load, store, where
 
 VECTOR = 8  # images, so that a small shard fills it. Wider is no faster, as memory is the limit
-
-
-def stand_in(name: str, args: tuple[Any, ...]) -> Any:
-    """The kernel here for a call of the textbook's. None if nothing fills a vector."""
-    if name == "max_pool" and args[1] == 2 and args[2].shape[3] == 1:
-        return one_image_max_pool
-    return globals()[name] if args[-1].shape[3] >= VECTOR else None
 
 
 @kernel
@@ -114,3 +108,19 @@ def mean_pool_backward(size: int, da: np.ndarray, dx: np.ndarray) -> None:
             share = load(gradients, in_a[k], VECTOR) * (1 / len(window))
             for place in range(len(window)):
                 store(target, in_x[k] + window[place], share)
+
+
+def _if_a_vector_fills(tuned: Any) -> ByShape:
+    return ByShape(lambda *args: tuned if args[-1].shape[3] >= VECTOR else None)
+
+
+@ByShape
+def pick_max_pool(x: np.ndarray, size: int, a: np.ndarray) -> Any:
+    if size == 2 and a.shape[3] == 1:
+        return one_image_max_pool
+    return max_pool if a.shape[3] >= VECTOR else None
+
+
+pick_max_pool_backward = _if_a_vector_fills(max_pool_backward)
+pick_mean_pool = _if_a_vector_fills(mean_pool)
+pick_mean_pool_backward = _if_a_vector_fills(mean_pool_backward)

@@ -7,16 +7,16 @@ To use them, read the NumPy halves only.
 """
 
 import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, config, types
 from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import intrinsic, lower_builtin, models, register_model
+from numba.extending import lower_builtin, models, register_model
 
-from jitdigits.kernels.buffers import CACHE_LINE, register_floats
+from jitdigits.jit.buffers import CACHE_LINE, register_floats
+from jitdigits.jit.signals import compiled_as
 
 I32 = ir.IntType(32)
 
@@ -38,13 +38,6 @@ class _InRegisters(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(lane, vector.lanes))
 
 
-def compiled_as(lowering: Any) -> Callable[[Any], Any]:
-    """Decorates what an operation means. Compiled code gets `lowering` in its place."""
-    return lambda meaning: (
-        meaning if config.DISABLE_JIT else intrinsic(prefer_literal=True)(lowering)
-    )
-
-
 def _shuffle(builder: Any, vector: Any, lanes: Any) -> Any:
     return builder.shuffle_vector(vector, vector, ir.VectorType(I32, len(lanes))(list(lanes)))
 
@@ -58,7 +51,9 @@ def _spread(context: Any, builder: Any, value: Any, given: Any, vector: Vector) 
     return _shuffle(builder, first, [0] * vector.lanes)
 
 
-def _pointer(context: Any, builder: Any, signature: Any, args: Any, vector: Vector) -> Any:
+def _pointer(
+    context: Any, builder: Any, signature: Any, args: Any, vector: Vector, is_whole: bool = True
+) -> Any:
     """Where `array.flat[index]` is.
 
     With NUMBA_BOUNDSCHECK=1 both ends of the vector are checked.
@@ -66,7 +61,7 @@ def _pointer(context: Any, builder: Any, signature: Any, args: Any, vector: Vect
     array = context.make_array(signature.args[0])(context, builder, args[0])
     index = context.cast(builder, args[1], signature.args[1], types.intp)
     if config.BOUNDSCHECK:
-        for end in (index, builder.add(index, index.type(vector.lanes - 1))):
+        for end in (index, builder.add(index, index.type((vector.lanes - 1) * is_whole))):
             cgutils.do_boundscheck(context, builder, end, array.nitems)
     pointer = builder.gep(array.data, [index], inbounds=True)
     return builder.bitcast(pointer, context.get_value_type(vector).as_pointer())
@@ -103,6 +98,56 @@ def _store(_: Any, array: Any, index: Any, vector: Any) -> Any:
 @compiled_as(_store)
 def store(array: np.ndarray, index: int, vector: np.ndarray) -> None:
     array.reshape(-1)[index : index + len(vector)] = vector
+
+
+def _near_the_end(context: Any, builder: Any, signature: Any, args: Any, vector: Vector) -> Any:
+    """Where a vector starts, whether it overhangs the array, and if so a buffer and its bytes."""
+    pointer = _pointer(context, builder, signature, args, vector, is_whole=False)
+    array = context.make_array(signature.args[0])(context, builder, args[0])
+    left = builder.sub(array.nitems, args[1])
+    overhangs = builder.icmp_signed("<", left, left.type(vector.lanes))
+    buffer = cgutils.alloca_once(builder, context.get_value_type(vector))
+    return pointer, overhangs, buffer, builder.mul(left, array.itemsize)
+
+
+def _load_padded(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+    if array.layout != "C" or not isinstance(lanes, types.IntegerLiteral):
+        return None
+    vector = Vector(array.dtype, lanes.literal_value)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer, overhangs, buffer, size = _near_the_end(context, builder, signature, args, vector)
+        with builder.if_then(overhangs):
+            builder.store(context.get_constant_null(vector), buffer)
+            cgutils.raw_memcpy(builder, buffer, pointer, size, 1)
+        source = builder.select(overhangs, buffer, pointer)
+        return builder.load(source, typ=context.get_value_type(vector), align=1)
+
+    return vector(array, types.intp, lanes), emit
+
+
+@compiled_as(_load_padded)
+def load_padded(array: np.ndarray, index: int, lanes: int) -> np.ndarray:
+    """`load` from a contiguous vector, with zeros for what lies beyond its end."""
+    return np.concatenate([array[index:], np.zeros(lanes, array.dtype)])[:lanes]
+
+
+def _store_clipped(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    if array.layout != "C" or array.dtype != vector.dtype:
+        return None
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer, overhangs, buffer, size = _near_the_end(context, builder, signature, args, vector)
+        builder.store(args[2], builder.select(overhangs, buffer, pointer), align=1)
+        with builder.if_then(overhangs):
+            cgutils.raw_memcpy(builder, pointer, buffer, size, 1)
+
+    return types.void(array, types.intp, vector), emit
+
+
+@compiled_as(_store_clipped)
+def store_clipped(array: np.ndarray, index: int, vector: np.ndarray) -> None:
+    array[index : index + len(vector)] = vector[: len(array) - index]
 
 
 def _prefetch(_: Any, array: Any, index: Any) -> Any:
@@ -306,15 +351,31 @@ def lowest_bit(number: int) -> int:
     return (number & -number).bit_length() - 1
 
 
-def _largest_lane(_: Any, vector: Any) -> Any:
+def _folded(vector: Any, combine: Any) -> Any:
+    """The signature and code that fold a vector's halves together until one lane is left."""
+
     def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        best, n = args[0], vector.lanes
+        rest, n = args[0], vector.lanes
         while n := n // 2:
-            a, b = _shuffle(builder, best, range(n)), _shuffle(builder, best, range(n, 2 * n))
-            best = builder.select(builder.fcmp_ordered(">", a, b), a, b)
-        return builder.extract_element(best, I32(0))
+            a, b = _shuffle(builder, rest, range(n)), _shuffle(builder, rest, range(n, 2 * n))
+            rest = combine(builder, a, b)
+        return builder.extract_element(rest, I32(0))
 
     return vector.dtype(vector), emit
+
+
+def _lane_sum(_: Any, vector: Any) -> Any:
+    return _folded(vector, lambda builder, a, b: builder.fadd(a, b))
+
+
+@compiled_as(_lane_sum)
+def lane_sum(vector: np.ndarray) -> float:
+    """Of floats, whose number must be a power of two."""
+    return vector.sum()
+
+
+def _largest_lane(_: Any, vector: Any) -> Any:
+    return _folded(vector, lambda build, a, b: build.select(build.fcmp_ordered(">", a, b), a, b))
 
 
 @compiled_as(_largest_lane)

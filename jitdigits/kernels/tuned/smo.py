@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from jitdigits.kernels.activations import exp
-from jitdigits.kernels.compiler import kernel
+from jitdigits.jit.compiler import kernel
 from jitdigits.kernels.smo import FLAT, Formula, best_partner, extremes, intercept, smo_step
+from jitdigits.kernels.tuned.activations import exp
 from jitdigits.kernels.tuned.dots import COLUMNS, ROWS, Groups, dot_strip
 from jitdigits.kernels.tuned.simd import as_float64, fill, fma, largest_lane, load, store, where
 

@@ -10,7 +10,7 @@ from PIL import Image
 from jitdigits.classifier import Classifier
 from jitdigits.inputs.style import Style
 from jitdigits.photo.connected import ink, marks, render
-from jitdigits.photo.reading import Found
+from jitdigits.photo.reading import Character
 
 LONGEST = 1400  # pixels: larger pictures are shrunk, to bound the time
 SHORTEST = 96  # smaller ones are enlarged, so that a stroke is a few pixels wide
@@ -20,7 +20,9 @@ SHADOW_IN_PENS = 5  # anything dark that is this many times as wide as the pen c
 Cutout = tuple[np.ndarray, tuple[float, ...]]
 
 
-def read(picture: Image.Image, grey: np.ndarray, model: Classifier) -> tuple[list[Found], float]:
+def read(
+    picture: Image.Image, grey: np.ndarray, model: Classifier
+) -> tuple[list[Character], float]:
     """The symbols, and the doubt that dropped ink leaves. `grey` is dark on light."""
     cutouts, doubt = cut_out(picture, grey, model.style_, model.image_shape_)
     all_scores = list(model.confidences([image for image, _ in cutouts])) if cutouts else []
@@ -29,7 +31,7 @@ def read(picture: Image.Image, grey: np.ndarray, model: Classifier) -> tuple[lis
         left, top, right, bottom = np.multiply(box, picture.size * 2)
         x, y, height, width = (left + right) / 2, (top + bottom) / 2, bottom - top, right - left
         label, confidence = classes[scores.argmax()], float(scores.max())
-        found.append(Found(label, confidence, x, y, height, width, scores, image))
+        found.append(Character(label, confidence, x, y, height, width, scores, image))
     return found, doubt
 
 
@@ -61,7 +63,7 @@ def _writing(grey: np.ndarray) -> tuple[list[marks.Mark], float, np.ndarray]:
 
     A first look allows strokes as wide as a bold digit that fills the picture. It finds the pen.
     """
-    page, longer = ink.Page(grey), max(grey.shape)
+    page, longer = ink.Sheet(grey), max(grey.shape)
     darkness = page.darkness(max(min(grey.shape) / 2.5, longer / 4), "edge")
     rough, _ = marks.symbols(marks.find(darkness, page.grey), darkness.shape)
     pen = marks.typical(rough).stroke if rough else longer / 100

@@ -20,7 +20,7 @@ def resized(
     return np.asarray(image.resize((shape[1], shape[0]), how))
 
 
-class Page:
+class Sheet:
     def __init__(self, grey: np.ndarray) -> None:
         """`grey` is dark ink on light paper."""
         self.grey: np.ndarray = ndimage.gaussian_filter(grey.astype(np.float32), NOISE_BLUR)

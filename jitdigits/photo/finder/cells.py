@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jitdigits.kernels.losses import MEASURE_SPAN
+from jitdigits.photo.finder.loss import MEASURE_SPAN
 
 CELL = 4  # pixels
 

@@ -1,22 +1,22 @@
 """Training the finder with the CNN's mini-batch trainer."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
 
 import numpy as np
 
-from jitdigits.cnn import layer_list
+from jitdigits.augmentation import Warp
+from jitdigits.network import layer_list, schedules
+from jitdigits.network.minibatch import MinibatchTrainer
+from jitdigits.network.options import PLAIN_SGD
+from jitdigits.network.workspace import Stack
 from jitdigits.photo.finder import network
 from jitdigits.photo.finder.network import Finder
 from jitdigits.photo.scenes.canvas import SHAPE
 from jitdigits.support.threads import core_count
-from jitdigits.training import minibatch, schedules, workspace
-from jitdigits.training.augmentation import Warp
 
 ROUND = 1536  # scenes that are rendered, and then learnt from
 PASSES = 2  # over each round, since a scene takes nearly as long to render as to learn
-SETTINGS = {"batch": 16, "optimizer": "adam", "momentum": 0, "decay": 0.05, "skip_below": 0}
-SETTINGS |= {"class_weight": None}
+RECIPE = PLAIN_SGD | {"batch": 16, "optimizer": network.OPTIMISER, "decay": 0.05}
 SCENES_IN_SHARD = 8  # a scene has 13 times the pixels of an MNIST image
 
 
@@ -25,19 +25,12 @@ def train(
 ) -> Iterator[float]:
     """Change `finder`, and yield each pass's mean loss. `scene()` gives a new row of bytes."""
     layers = layer_list.parse(network.LAYERS, (network.PLANES, *SHAPE))
-    net = workspace.Network(
-        step=partial(network.step, layers),
-        values_per_image=layer_list.values_per_image(layers),
-        W=finder.W,
-        b=finder.b,
-        memory=finder.memory,
-        pixels=len(scene()),
-        engine="tuned",
-        threads=core_count(),
-        shard_size=SCENES_IN_SHARD,
-    )
+    stack = Stack(finder, layers, network.step, len(scene()), "tuned", shard_size=SCENES_IN_SHARD)
     rng, no_labels = np.random.default_rng(0), np.zeros(ROUND, int)  # a scene holds its own
-    trainer, no_warp = minibatch.Trainer(net, SETTINGS, no_labels), Warp((1, 1), {}, rng)
+    trainer, no_warp = (
+        MinibatchTrainer(stack, RECIPE, no_labels, core_count()),
+        Warp((1, 1), {}, rng),
+    )
     for epoch in range(rounds * PASSES):
         if epoch % PASSES == 0:
             scenes = np.array([scene() for _ in range(ROUND)])

@@ -17,7 +17,7 @@ from jitdigits.photo import lines, scenes
 from jitdigits.photo.finder import learning, search, voting
 from jitdigits.photo.finder.cells import HEIGHTS, IGNORED, MINUS, USUAL_HEIGHT, Symbol
 from jitdigits.photo.finder.network import Finder
-from jitdigits.photo.reading import UNSURE, Found
+from jitdigits.photo.reading import UNSURE, Character
 from jitdigits.photo.scenes.canvas import SHAPE
 from jitdigits.photo.scenes.glyphs import Stock
 from jitdigits.support.threads import progress
@@ -40,7 +40,7 @@ def lesson(grey: np.ndarray, text: str, finder: Finder) -> Lesson:
     written = [c for c in text if c in "0123456789" + UNSURE]
     kept, rest = voting.candidates(grey, finder)
     seen = [c for c in kept if c.is_digit] + [c for c, doubt in rest if doubt > LEAST_DOUBT]
-    found = [Found(0, 0, *c[:4], c.presence * c.p[:MINUS]) for c in seen]
+    found = [Character(0, 0, *c[:4], c.presence * c.p[:MINUS]) for c in seen]
     in_order = [digit for row in lines.in_rows(found, lines.tilt_of(found)) for digit in row]
     if len(in_order) < len(written):
         raise InputError(
@@ -121,7 +121,7 @@ def teach(finder: Finder, lessons: list[Lesson], images: np.ndarray, labels: np.
         some = random.choices(lessons, weights, k=3)
         return scenes.collage([cutting(*lesson, random) for lesson in some], random)
 
-    taught.memory.steps = 0  # Adam's averages are not in the file, and start again
+    taught.optimiser_state_.steps = 0  # Adam's averages are not in the file, and start again
     passes = learning.train(taught, scene, ROUNDS, LEARNING_RATE)
     for _loss in progress(passes, "Teaching", ROUNDS * learning.PASSES):
         pass

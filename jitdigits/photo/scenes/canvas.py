@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jitdigits.kernels.drawing import draw_path
 from jitdigits.photo.finder.cells import Symbol
+from jitdigits.photo.scenes.drawing import draw_path
 from jitdigits.photo.scenes.glyphs import Glyph
 
 SHAPE = HEIGHT, WIDTH = 80, 128

@@ -8,8 +8,8 @@ import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from jitdigits.kernels.drawing import centre_line
 from jitdigits.photo.scenes import hands
+from jitdigits.photo.scenes.drawing import centre_line
 
 # These come with Matplotlib.
 FONTS = (

@@ -1,0 +1,54 @@
+"""What programs and pickles of earlier releases need, and nothing else."""
+
+import sys
+from types import ModuleType
+from typing import Any
+
+from jitdigits import kernels
+from jitdigits.jit import compiler
+
+
+class UnderscoredMethods:
+    """A method's script may write `_fit(images, targets)`, `_scores`, `_arrays` and `_restore`."""
+
+    def fit(self: Any, X: Any, y: Any) -> Any:
+        images, targets = self.begin_fit(X, y)
+        self._fit(self.deskewed(images), targets)
+        return self.mark_fitted()
+
+    def scores(self: Any, images: Any) -> Any:
+        return self._scores(images)
+
+    def arrays(self: Any) -> dict[str, Any]:
+        return self._arrays()
+
+    def restore(self: Any, stored: Any) -> None:
+        self._restore(stored)
+
+
+def adopt_pickle_of_format_1(model: Any, attributes: dict[str, Any], style: type) -> None:
+    """Such a pickle holds the object's attributes, and not the entries of its model file."""
+    vars(model).update(attributes)
+    if "_style" in attributes:  # it is fitted
+        model.style_, model.data_checksum_ = style(*model._style), attributes.get("_checksum")
+        model.settings_ = type(model)().checked_settings() | model.settings_  # newer ones' defaults
+    if "W" in attributes:
+        model.forget_training(model.optimiser)
+        model.best_ = None
+    if "_moments" in attributes:  # a CNN
+        state = model.optimiser_state_
+        state.steps, state.values[:] = model._steps, model._moments[: len(state.values)]
+
+
+class _Values(tuple):
+    """Takes the place of a class that such a pickle names."""
+
+    def __new__(cls, *values: Any) -> Any:
+        return super().__new__(cls, values)
+
+
+for _module, _name in [("jitdigits.style", "Style"), ("jitdigits.neighbours", "Index")]:
+    sys.modules[_module] = ModuleType(_module)
+    setattr(sys.modules[_module], _name, _Values)
+
+sys.modules["jitdigits.kernels.compiler"] = vars(kernels)["compiler"] = compiler  # for `kernel`

@@ -1,0 +1,148 @@
+"""Compiling a kernel with Numba, and keeping the machine code on disk.
+
+Numba's own `cache=True` notices edits to a function's own file only, so a caller would keep running
+the old `relu` from another file. Our cache stores a hash of all the code used.
+This leans on private parts of Numba. If they change, kernels compile in every run, with a notice.
+"""
+
+import contextlib
+import functools
+import hashlib
+import pickle
+import sys
+import uuid
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba import config
+from numba.core.compiler import Compiler
+
+from jitdigits.jit.stamps import stamp
+
+OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "fastmath": {"reassoc", "contract"},
+    "error_model": "numpy",
+    "forceinline": True,  # so that small kernels with good names cost nothing to call
+    "no_cfunc_wrapper": True,
+}
+
+
+class _InnerCompiler(Compiler):
+    """For code that is built into its callers. Numba would optimise it, make machine code that
+    never runs, and then do both again for each caller."""
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        with contextlib.suppress(AttributeError):  # another Numba: compiling just takes longer
+            library = self.state.targetctx.codegen().create_library("inner")
+            _ = library._final_module, library._shared_module, library._optimize_final_module
+            library._optimize_final_module = functools.partial(_keep_for_callers, library)
+            self.state.library = library
+
+
+def _keep_for_callers(library: Any) -> None:
+    """Callers link to a copy of the code as it is. The library itself keeps only its variables."""
+    library._shared_module = library._final_module.clone()
+    for module, linkage in [
+        (library._shared_module, "linkonce_odr"),
+        (library._final_module, "available_externally"),
+    ]:
+        for function in module.functions:
+            if not function.is_declaration and function.linkage.name != "internal":
+                function.linkage = linkage
+
+
+INNER_OPTIONS = OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": _InnerCompiler}
+_COMPILER = Path(__file__).read_bytes() + numba.__version__.encode()
+_inner: dict[tuple[Any, bytes], Any] = {}
+
+
+def for_python(function: Any) -> Any:
+    compiled: Any = numba.njit(function, **OPTIONS)
+    if config.DISABLE_JIT:
+        return compiled
+    try:
+        _ = compiled._cache.load_overload  # the attribute that we replace must still be there
+        compiled._cache = _DiskCache(function)
+    except RuntimeError:  # there is no file, or no writable folder: compile in every run
+        pass
+    except (ImportError, AttributeError, TypeError):
+        _report_no_cache()
+    return compiled
+
+
+def for_kernels(function: Any) -> Any:
+    """A copy to be built into other kernels. It is made anew if anything it uses has changed."""
+    key = function, stamp(function)
+    if key not in _inner:
+        _inner[key] = numba.njit(function, **INNER_OPTIONS)
+    return numba.typeof(_inner[key])
+
+
+def start_runtime() -> None:
+    """All that loading a kernel needs. Numba would set up its whole compiler, which takes 0.4 s."""
+    from numba.core.registry import cpu_target
+    from numba.core.runtime import rtsys
+
+    if not config.DISABLE_JIT:
+        rtsys.initialize(cpu_target.target_context)
+
+
+@functools.cache  # once is enough
+def _report_no_cache() -> None:
+    warnings.warn(
+        f"the kernel cache does not work with Numba {numba.__version__}, so every run compiles; "
+        "upgrade jitdigits",
+        stacklevel=1,
+    )
+
+
+class _DiskCache:
+    """One file for each compiled signature. With no shared index, first runs cannot race."""
+
+    def __init__(self, function: Any) -> None:
+        from numba.core.caching import CompileResultCacheImpl
+
+        self.function, self.packer = function, CompileResultCacheImpl(function)
+        self.cache_path = self.packer.locator.get_cache_path()
+
+    def _path(self, signature: Any, codegen: Any) -> Path:
+        variant = repr((signature, codegen.magic_tuple(), config.BOUNDSCHECK, sys.version))
+        name = f"{self.function.__module__}.{self.function.__name__}"
+        digest = hashlib.sha256((self.function.__qualname__ + variant).encode()).hexdigest()
+        return Path(self.cache_path, f"{name}.{digest[:16]}.nbc")
+
+    def _seal(self, code: bytes) -> bytes:
+        return hashlib.sha256(_COMPILER + stamp(self.function) + code).digest()
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            content = self._path(signature, context.codegen()).read_bytes()
+            seal, code = content[:32], content[32:]
+            if seal == self._seal(code):  # neither stale nor damaged
+                start_runtime()
+                return self.packer.rebuild(context, pickle.loads(code))
+        except OSError:
+            pass
+        except (ImportError, AttributeError, TypeError):
+            _report_no_cache()
+        return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        try:
+            from numba.core.serialize import dumps
+
+            if self.packer.check_cachable(result):
+                code, draft = dumps(self.packer.reduce(result)), f"{uuid.uuid4().hex}.tmp"
+                Path(self.cache_path, draft).write_bytes(self._seal(code) + code)
+                Path(self.cache_path, draft).replace(self._path(signature, result.codegen))
+        except OSError:  # on a full disk, the next run just compiles again
+            pass
+        except (ImportError, AttributeError, TypeError):
+            _report_no_cache()
+
+    def flush(self) -> None:
+        """Numba calls this before it recompiles. The hash already rules out what is stale."""

@@ -1,0 +1,134 @@
+"""How threads that run kernels side by side wait for each other, and agree where to stop.
+
+They share one array of `signals`. Waiting is spinning: to sleep and wake takes longer than a step.
+"""
+
+import ctypes
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import config, types
+from numba.extending import intrinsic
+
+from jitdigits.jit.buffers import aligned
+from jitdigits.jit.compiler import kernel
+
+# Places in `signals`. ARRIVED changes all the time, so it has a cache line of its own.
+END = 0  # the position at which the threads stop
+PAUSE = 1  # set to ask the leader for an early END
+ABORT = 2  # set to release every thread at once, with its work undone
+YIELD = 3  # the address of the system's function that lets another thread run
+ARRIVED = 16  # how many threads have come to a meeting, over all meetings
+SPINS = 4000  # polls before a waiting thread starts to offer its core to others
+
+
+def new_signals(end: int) -> np.ndarray:
+    if sys.platform == "win32":
+        function = ctypes.windll.kernel32.SwitchToThread
+    else:
+        function = ctypes.CDLL(None).sched_yield
+    signals = aligned((2 * ARRIVED,), np.int64)
+    signals[END], signals[YIELD] = end, ctypes.cast(function, ctypes.c_void_p).value
+    return signals
+
+
+def compiled_as(lowering: Any) -> Callable[[Any], Any]:
+    """Decorates what an operation means, which the interpreter runs. Kernels get `lowering`."""
+    return lambda meaning: (
+        meaning if config.DISABLE_JIT else intrinsic(prefer_literal=True)(lowering)
+    )
+
+
+def _atomic(array: Any, instruction: Callable[[Any, Any, Any], Any]) -> Any:
+    """The signature and code of `instruction(builder, address of array[index], value)`."""
+
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        data = context.make_array(array)(context, builder, args[0]).data
+        return instruction(builder, builder.gep(data, [args[1]]), args[-1])
+
+    return emit
+
+
+def _look_at(_: Any, array: Any, index: Any) -> Any:
+    size = array.dtype.bitwidth // 8
+    emit = _atomic(array, lambda builder, place, _: builder.load_atomic(place, "acquire", size))
+    return array.dtype(array, types.intp), emit
+
+
+@compiled_as(_look_at)
+def look_at(array: np.ndarray, index: int) -> Any:
+    """array.flat[index], as other threads have left it."""
+    return array.flat[index]
+
+
+def _post(_: Any, array: Any, index: Any, value: Any) -> Any:
+    def write(builder: Any, place: Any, value: Any) -> None:
+        builder.store_atomic(value, place, "release", array.dtype.bitwidth // 8)
+
+    return types.void(array, types.intp, array.dtype), _atomic(array, write)
+
+
+@compiled_as(_post)
+def post(array: np.ndarray, index: int, value: Any) -> None:
+    """array.flat[index] = value. Whoever sees that also sees what this thread wrote before."""
+    array.flat[index] = value
+
+
+def _count_up(_: Any, array: Any, index: Any) -> Any:
+    one = ir.IntType(64)(1)
+    emit = _atomic(
+        array, lambda builder, place, _: builder.atomic_rmw("add", place, one, "acq_rel")
+    )
+    return types.int64(array, types.intp), emit
+
+
+@compiled_as(_count_up)
+def count_up(array: np.ndarray, index: int) -> int:
+    """Post array[index] + 1, in one step. Returns the old value."""
+    array[index] += 1
+    return array[index] - 1
+
+
+def _call_address(_: Any, address: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> None:
+        kind = ir.FunctionType(ir.IntType(32), [])
+        builder.call(builder.inttoptr(args[0], kind.as_pointer()), [])
+
+    return types.void(address), emit
+
+
+@compiled_as(_call_address)
+def call_address(address: int) -> None:
+    """Call a C function that takes no arguments. The interpreter has one thread, and never does."""
+
+
+@kernel
+def keeps_waiting(signals: np.ndarray, spins: int) -> bool:
+    """For the condition of a loop that has polled `spins` times."""
+    if spins > SPINS:
+        call_address(signals[YIELD])
+    return look_at(signals, ABORT) == 0
+
+
+@kernel
+def meet(signals: np.ndarray, threads: int, position: int) -> None:
+    """Wait for all the threads, unless they will stop before they get to this position."""
+    everyone, spins = (count_up(signals, ARRIVED) // threads + 1) * threads, 0
+    while look_at(signals, ARRIVED) < everyone and position < look_at(signals, END):
+        if not keeps_waiting(signals, spins):
+            break
+        spins += 1
+
+
+@kernel
+def goes_on(signals: np.ndarray, position: int, after: int, is_leader: bool) -> bool:
+    """Whether to take the step from `position` to `after`, in which every thread awaits the leader.
+
+    So if the leader makes this step the last, all the others learn of it before they start another.
+    """
+    if is_leader and look_at(signals, PAUSE) and after < signals[END]:
+        post(signals, END, after)
+    return position < look_at(signals, END) and look_at(signals, ABORT) == 0

@@ -1,0 +1,279 @@
+"""What every network is: how its training starts, stops and goes on, and what it can be asked.
+
+A script writes `initial_weights` and `train`, and the step that its kind of network needs.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from jitdigits import augmentation, settings
+from jitdigits.classifier import Classifier, checksums
+from jitdigits.errors import Diverged, InputError, blaming, notify
+from jitdigits.inputs import arrays
+from jitdigits.kernels.optimisers import OPTIMISERS, Optimiser
+from jitdigits.network import history, onnx_file, schedules
+from jitdigits.network.options import PLAIN_SGD
+from jitdigits.network.weights import Arrays, Weights
+from jitdigits.settings import declared, flag, number, setting, switch, whole
+from jitdigits.storage.losslog import Epoch, sentence
+from jitdigits.storage.modelfile import ModelFile
+from jitdigits.support.files import PathLike
+
+DIVERGED_LOSS = 100  # guessing among 4096 classes costs 8.3
+DIVERGED_WEIGHT = 1e6
+
+Examples = tuple[np.ndarray, np.ndarray]  # checked images, and their targets
+
+
+@dataclass(kw_only=True, eq=False)
+class Network(Weights, Classifier):
+    epochs: int = setting(10, whole(0), "passes over the training set; 0 only initialises")
+    lr: float = setting(0.01, number(above=0), "learning rate")
+    shuffle: bool = setting(True, switch, "reshuffle the training set each epoch")
+    engine: str = settings.ENGINE
+    class_weight: str | None = settings.CLASS_WEIGHT
+    patience: int = setting(
+        0, whole(0), "stop after this many epochs with no better validation loss, and keep the best"
+    )
+
+    # What a script writes.
+
+    def initial_weights(self, rng: np.random.Generator) -> None:
+        """Fill in W and b, which start at 0."""
+        raise NotImplementedError
+
+    def train(self, images: np.ndarray, targets: np.ndarray, held: Any) -> Iterator[Epoch]:
+        """Do the epochs that are left, and yield the record of each.
+
+        `held` is the validation set, (X, y), or None.
+        """
+        raise NotImplementedError
+
+    # What each kind of network adds. All of these run the script's step.
+
+    def forward(self, images: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The outputs, (n, classes), and the losses, (n,)."""
+        raise NotImplementedError
+
+    def layer_outputs(self, images: np.ndarray) -> list[np.ndarray]:
+        raise NotImplementedError
+
+    def pixel_gradients(self, images: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def in_miniature(self) -> tuple[dict[str, Any], tuple[int, ...]]:
+        """For the gradient check: settings that make it small, and the shape of some images."""
+        raise NotImplementedError
+
+    def in_float64(self, examples: Examples, seed: int) -> tuple[Arrays, Arrays, Callable[[], Any]]:
+        """Copies of W and b, and what gives the mean loss under them. `seed` is dropout's."""
+        raise NotImplementedError
+
+    def layer_names(self) -> list[str]:
+        """Of the layers with weights."""
+        raise NotImplementedError
+
+    def onnx_scores(self, node: onnx_file.Graph, x: str) -> str:
+        raise NotImplementedError
+
+    def check_trainable(self, count: int) -> None:
+        """Refuse settings that cannot learn from this many images."""
+
+    # Starting, and going on.
+
+    @property
+    def recipe(self) -> dict[str, Any]:
+        return PLAIN_SGD | self.settings_
+
+    @property
+    def optimiser(self) -> Optimiser:
+        return OPTIMISERS[self.recipe["optimizer"]]
+
+    def fit(self, X: Any, y: Any, validation: Any = None, verbose: bool = False) -> Self:
+        """`validation` is (X, y) too, and is scored after each epoch."""
+        for epoch in self.train(*self.initialise(X, y), validation):
+            if verbose:
+                print(sentence(epoch, with_accuracy=True), flush=True)
+        return self
+
+    def initialise(self, X: Any, y: Any) -> Examples:
+        images, targets = self.begin_fit(X, y)
+        self.check_trainable(len(images))
+        self.allocate(self.optimiser)
+        self.initial_weights(np.random.default_rng([self.seed, 0]))
+        self.history_: list[Epoch] = []
+        self.best_: np.ndarray | None = None  # with --patience: a snapshot of the best epoch
+        self.mark_fitted()
+        return images, targets
+
+    def resume(self, X: Any, y: Any) -> Examples:
+        """Check that a trained network can go on with this data."""
+        with blaming("--resume"):
+            if self.epochs < len(self.history_):
+                raise InputError(f"the model has had {len(self.history_)} epochs; raise --epochs")
+            images, targets = self._go_on_with(X, y)
+        if (checksum := checksums.of_set(images, targets)) != self.data_checksum_:
+            notify(
+                "resuming on other training images; "
+                "to go on as before, repeat --data, --train-limit and --validation"
+            )
+        self.data_checksum_ = checksum
+        return images, targets
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        """One more epoch, on these images, from the present weights and at the constant rate `lr`.
+
+        The first call on an unfitted network needs `classes` if `y` does not hold them all.
+        """
+        if not self.__sklearn_is_fitted__():
+            labels = arrays.as_labels(y, len(X))
+            every = labels if classes is None else np.concatenate([labels, np.ravel(classes)])
+            self.initialise(np.asarray(X)[np.arange(len(every)) % len(X)], every)
+            self.name_features(arrays.column_names(X))
+        images, targets = self._go_on_with(X, y)
+        fitted = self.settings_
+        once = {"epochs": len(self.history_) + 1, "schedule": "constant", "patience": 0}
+        try:
+            self.settings_ = fitted | once
+            list(self.train(images, targets, None))
+        finally:
+            self.settings_ = fitted
+        return self
+
+    def _go_on_with(self, X: Any, y: Any) -> Examples:
+        wanted = self.checked_settings()
+        for name, declaration in declared(type(self)).items():
+            if declaration.fixed and wanted[name] != self.settings_[name]:
+                raise InputError(
+                    f"the model has {flag(name)} {self.settings_[name]}; leave that as it is"
+                )
+        images = self.checked_images(X)
+        targets = self.class_numbers(y, len(images))
+        if targets.min() < 0:
+            raise InputError(
+                "the data has classes that the model lacks; give the same --data or, at the first "
+                "partial_fit, all the classes"
+            )
+        self.settings_ = wanted
+        self.check_trainable(len(images))
+        return images, targets
+
+    # The pieces of a script's epoch loop.
+
+    def epochs_left(self, validation: Any) -> Iterator[int]:
+        """Their numbers, from 0. With --patience they may stop early, at the best weights."""
+        patience, done = self.settings_["patience"], self.history_
+        if patience and validation is None:
+            raise InputError("--patience needs --validation, or fit(X, y, validation=(X, y))")
+        if not patience:
+            self.best_ = None
+        elif self.best_ is None and history.best_epoch(done) < len(done):
+            raise InputError(
+                f"--patience: this model was at its best in epoch {history.best_epoch(done)}, and "
+                "those weights were not kept; train it anew with --patience"
+            )
+        for epoch in range(len(done), self.settings_["epochs"]):
+            if patience and epoch - history.best_epoch(done) >= patience:
+                break
+            if patience and history.best_epoch(done) == epoch:
+                self.best_ = self.snapshot()
+            yield epoch
+        if self.best_ is not None and history.best_epoch(done) < len(done):
+            self.go_back_to(self.best_)
+
+    def rates(self, epoch: int, count: int) -> np.ndarray:
+        """The learning rate at each of an epoch's images."""
+        lr, schedule, epochs = (self.recipe[name] for name in ("lr", "schedule", "epochs"))
+        return schedules.learning_rates(lr, schedule, epoch, epochs, count)
+
+    def warp(self, rng: np.random.Generator) -> augmentation.Warp:
+        """One epoch's deskewing and augmentation."""
+        return augmentation.Warp(self.image_shape_, self.settings_, rng, self.paper_)
+
+    def record(self, loss: float, accuracy: float, seconds: float, validation: Any) -> Epoch:
+        """Add an epoch to `history_`, with any validation scores. Stops a run that has diverged."""
+        count = len(self.history_) + 1
+        limit = max(DIVERGED_LOSS, len(self.classes_))  # squared error can reach classes / 2
+        sizes = (max(p.max(), -p.min()) for p in self.W + self.b)
+        if not (loss < limit and all(size < DIVERGED_WEIGHT for size in sizes)):
+            self.mark_fitted(False)
+            raise Diverged(
+                f"training diverged in epoch {count} (loss {loss:.3g}); "
+                f"lower the learning rate (--lr, now {self.lr:g})"
+            )
+        epoch = {"epoch": count, "loss": loss, "seconds": seconds, "training_accuracy": accuracy}
+        if validation is not None:
+            images = self.prepare(validation[0])
+            targets = self.class_numbers(validation[1], len(images))
+            outputs, losses = self.forward(images, targets.clip(0))
+            known = losses[targets >= 0]
+            epoch["validation_loss"] = float(known.sum(dtype=np.float64) / max(1, len(known)))
+            epoch["validation_accuracy"] = float(np.mean(outputs.argmax(axis=1) == targets))
+        self.history_.append(epoch)
+        return epoch
+
+    # What a trained network can be asked.
+
+    def scores(self, images: np.ndarray) -> np.ndarray:
+        return self.forward(images, np.zeros(len(images), np.int64))[0]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The outputs, scaled to sum to 1, which separate sigmoids do not."""
+        outputs = self.scores(self.prepare(X))
+        return outputs / outputs.sum(axis=1, keepdims=True, dtype=np.float64)
+
+    def activations(self, X: Any) -> list[np.ndarray]:
+        """What each activation function puts out, and last the scores.
+
+        Each array is (n, units), or (n, channels, height, width) after a convolution.
+        """
+        return self.layer_outputs(self.prepare(X))
+
+    def input_gradient(self, X: Any, y: Any) -> np.ndarray:
+        """The gradient of each image's loss with respect to its pixels, counted from 0 to 1.
+
+        It has the shape of grey `X`. With `deskew`, an image's centre and slant count as constants.
+        """
+        images = self.checked_images(X)
+        targets = self.class_numbers(np.ravel(y), len(images))
+        if targets.min() < 0:
+            raise InputError(f"the model has no class {np.ravel(y)[targets.argmin()]}")
+        gradient = self.pixel_gradients(self.deskewed(images), targets).reshape(images.shape)
+        if self.settings_["deskew"]:
+            gradient = augmentation.deskew_backward(images, gradient, self.paper_)
+        return gradient.reshape(np.shape(X)) if gradient.size == np.size(X) else gradient
+
+    def to_onnx(self, path: PathLike) -> None:
+        """Write the network as an ONNX file. Its metadata holds `classes`, as JSON."""
+        onnx_file.write(self, self.onnx_scores, path)
+
+    def facts(self) -> dict[str, Any]:
+        best = {"best_epoch": history.best_epoch(self.history_)}
+        return {"epochs": self.history_} | (best if self.settings_["patience"] else {})
+
+    # The model file.
+
+    def _kept_state(self) -> np.ndarray | None:
+        """The optimiser's state as the file holds it. SGD without momentum has none."""
+        values = self.optimiser_state_.values
+        if self.recipe["optimizer"] == "sgd" and not self.recipe["momentum"]:
+            return None
+        return values[0] if len(values) == 1 else values
+
+    def arrays(self) -> dict[str, Any]:
+        optional = {self.optimiser.saved_as: self._kept_state(), "best_weights": self.best_}
+        entries = self.weight_entries() | history.entries(self.history_)
+        entries["data_checksum"] = self.data_checksum_
+        return entries | {name: values for name, values in optional.items() if values is not None}
+
+    def restore(self, stored: ModelFile) -> None:
+        self.restore_weights(stored, self.optimiser)
+        if (state := self._kept_state()) is not None:
+            state[...] = stored.array(self.optimiser.saved_as, np.float32, state.shape)
+        self.data_checksum_ = int(stored.array("data_checksum", np.int64, ()))
+        self.history_, self.best_ = history.from_file(stored), None
+        if "best_weights" in stored.entries:
+            self.best_ = stored.array("best_weights", np.float32, self.snapshot().shape)

@@ -1,0 +1,89 @@
+"""--check-gradients: does the real training step go down the gradient of the real loss?
+
+A small network takes one step of plain SGD at rate 1, on the chosen engine, so each weight moves by
+what backpropagation takes for its gradient. The forward pass alone, in float64, then gives
+
+    dL/dw ≈ (L(w + h) - L(w - h)) / 2h
+"""
+
+import math
+import sys
+from collections.abc import Callable
+
+import numpy as np
+
+from jitdigits.network.base import Network
+from jitdigits.network.options import PLAIN_SGD
+
+CLASSES = 3
+MOST_IMAGES = 16  # in the batch
+SAMPLES = 40  # of each array's weights
+STEPS = (1e-6, 1e-3)  # h: the small one seldom crosses ReLU's kink; the large one beats rounding
+TOLERANCE = 0.002  # of the gradient's length
+ROUNDING = 1e-7  # of a float32 weight, which bounds how well its move can be measured
+
+# Whatever these settings were, they would make the step something other than the gradient.
+ONE_STEP = {"epochs": 1, "lr": 1.0, "shuffle": False, "deskew": False, "patience": 0}
+ONE_STEP |= {"slope": 1.0}  # the ANN leaves it out of its gradients
+ONE_STEP |= {k: v for k, v in PLAIN_SGD.items() if k not in ("batch", "dropout", "label_smoothing")}
+
+
+def check(model: Network) -> None:
+    """Print a line for each layer, and exit with status 1 if one is wrong."""
+    (smaller, shape), given = model.in_miniature(), model.get_params()
+    if "slope" in given:
+        print("The method leaves the slope out of its gradients, so the check sets it to 1.")
+    network = type(model)(**{name: (given | ONE_STEP | smaller)[name] for name in given})
+    count, rng = (
+        min((given | smaller).get("batch", 1), MOST_IMAGES),
+        np.random.default_rng(model.seed),
+    )
+    X = rng.integers(1, 256, (max(count, CLASSES), *shape), np.uint8)
+    images, targets = (part[:count] for part in network.initialise(X, np.arange(len(X)) % CLASSES))
+    for biases in network.b:
+        biases[:] = rng.uniform(0, 0.2, len(biases))  # at 0, a dead unit would sit on ReLU's kink
+
+    dropout_seed = np.random.default_rng([network.seed, 1]).integers(1 << 32)  # as trainers draw it
+    W, b, loss = network.in_float64((images, targets), int(dropout_seed))
+    list(network.train(images, targets, None))
+
+    names, wrong = network.layer_names(), []
+    for n, name in enumerate(names):
+        pairs = [(W[n], network.W[n]), (b[n], network.b[n])]
+        errors = [_error(before, after, loss) for before, after in pairs]
+        is_right = all(error < TOLERANCE for error in errors)
+        wrong += [] if is_right else [n]
+        print(
+            f"Layer {n + 1} ({name}): error in W {errors[0]:.1e}, in b {errors[1]:.1e}: "
+            + ("right" if is_right else "WRONG")
+        )
+    if wrong:
+        n = wrong[-1]  # a fault spoils every gradient below it, so the highest is the place to look
+        above = f"layer {n + 2}" if n + 1 < len(names) else "the loss"
+        print(
+            f"error: the gradient of layer {n + 1} ({names[n]}) is wrong; check its update, "
+            f"and each backward kernel from {above} down to it",
+            file=sys.stderr,
+        )
+        sys.exit(1)
+    print("The step follows the gradient in every layer.")
+
+
+def _error(before: np.ndarray, after: np.ndarray, loss: Callable[[], float]) -> float:
+    """How far the move from `before` to `after` is from the gradient, as a share of its length."""
+    weights = before.reshape(-1)
+    sample = np.random.default_rng(0).permutation(len(weights))[:SAMPLES]
+    moves = (weights - after.reshape(-1))[sample]
+    slopes = np.array([[_slope(weights, i, h, loss) for i in sample] for h in STEPS])
+    gaps = (np.abs(slopes - moves).min(axis=0) - ROUNDING * (1 + np.abs(weights[sample]))).clip(0)
+    return math.hypot(*gaps) / max(math.hypot(*slopes[0]), 10 * ROUNDING / TOLERANCE)
+
+
+def _slope(weights: np.ndarray, i: int, h: float, loss: Callable[[], float]) -> float:
+    kept = weights[i]
+    weights[i] = kept + h
+    above = loss()
+    weights[i] = kept - h
+    below = loss()
+    weights[i] = kept
+    return (above - below) / (2 * h)

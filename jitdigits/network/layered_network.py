@@ -1,0 +1,154 @@
+"""A network that is a list of layers, and takes its images a shard at a time: the CNN."""
+
+import contextlib
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from jitdigits.errors import InputError
+from jitdigits.inputs.arrays import as_rows
+from jitdigits.jit import engines
+from jitdigits.jit.program import Calls
+from jitdigits.kernels.losses import LOSSES, Loss
+from jitdigits.network import layer_list, onnx_file, workspace
+from jitdigits.network.base import Examples, Network
+from jitdigits.network.layers import ActivationLayer, BatchNorm, Layer, Shard
+from jitdigits.network.weights import Arrays, Shapes
+from jitdigits.network.workspace import SHARD, Stack, Workspace
+from jitdigits.support.threads import pieces
+
+LOSS_FOR_OUTPUT = {"sigmoid": "squared", "softmax": "cross-entropy"}
+
+# Of the gradient check's network.
+MOST_CHANNELS = 5
+SIDES = range(4, 257)  # of the images that are tried
+MARGIN = 3  # pixels beyond the smallest image that fits, so that some maps are more than a point
+
+
+class LayeredNetwork(Network):
+    def step(self, layers: list[Layer], shard: Shard, loss: Loss, smoothing: float) -> Calls:
+        """The script's step."""
+        raise NotImplementedError
+
+    @property
+    def loss_name(self) -> str:
+        return self.settings_["loss"] or LOSS_FOR_OUTPUT[self.settings_["output"]]
+
+    def all_layers(self) -> list[Layer]:
+        """The hidden layers, and a dense one with an output for each class."""
+        text = f"{self.settings_['layers']}-dense{len(self.classes_)}"
+        return layer_list.parse(text, (1, *self.image_shape_))
+
+    def shapes(self) -> Shapes:
+        return layer_list.weight_shapes(self.all_layers())
+
+    def stack(self, smoothing: float = 0) -> Stack:
+        step = partial(self.step, loss=LOSSES[self.loss_name], smoothing=smoothing)
+        return Stack(self, self.all_layers(), step, self.n_features_in_, self.settings_["engine"])
+
+    def check_trainable(self, count: int) -> None:
+        if self.recipe["label_smoothing"] and not LOSSES[self.loss_name].smooth:
+            raise InputError(
+                f"the loss {self.loss_name} has no kernel for --label-smoothing; set that to 0, "
+                "or give its entry in LOSSES a `smooth`"
+            )
+        has_one_image = min(self.recipe["batch"], count, self.stack().largest_shard()) == 1
+        for layer in self.all_layers() if has_one_image else []:
+            if isinstance(layer, BatchNorm) and layer.source[1:] == (1, 1):
+                raise InputError(
+                    "--layers has a norm that would see one value for each unit, and so has no "
+                    "variance to divide by; raise --batch, or remove that norm"
+                )
+
+    def trainer(self, targets: np.ndarray) -> Any:
+        from jitdigits.network.minibatch import MinibatchTrainer  # and so Numba, which is slow
+
+        smoothing, classes = self.recipe["label_smoothing"], len(self.classes_)
+        least = LOSSES[self.loss_name].least
+        target = (1 - smoothing) * (np.arange(classes) == 0) + smoothing / classes
+        stack = self.stack(smoothing)._replace(least_loss=least(target) if least else 0)
+        return MinibatchTrainer(stack, self.recipe, targets, self.thread_count())
+
+    def forward(self, images: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return workspace.forward(self.stack(), as_rows(images), targets, self.thread_count())
+
+    def _traced(self, examples: Examples, backward: bool) -> Iterator[tuple[Any, Shard, int]]:
+        """Take each shard through the step. Yields the layers, and how many images they hold."""
+        (images, targets), stack = examples, self.stack()
+        size = min(SHARD, stack.largest_shard())
+        shard = Workspace(stack, size).shard(size, self.W, self.b, self.statistics_)
+        if backward:  # the weights' gradients are made on the way, and not used
+            dW, db = (tuple(map(np.zeros_like, part)) for part in (self.W, self.b))
+            shard = shard._replace(dW=dW, db=db)
+        layers = layer_list.connect(stack.layers, shard, to_the_image=backward)
+        calls = engines.calls_on_engine(stack.engine, stack.step(layers, shard))
+        for part in pieces(len(images), size):
+            n = part.stop - part.start
+            shard.x[:, :n] = as_rows(images[part]).T / np.float32(255)
+            shard.labels[:n] = targets[part]
+            for call in calls:
+                call()
+            yield layers, shard, n
+
+    def layer_outputs(self, images: np.ndarray) -> list[np.ndarray]:
+        parts = []
+        for layers, shard, n in self._traced((images, np.zeros(len(images), np.int64)), False):
+            maps = [x.y for x in layers if isinstance(x, ActivationLayer)]
+            maps = [np.moveaxis(y[:, 0, 0] if y.shape[1:3] == (1, 1) else y, -1, 0) for y in maps]
+            parts.append([array[:n].copy() for array in (*maps, shard.outputs)])
+        return list(map(np.concatenate, zip(*parts, strict=True)))
+
+    def pixel_gradients(self, images: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        passes = self._traced((images, targets), backward=True)
+        return np.concatenate([np.moveaxis(x[0].dx[0], 2, 0)[:n].copy() for x, _, n in passes])
+
+    def in_miniature(self) -> tuple[dict[str, Any], tuple[int, ...]]:
+        """The same kinds of layer, but narrow, on the smallest images that they fit."""
+        text = "-".join(map(_narrowed, self.checked_settings()["layers"].split("-")))
+        for side in SIDES:
+            with contextlib.suppress(InputError):
+                layer_list.parse(text, (1, side, side))
+                return {"layers": text, "batch": SHARD}, (side + MARGIN, side + MARGIN + 1)
+        raise InputError(f"--check-gradients needs --layers that fit a side of {SIDES[-1]}")
+
+    def in_float64(self, examples: Examples, seed: int) -> tuple[Arrays, Arrays, Callable[[], Any]]:
+        (images, targets), stack = examples, self.stack(self.recipe["label_smoothing"])
+        W, b = (tuple(p.astype(np.float64) for p in part) for part in (self.W, self.b))
+        statistics = {n: values.astype(np.float64) for n, values in self.statistics_.items()}
+        shard = Workspace(stack, SHARD, np.float64).shard(SHARD, W, b, statistics)
+        shard = shard._replace(counter=np.zeros(1, np.int64), measured=np.zeros(len(W), np.int64))
+        shard.x[:], shard.labels[:] = as_rows(images).T / 255, targets
+        calls = stack.calls(shard)
+
+        def mean_loss() -> float:
+            shard.counter[0] = seed
+            for call in calls:
+                call()
+            return float(shard.losses.mean())
+
+        return W, b, mean_loss
+
+    def layer_names(self) -> list[str]:
+        """Each layer with weights, and those that follow it."""
+        names: list[str] = []
+        for layer in self.all_layers():
+            if layer.weight_shape:
+                names.append(layer.word)
+            elif names and not layer.word.startswith("conv"):
+                names[-1] += f"-{layer.word}"
+        return names
+
+    def onnx_scores(self, node: onnx_file.Graph, x: str) -> str:
+        for layer in self.all_layers():
+            x = node.layer(x, layer, self)
+        return node.output(x, self.loss_name, LOSSES[self.loss_name])
+
+
+def _narrowed(word: str) -> str:
+    form, numbers = layer_list.look_up(word)
+    if "C" not in form:
+        return word
+    return re.sub("[0-9]+", str(min(numbers[0], MOST_CHANNELS)), word, count=1)

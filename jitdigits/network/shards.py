@@ -1,0 +1,152 @@
+"""Cutting a mini-batch into shards: the few images that go through the layers together.
+
+An image is known by its position in the epoch. `batch` is an array of one record, which holds the
+first position and the size of the present batch.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from jitdigits.jit.compiler import kernel
+from jitdigits.kernels.losses import Loss
+
+FILLER = -1  # the label of an image that only fills up a shard, and gets no gradient
+GREY = np.arange(256, dtype=np.float32) / 255  # each byte as the network's input, in 0..1
+
+# What the kernels know of a batch. Its mean gradient is `scale` times what its images add up to.
+BATCH = np.dtype(
+    [(name, "i8") for name in ("first", "size", "step")]
+    + [(name, "f4") for name in ("lr", "momentum", "decay", "scale")]
+)
+
+
+def batch_records(count: int, size: int) -> np.ndarray:
+    batches = np.zeros(-(-count // size), BATCH)
+    batches["first"] = np.arange(0, count, size)
+    batches["size"] = np.minimum(size, count - batches["first"])
+    return batches
+
+
+@kernel
+def choose_images(
+    batch: np.ndarray,
+    losses: np.ndarray,
+    skip_below: np.ndarray,
+    chosen: np.ndarray,
+    count: np.ndarray,
+) -> None:
+    """chosen = the batch's positions, with those whose loss is below skip_below[0] last.
+
+    count[0] = how many come before those.
+    """
+    first, size = batch[0]["first"], batch[0]["size"]
+    front, back = 0, size - 1
+    for position in range(first, first + size):
+        if losses[position, 0] < skip_below[0]:
+            chosen[back] = position
+            back -= 1
+        else:
+            chosen[front] = position
+            front += 1
+    count[0] = front
+
+
+@kernel
+def load_shard(
+    batch: np.ndarray,
+    chosen: np.ndarray,
+    count: np.ndarray,
+    start: int,
+    images: np.ndarray,
+    targets: np.ndarray,
+    x: np.ndarray,
+    labels: np.ndarray,
+) -> bool:
+    """x[pixel, n] = image chosen[start + n]. Returns True if no image is left for this shard.
+
+    A short shard is padded with other images of the batch. `images` may hold only a part
+    of the epoch, with each image at its position modulo their number.
+    """
+    if start >= count[0]:
+        return True
+    rows = np.empty(len(labels), np.uint64)  # of `images`
+    for n in range(len(labels)):
+        position = chosen[(start + n) % batch[0]["size"]]
+        labels[n] = targets[position] if start + n < count[0] else FILLER
+        rows[n] = position % len(images)
+    for pixel in range(len(x)):
+        for n in range(len(labels)):
+            x[pixel, n] = GREY[images[rows[n], pixel]]
+    return False
+
+
+@kernel
+def shard_losses(
+    loss: Loss,
+    z: np.ndarray,
+    labels: np.ndarray,
+    outputs: np.ndarray,
+    losses: np.ndarray,
+    dz: np.ndarray,
+) -> None:
+    """z and dz are (classes, images), and `outputs` is (images, classes)."""
+    for n in range(len(labels)):
+        label = max(labels[n], 0)
+        loss.output(z[:, n], outputs[n])
+        losses[n] = loss.value(z[:, n], outputs[n], label)
+        loss.backward(outputs[n], label, dz[:, n])
+
+
+@kernel
+def smooth_labels(
+    loss: Any,
+    epsilon: np.ndarray,
+    z: np.ndarray,
+    labels: np.ndarray,
+    outputs: np.ndarray,
+    losses: np.ndarray,
+    dz: np.ndarray,
+) -> None:
+    for n in range(len(labels)):
+        losses[n] += loss.smooth(z[:, n], outputs[n], max(labels[n], 0), epsilon[0], dz[:, n])
+
+
+@kernel
+def weigh_images(labels: np.ndarray, class_weights: np.ndarray, dz: np.ndarray) -> None:
+    """Multiply each image's gradient by the weight of its class."""
+    for n in range(len(labels)):
+        weight = 0 if labels[n] == FILLER else class_weights[labels[n]]
+        for k in range(len(dz)):
+            dz[k, n] *= weight
+
+
+@kernel
+def gather(sums: np.ndarray, first: int, total: np.ndarray) -> None:
+    """total += Σ over rows of sums[row, first:]. Clears those sums for the next batch."""
+    for row in range(len(sums)):
+        part = sums[row, first:]
+        for i in range(len(total)):
+            total[i] += part[i]
+            part[i] = 0
+
+
+@kernel
+def keep_results(
+    chosen: np.ndarray, count: np.ndarray, start: int, results: np.ndarray, kept: np.ndarray
+) -> None:
+    """kept[position] = results[n], for each image n of the shard but the filler."""
+    for n in range(min(len(results), count[0] - start)):
+        for k in range(results.shape[1]):
+            kept[chosen[start + n], k] = results[n, k]
+
+
+@kernel
+def mark_right(outputs: np.ndarray, labels: np.ndarray, is_right: np.ndarray) -> None:
+    """is_right[n] = 1 if image n's largest output is its label's, else 0."""
+    for n in range(len(labels)):
+        best = 0
+        for k in range(outputs.shape[1]):
+            if outputs[n, k] > outputs[n, best]:
+                best = k
+        is_right[n] = best == labels[n]

@@ -1,0 +1,111 @@
+"""What the two trainers share: an epoch's batches, and preparing its images on a team of threads.
+
+An image is known by its position in the epoch.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from jitdigits.augmentation import Warp
+from jitdigits.inputs.arrays import class_weights
+from jitdigits.jit.buffers import aligned
+from jitdigits.jit.signals import ABORT, END, meet
+from jitdigits.jit.team import Job, Team
+from jitdigits.kernels.optimisers import OPTIMISERS
+from jitdigits.network.shards import batch_records
+from jitdigits.network.weights import Weights
+from jitdigits.support.threads import pieces
+
+Worker = Callable[[int, int], None]  # one thread's part of the steps from one position to another
+
+
+def chunk_size(network: Weights, pixels: int) -> int:
+    """How many images to take at a time: as many as stay in the cache (a megabyte), and take well
+    under a second."""
+    return max(1, min(2048, (1 << 20) // pixels, (1 << 28) // sum(W.size for W in network.W)))
+
+
+class Trainer:
+    def __init__(
+        self, network: Weights, recipe: dict[str, Any], targets: np.ndarray, pixels: int
+    ) -> None:
+        """For epochs through images with these targets."""
+        self.network, self.recipe, count = network, recipe, len(targets)
+        self.optimiser = OPTIMISERS[recipe["optimizer"]]
+        weights = class_weights(targets, len(network.b[-1]), recipe["class_weight"])
+        self.class_weights = weights.astype(np.float32)
+        self.batch_size = min(recipe["batch"], count)
+        self.chunk_size = max(1, chunk_size(network, pixels) // self.batch_size) * self.batch_size
+        # Room for two chunks, so that one can be prepared while the other is still read.
+        self.prepared = aligned((min(2 * self.chunk_size, count), pixels), np.uint8)
+        self.targets = np.zeros(count, np.int64)
+        self.losses, self.is_right = aligned((count, 1)), aligned((count, 1))
+        self.team = Team()
+
+    def begin(self, images: Any, order: Any, warp: Warp, rates: Any, rng: Any) -> bool:
+        """Take the network's weights. Returns whether the workers read the images in `prepared`."""
+        raise NotImplementedError
+
+    def workers(self, threads: int, signals: np.ndarray) -> list[Worker]:
+        """One for each thread, or fewer. Threads without one only prepare images."""
+        raise NotImplementedError
+
+    def finish(self) -> None:
+        """Hand the weights back."""
+        raise NotImplementedError
+
+    def new_batches(self, rates: np.ndarray) -> np.ndarray:
+        batches = batch_records(len(rates), self.batch_size)
+        batches["step"] = self.network.optimiser_state_.steps + 1 + np.arange(len(batches))
+        batches["lr"], batches["scale"] = rates[batches["first"]], 1 / batches["size"]
+        batches["momentum"], batches["decay"] = self.recipe["momentum"], self.recipe["decay"]
+        return batches
+
+    def train(
+        self,
+        images: np.ndarray,
+        targets: np.ndarray,
+        order: np.ndarray,
+        warp: Warp,
+        rates: np.ndarray,
+        rng: np.random.Generator,
+    ) -> tuple[float, float]:
+        """One epoch through images[order]. Changes the network. Returns mean loss and accuracy."""
+        self.targets[:] = targets[order]
+        chunks = pieces(len(order), self.chunk_size)
+        draws = [warp.draw(chunk.stop - chunk.start) for chunk in chunks if warp.is_active]
+        needs_preparing = self.begin(images, order, warp, rates, rng)
+        prepared = self.prepared.reshape(-1, *images.shape[1:])
+
+        def prepare(k: int, start: int, share: int, shares: int) -> None:
+            """One share of what is left of chunk k."""
+            low, high = (start + (chunks[k].stop - start) * n // shares for n in (share, share + 1))
+            own = slice(low - chunks[k].start, high - chunks[k].start)
+            out = prepared[low % len(prepared) :][: high - low]
+            warp.apply(images, order[low:high], draws and [part[own] for part in draws[k]], out)
+
+        def job(thread: int, threads: int, workers: list[Worker], first: int, signals: Any) -> None:
+            if not needs_preparing:
+                return workers[thread](first, len(order))
+            preparers = range(len(workers), threads) or range(threads)
+            for k in range(first // self.chunk_size, len(chunks)):
+                start = max(first, chunks[k].start)
+                if start >= signals[END] or signals[ABORT]:
+                    break
+                if thread in preparers:
+                    prepare(k, start, preparers.index(thread), len(preparers))
+                meet(signals, threads, start)
+                if thread < len(workers):
+                    workers[thread](start, chunks[k].stop)
+
+        def deal(threads: int, first: int, signals: np.ndarray) -> list[Job]:
+            workers = self.workers(threads, signals)
+            threads = threads if needs_preparing else len(workers)
+            return [partial(job, t, threads, workers, first, signals) for t in range(threads)]
+
+        self.team.run(len(order), deal)
+        self.finish()
+        return float(self.losses.mean(dtype=np.float64)), float(self.is_right.mean(dtype=float))

@@ -1,0 +1,100 @@
+"""Running a list of layers on shards: the arrays that its step sees, and prediction."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jitdigits.jit.buffers import aligned, aligned_copy
+from jitdigits.jit.program import Calls, Program
+from jitdigits.network import layer_list
+from jitdigits.network.layers import Layer, Shard
+from jitdigits.network.shards import BATCH, batch_records, choose_images, keep_results, load_shard
+from jitdigits.network.weights import Arrays, Weights
+from jitdigits.support.threads import progress
+
+SHARD = 16  # images, so that their feature maps stay in the cache and fill the widest vectors
+SHARD_VALUES = 1 << 25  # large images get smaller shards, so that one takes 128 MB or so
+
+
+class Stack(NamedTuple):
+    """Layers, with their weights and the step that takes a shard through them."""
+
+    weights: Weights
+    layers: list[Layer]
+    step: Callable[[list[Layer], Shard], Calls]
+    pixels: int  # in a column of shard.x
+    engine: str
+    least_loss: float = 0  # the lowest possible; --skip-below is measured from it
+    shard_size: int = SHARD  # the best number of images for a shard
+
+    def calls(self, shard: Shard) -> Calls:
+        return self.step(layer_list.connect(self.layers, shard), shard)
+
+    def largest_shard(self) -> int:
+        return max(1, SHARD_VALUES // layer_list.values_per_image(self.layers))
+
+
+class Workspace:
+    """One thread's buffers, and the calls that move images into and out of them."""
+
+    def __init__(self, stack: Stack, batch_size: int, dtype: Any = np.float32) -> None:
+        self.pixels, self.dtype = stack.pixels, dtype
+        self.batch = aligned((1,), BATCH)
+        self.chosen, self.count = aligned((batch_size,), np.int64), aligned((1,), np.int64)
+        self.buffers: dict[Any, np.ndarray] = {}
+
+    def buffer(self, key: Any, size: int) -> np.ndarray:
+        if (key, size) not in self.buffers:
+            self.buffers[key, size] = aligned((size,), self.dtype)
+        return self.buffers[key, size]
+
+    def shard(self, size: int, W: Arrays, b: Arrays, statistics: Any) -> Shard:
+        x = self.buffer("x", self.pixels * size).reshape(-1, size)
+        outputs = self.buffer("outputs", size * len(b[-1])).reshape(size, -1)
+        labels, losses = aligned((size,), np.int64), self.buffer("losses", size)
+        weights = np.ones(len(b[-1]), np.float32)
+        return Shard(x, labels, outputs, losses, W, b, statistics, self.buffer, weights)
+
+    def choose(self, losses: np.ndarray, skip_below: float) -> Calls:
+        threshold = np.array([skip_below], np.float32)
+        return [partial(choose_images, self.batch, losses, threshold, self.chosen, self.count)]
+
+    def load(self, shard: Shard, start: int, images: np.ndarray, targets: np.ndarray) -> Calls:
+        where = self.batch, self.chosen, self.count, start
+        return [partial(load_shard, *where, images, targets, shard.x, shard.labels)]
+
+    def keep(self, start: int, results: np.ndarray, kept: np.ndarray) -> Calls:
+        rows = results.reshape(len(results), -1)
+        return [partial(keep_results, self.chosen, self.count, start, rows, kept)]
+
+
+def forward(
+    stack: Stack, images: np.ndarray, targets: np.ndarray, threads: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Outputs and losses, for rows of bytes. Each thread takes its own shards, and never waits."""
+    from jitdigits.jit.signals import new_signals  # and so Numba, which is slow to import
+    from jitdigits.jit.team import run_together
+
+    network, size = stack.weights, min(SHARD, stack.largest_shard())
+    batches, signals = batch_records(len(images), size), new_signals(len(images))
+    W, b = (tuple(map(aligned_copy, part)) for part in (network.W, network.b))
+    outputs, losses = (np.zeros((len(images), n), np.float32) for n in (len(b[-1]), 1))
+
+    spaces = [Workspace(stack, size) for _ in range(min(threads, len(batches)))]
+    blocks = []
+    for space in spaces:
+        shard = space.shard(size, W, b, network.statistics_)
+        calls = space.choose(losses, -np.inf) + space.load(shard, 0, images, targets)
+        calls += stack.calls(shard) + space.keep(0, shard.outputs, outputs)
+        blocks.append([calls + space.keep(0, shard.losses, losses)])
+    program = Program(blocks, [space.batch for space in spaces], stack.engine)
+
+    def job(thread: int) -> None:
+        parts = np.array_split(batches[thread :: len(spaces)].copy(), len(batches) // 128 + 1)
+        for part in progress(parts, "Testing") if thread == 0 else parts:
+            program.play(thread, part, signals)
+
+    run_together([partial(job, thread) for thread in range(len(spaces))], signals)
+    return outputs, losses[:, 0]

@@ -1,0 +1,129 @@
+"""What a model reads in each picture, page or set of images that it is given."""
+
+import argparse
+import contextlib
+import functools
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from jitdigits import data_flags, datasets, methods
+from jitdigits.classifier import Classifier
+from jitdigits.errors import USER_ERRORS, InputError, blaming, describe
+from jitdigits.inputs import containers, pictures
+from jitdigits.inputs.sources import Source
+from jitdigits.photo import corrections, reader
+from jitdigits.photo.finder.network import Finder
+from jitdigits.photo.reading import UNSURE, Reading
+from jitdigits.support.files import Outputs, Overwrite, protect
+
+MNIST_SIZE = 28, 28
+
+Model = Classifier | Finder
+
+
+@functools.cache
+def _default_classifier() -> Classifier:
+    return methods.load_model(reader.CLASSIFIER_FILE)
+
+
+def longest_side(model: Model | None) -> int:
+    return max((reader.LONGEST, *getattr(model, "image_shape_", ())))
+
+
+def read_page(page: pictures.Page, model: Model | None) -> Reading:
+    if model is None and page.size == MNIST_SIZE and _is_like_mnist(page.picture):
+        model = _default_classifier()  # which does better than the finder on its own kind of image
+    return reader.read(page.picture, model, page.size)
+
+
+def _is_like_mnist(picture: Image.Image) -> bool:
+    return _default_classifier().style_.describes(np.asarray(picture.convert("L")))
+
+
+class Answer(NamedTuple):
+    """Of a picture, a page, or a whole set of images."""
+
+    name: str
+    entry: dict[str, Any]  # for --json
+    reading: Reading | None = None
+    ids: list[str] | None = None  # a table's own name for each image
+    id_name: str = ""
+
+
+def _for_picture(path: Path, file: str, model: Model | None, least: float) -> Iterator[Answer]:
+    for page in pictures.pages(path, longest_side(model)):
+        name = corrections.page_name(file, page.number, page.of)
+        with blaming(name):
+            reading = read_page(page, model)
+        reading.min_confidence = least
+        entry = {"file": file, "page": page.number, "text": reading.text}
+        entry |= {key: getattr(reading, key) for key in ("confidence", "numbers", "digits")}
+        yield Answer(name, entry, reading)
+
+
+def _for_set(source: Source, file: str, model: Model | None, args: argparse.Namespace) -> Answer:
+    """The images of a data set go to a classifier as they are. Its test images, if it has any."""
+    classifier = model if isinstance(model, Classifier) else _default_classifier()
+    source.options.follow(classifier)
+    images, _, ids, id_name = source.unlabelled(source.first_images("FILE", prefer_test=True))
+    with blaming(file):
+        scores = classifier.confidences(images)
+    labels, sureness = classifier.classes_[scores.argmax(axis=1)], scores.max(axis=1)
+    pairs = list(zip(labels.tolist(), sureness.tolist(), strict=True))
+    words = [str(label) if sure >= args.min_confidence else UNSURE for label, sure in pairs]
+    entry = {
+        "file": file,
+        "text": " ".join(words),
+        "confidence": float(sureness.min()),
+        "numbers": [[word] for word in words],
+        "digits": [{"label": label, "confidence": sure, "box": None} for label, sure in pairs],
+    }
+    return Answer(file, entry, None, ids, id_name)
+
+
+def for_files(names: list[str], model: Model | None, args: argparse.Namespace) -> Iterator[Answer]:
+    """A file that cannot be read is reported, and the rest go on."""
+    for name in names:
+        try:
+            with contextlib.ExitStack() as scratch:
+                yield from _for_path(name, scratch, model, args)
+        except Overwrite:
+            raise
+        except USER_ERRORS as error:
+            yield _failure(name, error)
+
+
+def _for_path(
+    name: str, scratch: contextlib.ExitStack, model: Model | None, args: argparse.Namespace
+) -> Iterator[Answer]:
+    path = Path(name)
+    if not containers.is_picture(path):
+        options = datasets.checked_options(**data_flags.reading(args))
+        source = Source(path, options, scratch, functools.partial(protect, outputs(args)))
+        if not source.holds_pictures() or options.converts:
+            yield _for_set(source, name, model, args)
+            return
+        path = source.holdings.place
+    files = pictures.find(path) if path.is_dir() else [path]
+    protect(outputs(args), files)
+    for file in files:
+        shown = name if file == path else str(name / file.relative_to(path))
+        try:
+            yield from _for_picture(file, shown, model, args.min_confidence)
+        except USER_ERRORS as error:
+            yield _failure(shown, InputError(describe(error).replace(str(file), shown)))
+
+
+def _failure(file: str, error: BaseException) -> Answer:
+    print(f"error: {describe(error)}", file=sys.stderr)
+    nothing = {"text": "", "confidence": 0.0, "numbers": [], "digits": []}
+    return Answer(file, {"file": file, **nothing, "error": describe(error)})
+
+
+def outputs(args: argparse.Namespace) -> Outputs:
+    return {"--plot": args.plot, "--json": args.json, "--out": args.out, "--table": args.table}

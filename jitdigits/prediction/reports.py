@@ -1,0 +1,69 @@
+"""Printing the answers, and writing them as JSON, CSV and a plot."""
+
+import argparse
+from typing import Any
+
+from jitdigits import methods
+from jitdigits.errors import notify
+from jitdigits.photo import lines
+from jitdigits.photo.reading import Reading
+from jitdigits.prediction.answers import for_files, outputs
+from jitdigits.support import text
+from jitdigits.support.files import check_outputs, check_png, replacing, write_json
+
+JSON_FORMAT = 1
+MOST_PLOTTED = 24
+
+
+def predict(args: argparse.Namespace) -> bool:
+    """Returns whether every file could be read."""
+    check_outputs(outputs(args), [*args.files, args.model])
+    check_png("--plot", args.plot)
+    model = None if args.model is None else methods.load_model(args.model)
+
+    count = 0  # of images in tables
+    entries: list[dict[str, Any]] = []
+    plotted: list[tuple[str, Reading]] = []
+    labels: list[tuple[object, str]] = []  # for --out
+    cells: list[list[str]] = []  # for --table
+    heading = "ImageId"
+    for name, entry, reading, ids, id_name in for_files(args.files, model, args):
+        entries.append(entry)
+        if "error" in entry:
+            continue
+        shown = entry["text"] or "no digit found"
+        if reading:
+            labels.append((name, reading.text))
+            if len(plotted) < MOST_PLOTTED:
+                plotted.append((name, reading))
+        else:
+            words = [word for [word] in entry["numbers"]]
+            labels += zip(ids or range(count + 1, count + 1 + len(words)), words, strict=True)
+            heading = id_name or heading
+            count += len(entry["digits"])
+            shown = f"{len(entry['digits'])} images" if args.out else shown
+        cells += [*(lines.table(reading) if reading else entry["numbers"]), []]
+        confidence = f"{entry['confidence']:.3f}"
+        print(text.one_line(name), text.one_line(shown), confidence, sep="\t", flush=True)
+
+    if args.json:
+        write_json(args.json, {"format": JSON_FORMAT, "files": entries})
+    if args.out and labels:
+        text.write_csv(args.out, [(heading, "Label"), *labels])
+    if args.table and cells:
+        text.write_csv(args.table, cells[:-1])  # an empty row parts the pictures
+    if args.plot:
+        _plot(args.plot, plotted, len(entries))
+    return not any("error" in entry for entry in entries)
+
+
+def _plot(path: str, plotted: list[tuple[str, Reading]], files: int) -> None:
+    from jitdigits import plots  # Matplotlib is slow to import
+
+    if len(plotted) < files:
+        notify(
+            f"--plot shows {len(plotted)} of {files} files: pictures only, {MOST_PLOTTED} at most"
+        )
+    if plotted:
+        with replacing(path) as file:
+            plots.readings(plotted).savefig(file, format="png")

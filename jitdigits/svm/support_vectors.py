@@ -1,0 +1,107 @@
+"""A trained SVM: its support vectors, their decisions, and their entries in the model file."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from jitdigits.augmentation import shifted
+from jitdigits.classifier import Classifier
+from jitdigits.errors import notify
+from jitdigits.inputs.arrays import as_rows
+from jitdigits.jit.engines import on_engine
+from jitdigits.kernels.smo import decide, kernel_matrix_against
+from jitdigits.settings import setting, word_or_none
+from jitdigits.storage.modelfile import ModelFile, damaged, edited, pack
+from jitdigits.support.threads import in_pieces
+from jitdigits.svm import formulas
+from jitdigits.svm.pairs import Pairs, one_against_rest
+
+
+@dataclass(kw_only=True, eq=False)
+class SupportVectors(Classifier):
+    decision_function_shape: str | None = setting(
+        None,
+        word_or_none("ovo", "ovr"),
+        "in Python: a column for each pair of classes (ovo, the default), or for each class (ovr)",
+    )
+
+    def keep_support_vectors(self, images: np.ndarray, pairs: Pairs) -> None:
+        """Each once, sorted by class, with its y α against each other class."""
+        if unfinished := np.count_nonzero(~pairs.converged):
+            notify(
+                f"the solver hit its iteration limit before converging for {unfinished} of "
+                f"{len(pairs.converged)} pairs of classes; lower --C, or raise --max-iter or --tol"
+            )
+        support = np.flatnonzero(pairs.coefficients.any(axis=0))
+        support = support[np.argsort(pairs.targets[support], kind="stable")]
+        self.support_vectors_, self.intercept_ = images[support], pairs.intercepts
+        self.dual_coef_ = pairs.coefficients.take(support, axis=1)
+        self.n_support_ = np.bincount(pairs.targets[support], minlength=len(self.classes_))
+
+    def moved_support_vectors(self, pixels: int) -> tuple[np.ndarray, np.ndarray]:
+        """Images and targets, at every offset within so many pixels, or else the 8 nearest."""
+        steps, reach = range(-pixels, pixels + 1), max(1.5, pixels)
+        moves = [move for move in product(steps, steps) if np.hypot(*move) <= reach]
+        paper = 0 if self.deskew else self.paper_.level
+        images = np.concatenate([shifted(self.support_vectors_, y, x, paper) for y, x in moves])
+        targets = np.repeat(np.arange(len(self.classes_)), self.n_support_)
+        return images, np.tile(targets, len(moves))
+
+    def decisions(self, images: np.ndarray, then: Callable[..., Any] = np.asarray) -> np.ndarray:
+        """`then(f)`, a piece at a time. f[image, pair] > 0 speaks for the pair's first class."""
+        support, queries = as_rows(self.support_vectors_), as_rows(images)
+        formula = formulas.of(self.settings_, support, queries)
+        kernel_matrix = on_engine(self.settings_["engine"], kernel_matrix_against)(support, formula)
+        starts = np.concatenate([[0], np.cumsum(self.n_support_)])  # of each class's vectors
+
+        def piece(some: np.ndarray) -> np.ndarray:
+            f = np.empty((len(some), len(self.intercept_)))
+            decide(kernel_matrix(some), self.dual_coef_, starts, self.intercept_, f)
+            return then(f)
+
+        size = max(6, min(192, (1 << 22) // (len(support) + len(self.intercept_))))  # 32 MB or so
+        return in_pieces(piece, queries, size, self.thread_count())
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """As scikit-learn's SVC: (n, pairs), or (n, classes) with "ovr". Two classes give (n,)."""
+        images, shape = self.prepare(X), self.settings_["decision_function_shape"]
+        if len(self.classes_) == 2:
+            return -self.decisions(images)[:, 0]
+        if shape == "ovr":
+            return self.decisions(images, functools.partial(one_against_rest, len(self.classes_)))
+        if shape is None:
+            notify(
+                "decision_function gives a column for each pair of classes, but scikit-learn's "
+                'tools want one for each class; set decision_function_shape="ovr", or "ovo"'
+            )
+        return self.decisions(images)
+
+    def probe_answers(self, probe: np.ndarray) -> np.ndarray:
+        """On a support vector: a high power of the fixed probe's ink could overflow."""
+        return self.decisions(self.support_vectors_[:1] if self.n_support_.any() else probe)
+
+    def check_arrays(self) -> None:
+        self.restore(ModelFile(pack(self.arrays()), edited))
+
+    def arrays(self) -> dict[str, Any]:
+        names = ("support_vectors", "n_support", "dual_coef", "intercept")
+        return {name: getattr(self, name + "_") for name in names}
+
+    def restore(self, stored: ModelFile) -> None:
+        classes = len(self.classes_)
+        self.n_support_ = stored.array("n_support", np.int64, (classes,), least=0, below=2**40)
+        count = int(self.n_support_.sum())
+        self.support_vectors_ = stored.array(
+            "support_vectors", np.uint8, (count, *self.image_shape_)
+        )
+        self.dual_coef_ = stored.array("dual_coef", np.float64, (classes - 1, count))
+        self.intercept_ = stored.array("intercept", np.float64, (classes * (classes - 1) // 2,))
+        if not isinstance(self.settings_["gamma"], float):
+            raise damaged("gamma is not a number")
+
+    def facts(self) -> dict[str, Any]:
+        return {"support_vectors": len(self.support_vectors_)}

@@ -1,1 +1,0 @@
-"""What the networks share in training: history, schedules, augmentation, the trainers, metrics."""
