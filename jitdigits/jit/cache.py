@@ -12,6 +12,7 @@ import pickle
 import sys
 import uuid
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -30,17 +31,29 @@ OPTIONS: dict[str, Any] = {
 }
 
 
-class _InnerCompiler(Compiler):
-    """For code that is built into its callers. Numba would optimise it, make machine code that
-    never runs, and then do both again for each caller."""
+class _Compiler(Compiler):
+    """Numba optimises each function four times, and makes machine code even for one that is only
+    built into its callers. This optimises a kernel once, together with all that it calls."""
 
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
         with contextlib.suppress(AttributeError):  # another Numba: compiling just takes longer
-            library = self.state.targetctx.codegen().create_library("inner")
-            _ = library._final_module, library._shared_module, library._optimize_final_module
-            library._optimize_final_module = functools.partial(_keep_for_callers, library)
+            library = self.state.targetctx.codegen().create_library("kernel")
+            _ = library._final_module, library._shared_module, library._codegen._module_pass_manager
+            finish = _keep_for_callers if self.state.flags.no_cpython_wrapper else _optimise
+            library._optimize_functions = partial(_set_layout, library._codegen._data_layout)
+            library._optimize_final_module = partial(finish, library)
+            library.enable_object_caching()
             self.state.library = library
+
+
+def _set_layout(layout: str, module: Any) -> None:
+    module.data_layout = layout
+
+
+def _optimise(library: Any) -> None:
+    passes, builder = library._codegen._module_pass_manager()
+    passes.run(library._final_module, builder)
 
 
 def _keep_for_callers(library: Any) -> None:
@@ -55,13 +68,14 @@ def _keep_for_callers(library: Any) -> None:
                 function.linkage = linkage
 
 
-INNER_OPTIONS = OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": _InnerCompiler}
+OPTIONS["pipeline_class"] = _Compiler
+INNER_OPTIONS = OPTIONS | {"no_cpython_wrapper": True}
 _COMPILER = Path(__file__).read_bytes() + numba.__version__.encode()
 _inner: dict[tuple[Any, bytes], Any] = {}
 
 
-def for_python(function: Any) -> Any:
-    compiled: Any = numba.njit(function, **OPTIONS)
+def for_python(function: Any, borrows: bool) -> Any:
+    compiled: Any = numba.njit(function, _nrt=not borrows, **OPTIONS)
     if config.DISABLE_JIT:
         return compiled
     try:
@@ -74,11 +88,11 @@ def for_python(function: Any) -> Any:
     return compiled
 
 
-def for_kernels(function: Any) -> Any:
+def for_kernels(function: Any, borrows: bool) -> Any:
     """A copy to be built into other kernels. It is made anew if anything it uses has changed."""
     key = function, stamp(function)
     if key not in _inner:
-        _inner[key] = numba.njit(function, **INNER_OPTIONS)
+        _inner[key] = numba.njit(function, _nrt=not borrows, **INNER_OPTIONS)
     return numba.typeof(_inner[key])
 
 

@@ -15,9 +15,11 @@ USED: WeakSet["Kernel"] = WeakSet()  # the kernels that Python has called, or ha
 class Kernel:
     """A compiled function, which Python and other kernels can both call."""
 
-    def __init__(self, function: Callable[..., Any], is_compiled: bool = True) -> None:
+    def __init__(
+        self, function: Callable[..., Any], is_compiled: bool = True, borrows: bool = False
+    ) -> None:
         self.py_func: Any = function
-        self.is_compiled = is_compiled
+        self.is_compiled, self.borrows = is_compiled, borrows
         self.__name__, self.__module__ = function.__name__, function.__module__
         self.__doc__, self.__wrapped__ = function.__doc__, function
         # The file may be edited later, so keep the text that this function came from.
@@ -31,7 +33,7 @@ class Kernel:
             return self.py_func
         from jitdigits.jit import cache
 
-        return cache.for_python(self.py_func)
+        return cache.for_python(self.py_func, self.borrows)
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
         return self.compiled(*args, **keywords)
@@ -41,7 +43,7 @@ class Kernel:
         """What Numba asks for when it meets this kernel inside another."""
         from jitdigits.jit import cache
 
-        return cache.for_kernels(self.py_func)
+        return cache.for_kernels(self.py_func, self.borrows)
 
     def __getattr__(self, name: str) -> Any:
         """Numba's own members, such as `signatures` and `inspect_asm`."""
@@ -70,6 +72,11 @@ class Choice:
 def uncompiled(function: Callable[..., Any]) -> Kernel:
     """For a textbook function that stays Python, but has a stand-in: edits to it are noticed."""
     return Kernel(function, is_compiled=False)
+
+
+def borrowing_kernel(function: Callable[..., Any]) -> Kernel:
+    """A kernel that makes no array of its own, and so need not count the references to any."""
+    return Kernel(function, borrows=True)
 
 
 def kernel(function: Callable[..., Any]) -> Kernel:

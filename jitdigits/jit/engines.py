@@ -85,7 +85,7 @@ def _calling_stand_ins(value: Any) -> Any:
     names = plain.__globals__ | {name: on_engine("tuned", k) for name, k in callees.items()}
     copy = FunctionType(plain.__code__, names, None, plain.__defaults__, plain.__closure__)
     copy.__qualname__ += "_tuned"
-    return Kernel(copy)
+    return Kernel(copy, borrows=not edits.is_edited(value))  # as none of ours makes an array
 
 
 def calls_on_engine(engine: str, calls: list[Any]) -> list[Any]:

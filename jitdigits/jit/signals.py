@@ -14,7 +14,7 @@ from numba import config, types
 from numba.extending import intrinsic
 
 from jitdigits.jit.buffers import aligned
-from jitdigits.jit.compiler import kernel
+from jitdigits.jit.compiler import borrowing_kernel
 
 # Places in `signals`. ARRIVED changes all the time, so it has a cache line of its own.
 END = 0  # the position at which the threads stop
@@ -105,7 +105,7 @@ def call_address(address: int) -> None:
     """Call a C function that takes no arguments. The interpreter has one thread, and never does."""
 
 
-@kernel
+@borrowing_kernel
 def keeps_waiting(signals: np.ndarray, spins: int) -> bool:
     """For the condition of a loop that has polled `spins` times."""
     if spins > SPINS:
@@ -113,7 +113,7 @@ def keeps_waiting(signals: np.ndarray, spins: int) -> bool:
     return look_at(signals, ABORT) == 0
 
 
-@kernel
+@borrowing_kernel
 def meet(signals: np.ndarray, threads: int, position: int) -> None:
     """Wait for all the threads, unless they will stop before they get to this position."""
     everyone, spins = (count_up(signals, ARRIVED) // threads + 1) * threads, 0
@@ -123,7 +123,7 @@ def meet(signals: np.ndarray, threads: int, position: int) -> None:
         spins += 1
 
 
-@kernel
+@borrowing_kernel
 def goes_on(signals: np.ndarray, position: int, after: int, is_leader: bool) -> bool:
     """Whether to take the step from `position` to `after`, in which every thread awaits the leader.
 

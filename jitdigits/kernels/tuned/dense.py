@@ -23,11 +23,12 @@ from numba.extending import overload
 
 from jitdigits.jit.buffers import CACHE_LINE
 from jitdigits.jit.cache import INNER_OPTIONS
-from jitdigits.jit.compiler import Choice, kernel
+from jitdigits.jit.compiler import Choice, borrowing_kernel
 from jitdigits.jit.signals import keeps_waiting, look_at, post
 from jitdigits.kernels import dense
 from jitdigits.kernels.dense import ZERO
 from jitdigits.kernels.tuned.simd import (
+    bit_count,
     bits,
     fill,
     fma,
@@ -43,11 +44,10 @@ U = np.uint64  # an unsigned index needs no test for being negative
 GREY = np.arange(256, dtype=np.float32) / 255  # each byte as a value in 0..1
 TURNS = 1024  # after which a layer's count of its turns starts again, so that a float32 holds it
 
-# For each pattern of 8 bits: which are set, and how many.
+# For each pattern of 8 bits: which are set.
 SET_BITS = np.array(
     [sorted(range(8), key=lambda bit: not n >> bit & 1) for n in range(256)], np.uint32
 )
-BIT_COUNT = np.array([n.bit_count() for n in range(256)], np.uint8)
 
 
 @dataclass(frozen=True)
@@ -72,24 +72,24 @@ class Pixels(NamedTuple):
     listed: int
 
 
-@kernel
+@borrowing_kernel
 def scaled_pixels(images: np.ndarray, order: np.ndarray, s: int, places: np.ndarray) -> Pixels:
-    """Takes 8 pixels at a time. Shuffled images lie far apart, so the next is fetched early."""
+    """Takes a cache line at a time. Shuffled images lie far apart, so the next is fetched early."""
     size, image, count = images.shape[1], images[order[s]], 0
     soon = order[min(s + 1, len(order) - 1)] * size
-    for i in range(0, size + CACHE_LINE - 1, CACHE_LINE):
-        prefetch(images, soon + i)
-    for group in range(size // 8):
-        pattern = bits(load(image, 8 * group, 8) > 0)
-        store(places, count, load(SET_BITS, 8 * pattern, 8) + 8 * group)
-        count += BIT_COUNT[U(pattern)]
-    for i in range(size - size % 8, size):
-        places[U(count)] = i
-        count += image[U(i)] > 0
+    for first in range(0, size, CACHE_LINE):
+        prefetch(images, soon + first)
+        marks = bits(load_padded(image, first, CACHE_LINE) > 0)
+        offsets = fill(np.uint32(first), 8)
+        for byte in range(CACHE_LINE // 8):
+            pattern = marks >> 8 * byte & 255
+            store(places, count, load(SET_BITS, 8 * pattern, 8) + offsets + 8 * byte)
+            count += bit_count(pattern)
+    prefetch(images, soon + size - 1)
     return Pixels(image, places, count)
 
 
-@kernel
+@borrowing_kernel
 def sparse_matvec(W: Tiles, x: Pixels, b: np.ndarray, z: np.ndarray) -> None:
     """z = W x + b"""
     values, width, (image, places, count) = W.values, W.tile.width, x
@@ -101,7 +101,7 @@ def sparse_matvec(W: Tiles, x: Pixels, b: np.ndarray, z: np.ndarray) -> None:
         store_clipped(z, t * width, sums + load_padded(b, t * width, width))
 
 
-@kernel
+@borrowing_kernel
 def sparse_update(W: Tiles, b: np.ndarray, x: Pixels, dz: np.ndarray, lr: float) -> None:
     """W -= lr dz xᵀ and b -= lr dz. Runs backwards: the rows read last are still in the cache."""
     values, width, (image, places, count) = W.values, W.tile.width, x
@@ -114,7 +114,7 @@ def sparse_update(W: Tiles, b: np.ndarray, x: Pixels, dz: np.ndarray, lr: float)
             store(values, row, fma(GREY[image[i]], step, load(values, row, width)))
 
 
-@kernel
+@borrowing_kernel
 def tiled_matvec(W: Tiles, x: np.ndarray, b: np.ndarray, z: np.ndarray) -> None:
     """z = W x + b. Each tile posts its share, and every thread adds up all shares in their order.
 
@@ -141,7 +141,7 @@ def tiled_matvec(W: Tiles, x: np.ndarray, b: np.ndarray, z: np.ndarray) -> None:
             z[j] += shares[half, t, j]
 
 
-@kernel
+@borrowing_kernel
 def tiled_backward(W: Tiles, dz: np.ndarray, dx: np.ndarray) -> None:
     """dx = Wᵀ dz"""
     values, width = W.values, W.tile.width
@@ -152,7 +152,7 @@ def tiled_backward(W: Tiles, dz: np.ndarray, dx: np.ndarray) -> None:
         store_clipped(dx, t * width, sums)
 
 
-@kernel
+@borrowing_kernel
 def tiled_update(W: Tiles, b: np.ndarray, x: np.ndarray, dz: np.ndarray, lr: float) -> None:
     """W -= lr dz xᵀ and b -= lr dz"""
     values, width = W.values, W.tile.width
@@ -174,7 +174,7 @@ def _by_type(textbook: Any, for_tiles: Any, for_pixels: Any = None) -> Callable[
     def either(*args: Any) -> None:
         choose(list(map(type, args)))(*args)
 
-    @overload(either, strict=False, jit_options=INNER_OPTIONS)
+    @overload(either, strict=False, jit_options=INNER_OPTIONS | {"_nrt": False})
     def _compiled(*args: Any) -> Any:
         named = [arg.instance_class for arg in args if isinstance(arg, types.BaseNamedTuple)]
         return choose(named).py_func

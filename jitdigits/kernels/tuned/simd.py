@@ -338,6 +338,15 @@ def bits(mask: np.ndarray) -> int:
     return sum(1 << int(lane) for lane in np.flatnonzero(mask))
 
 
+def _bit_count(_: Any, number: Any) -> Any:
+    return number(number), lambda _context, builder, _signature, args: builder.ctpop(args[0])
+
+
+@compiled_as(_bit_count)
+def bit_count(number: int) -> int:
+    return number.bit_count()
+
+
 def _lowest_bit(_: Any, number: Any) -> Any:
     def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         return builder.cttz(args[0], ir.IntType(1)(1))
