@@ -6,6 +6,7 @@ ran. If one was kept waiting, fewer go on, and all try again later. Results neve
 """
 
 import math
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
@@ -19,7 +20,7 @@ from jitdigits.support.threads import core_count, progress_bar
 Job = Callable[[], object]
 
 LEAST_SHARE = 0.72  # of a core, which every thread must get
-SHORTEST_ROUND, LONGEST_ROUND = 0.05, 0.2  # seconds. Windows counts a thread's time in 16 ms ticks
+SHORTEST_ROUND, LONGEST_ROUND = 0.05, 0.4  # seconds. Windows counts a thread's time in 16 ms ticks
 SHORTEST_REST, LONGEST_REST = 0.6, 5.0  # seconds on fewer threads, before all try again
 POLL = 0.1  # seconds. Windows cannot interrupt a wait that has no limit
 
@@ -31,14 +32,16 @@ def run_together(jobs: list[Job], signals: np.ndarray, seconds: float = math.inf
     """
 
     def timed(job: Job) -> float:
+        all_started.wait()  # or this thread could take the core from the one that starts them
         start = time.thread_time()
         job()
         return time.thread_time() - start
 
-    deadline = time.perf_counter() + seconds
+    deadline, all_started = time.perf_counter() + seconds, threading.Event()
     with ThreadPoolExecutor(len(jobs)) as pool:
         try:
             futures = [pool.submit(timed, job) for job in jobs]
+            all_started.set()
             while True:
                 left = deadline - time.perf_counter()
                 signals[PAUSE] = left <= 0
@@ -50,6 +53,7 @@ def run_together(jobs: list[Job], signals: np.ndarray, seconds: float = math.inf
                     return times
         finally:
             signals[ABORT] = 1
+            all_started.set()
 
 
 class Team:
@@ -90,7 +94,7 @@ class Team:
         elif self.size < self.most and now > self.retry_at:
             self._resize(self.most)
         else:
-            self._resize(self.size, LONGEST_ROUND)
+            self._resize(self.size, min(4 * self.round, LONGEST_ROUND))
             if self.size == self.most:
                 self.rest = SHORTEST_REST
 
