@@ -172,7 +172,7 @@ def fit_shape(images: np.ndarray, shape: tuple[int, ...], was_flat: bool = False
 
 def as_rows(images: np.ndarray) -> np.ndarray:
     """(n, height, width) as (n, pixels)."""
-    return images.reshape(len(images), math.prod(images.shape[1:]))
+    return np.ascontiguousarray(images).reshape(len(images), math.prod(images.shape[1:]))
 
 
 def class_numbers(classes: np.ndarray, labels: np.ndarray) -> np.ndarray:

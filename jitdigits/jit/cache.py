@@ -16,6 +16,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import llvmlite.binding as llvm
 import numba
 from numba import config
 from numba.core.compiler import Compiler
@@ -53,6 +54,14 @@ def _set_layout(layout: str, module: Any) -> None:
 
 def _optimise(library: Any) -> None:
     passes, builder = library._codegen._module_pass_manager()
+    first = llvm.create_new_module_pass_manager()  # a loop that counts references gets no vectors
+    first.add_always_inliner_pass()
+    first.add_global_dead_code_eliminate_pass()
+    first.add_sroa_pass()
+    first.add_instruction_combine_pass()
+    first.add_simplify_cfg_pass()
+    first.add_refprune_pass()
+    first.run(library._final_module, builder)
     passes.run(library._final_module, builder)
 
 

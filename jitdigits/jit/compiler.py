@@ -38,6 +38,13 @@ class Kernel:
     def __call__(self, *args: Any, **keywords: Any) -> Any:
         return self.compiled(*args, **keywords)
 
+    def for_arguments_like(self, *args: Any) -> Callable[..., Any]:
+        """The machine code for these types, and no others. It spares each call the millisecond
+        that Numba takes to find the types of many arrays in tuples."""
+        from numba import config, typeof
+
+        return self if config.DISABLE_JIT else self.compiled.compile(tuple(map(typeof, args)))
+
     @property
     def _numba_type_(self) -> Any:
         """What Numba asks for when it meets this kernel inside another."""

@@ -146,7 +146,7 @@ class Stepper:
 
             self.layout = Tiling(self.shapes, 1 if is_edited else threads)
         swap = partial(engines.on_engine, "tuned" if self.is_tuned else "plain")
-        self.take_steps = partial(swap(take_steps), swap(parts), tuple(map(swap, options)))
+        self.take_steps, self.choices = swap(take_steps), (swap(parts), tuple(map(swap, options)))
 
         self.store = aligned((STATE + optimiser.rows, self.layout.size), dtype)
         # On the plain engine, W_next starts each batch as a copy of W, so that an edited
@@ -200,6 +200,8 @@ class Stepper:
                 batching += store[WEIGHTS], store[MOVES], store[STATE:], self.ahead
             arrays = *view(store[WEIGHTS]), *view(w_next), buffers, self.layout.new_x()
             reported = outputs, losses, is_right, wanted, kept
-            shared = epoch, reported, dropout, batching, signals
-            workers.append(partial(self.take_steps, arrays, *shared, not workers))
+            args = *self.choices, arrays, epoch, reported, dropout, batching, signals, not workers
+            if isinstance(self.take_steps, Kernel):
+                self.take_steps = self.take_steps.for_arguments_like(*args, 0, 0)
+            workers.append(partial(self.take_steps, *args))
         return workers
