@@ -14,7 +14,6 @@ from PIL import Image
 import idx
 from jitdigits.inputs.found import Options
 from jitdigits.inputs.sources import Source
-from jitdigits.network import history
 
 ROOT = Path(__file__).resolve().parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -93,7 +92,7 @@ def edit(file, old, new):
 
 def go_on(model, X, y, **settings):
     """What --resume does."""
-    list(model.set_params(**settings).train(*history.resume(model, X, y)))
+    list(model.set_params(**settings).train(*model.resume(X, y), None))
     return model
 
 

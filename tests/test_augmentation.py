@@ -1,12 +1,18 @@
 import numpy as np
+import onnxruntime
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import twins
 from helpers import random_images
-from jitdigits.kernels.warp import warp
 from jitdigits import augmentation
+from jitdigits.augmentation import Paper, Warp
+from jitdigits.kernels.warp import warp
+from knn_mnist import KNN
+from mlp_mnist import MLP
+from svm_mnist import SVM
 
 
 @given(st.integers(1, 12), st.integers(1, 12), st.booleans(), st.sampled_from([0, 0.3, 1]))
@@ -36,3 +42,27 @@ def test_flip_mirrors_about_half_of_the_images():
     flipped = flip(X, np.arange(400))
     mirrored, same = ((flipped == x).all(axis=(1, 2)) for x in (X[:, :, ::-1], X))
     assert (mirrored ^ same).all() and 160 < mirrored.sum() < 240
+
+
+@pytest.mark.parametrize(
+    "make",
+    [lambda: MLP(rotate=8, epochs=2), KNN, lambda: SVM(virtual=1)],
+    ids=["mlp", "knn", "svm"],
+)
+def test_deskewing_is_the_same_on_light_paper(small, make):
+    (X, y), U = small.train.take(slice(200)), small.test.images
+    light = make().set_params(deskew=True).fit(255 - X, y)
+    light.save("m.npz")
+    expected = make().set_params(deskew=True).fit(X, y).confidences(U)
+    assert_array_equal(type(light).load("m.npz").confidences(255 - U), expected)
+
+
+def test_light_paper_in_gradients_onnx_and_augmentation(small):
+    X, y = small.train.take(slice(100))
+    dark, light = (MLP(deskew=True, epochs=1).fit(images, y) for images in (X, 255 - X))
+    assert_allclose(light.input_gradient(255 - X, y), -dark.input_gradient(X, y), atol=1e-6)
+    light.to_onnx("m.onnx")
+    [scores] = onnxruntime.InferenceSession("m.onnx").run(None, {"images": 255 - X})
+    assert_allclose(scores, dark.predict_proba(X), atol=0.002)
+    warp = Warp((28, 28), {"rotate": 30}, np.random.default_rng(0), Paper(240, 0))
+    assert (warp(np.full((5, 28, 28), 240, np.uint8), np.arange(5)) == 240).all()

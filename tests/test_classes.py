@@ -1,9 +1,12 @@
 """What all five classes promise: scikit-learn's interface, the rules for arrays, and
 model files."""
 
+import json
 import pickle
+from pathlib import Path
 
 import numpy as np
+import pandas
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.base import clone, is_classifier
@@ -11,12 +14,17 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from compare_methods import METHODS
-from helpers import FIXTURES, random_images
+import mlp_mnist
+from ann_mnist import ANN
+from cnn_mnist import CNN
+from helpers import FIXTURES, assert_refused, random_images
 from jitdigits.errors import InputError, Notice
+from jitdigits.methods import METHODS, class_of, presets_of
 from jitdigits.settings import declared
+from knn_mnist import KNN
 from mlp_mnist import MLP
 from predict_digits import load_model
+from svm_mnist import SVM
 
 QUICK = {
     "mlp": {"epochs": 2},
@@ -31,12 +39,12 @@ QUICK = {
     "knn": {},
     "svm": {},
 }
-PRESETS = [(method, name) for method, (_, presets) in METHODS.items() for name in presets]
+PRESETS = [(method, name) for method in METHODS for name in presets_of(method)]
 
 
 @pytest.fixture(params=QUICK)
 def model(request):
-    return METHODS[request.param][0](**QUICK[request.param])
+    return class_of(request.param)(**QUICK[request.param])
 
 
 def test_scikit_learn(model, small):
@@ -55,7 +63,7 @@ def test_scikit_learn(model, small):
 @pytest.mark.parametrize(("method", "preset"), PRESETS)
 @pytest.mark.parametrize(("count", "shape"), [(150, (16, 16)), (5, (33, 21))])
 def test_presets_on_any_threads_and_through_a_file(method, preset, count, shape):
-    cls, presets = METHODS[method]
+    cls, presets = class_of(method), presets_of(method)
     settings = presets[preset] | ({"epochs": 2} if "epochs" in declared(cls) else {})
     X, y = random_images(0, count, shape)
     words = np.array(["один", "=two", "3"])[y]
@@ -154,3 +162,38 @@ def test_a_failed_save_leaves_the_old_file(small, tmp_path, monkeypatch):
     with pytest.raises(OSError, match="model.npz"):
         MLP(epochs=0).fit(*small.train).save("model.npz")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
+
+
+@pytest.mark.parametrize("cls", [MLP, ANN, CNN, SVM])
+def test_replaced_arrays_reach_no_kernel_and_no_file(small, cls):
+    X, y = small.train.take(slice(60))
+    model = (cls() if cls is SVM else cls(epochs=0)).fit(X, y)
+    if cls is SVM:
+        name, changes = "dual_coef_", [lambda a: a[:, :-5], lambda a: a * np.nan]
+    else:
+        name, changes = "W", [lambda W: [w.T for w in W], lambda W: W[:-1], lambda W: None]
+    own, expected = getattr(model, name), model.predict(X)
+    for change in changes:
+        setattr(model, name, change(own))
+        for use in (lambda: model.predict(X), lambda: model.save("m"), lambda: pickle.dumps(model)):
+            with pytest.raises(InputError, match="do not fit"):
+                use()
+    assert not Path("m").exists()
+    setattr(model, name, [np.asfortranarray(part, np.float64) for part in own])
+    assert_array_equal(model.predict(X), expected)
+
+
+def test_odd_values_get_one_line(cli, small):
+    X, y = small.train.take(slice(20))
+    for kind in ("Int64", "string", object):
+        with pytest.raises(InputError, match="missing|NaN"):
+            KNN().fit(X, pandas.Series([*y[:-1], pandas.NA], dtype=kind))
+    assert_refused(cli(mlp_mnist, "--hidden", "-".join(["2"] * 1200)), "998 layers")
+
+    MLP(epochs=0).fit(X, y).save("m.npz")
+    entries = dict(np.load("m.npz"))
+    for key, name in (("settings", "lr"), ("settings", "epochs"), ("style", "paper")):
+        for digits in (400, 5000):
+            text = json.dumps(json.loads(str(entries[key])) | {name: "N"})
+            np.savez("bad.npz", **entries | {key: text.replace('"N"', "9" * digits)})
+            assert_refused(cli(mlp_mnist, "--load", "bad.npz"), "damaged")

@@ -8,16 +8,15 @@ import pytest
 import scipy.stats
 from numpy.testing import assert_allclose, assert_array_equal
 
-import cnn_mnist
 import twins
 from cnn_mnist import CNN, PRESETS
 from helpers import go_on, random_images
-from jitdigits.network import layer_list
 from jitdigits.errors import InputError
-from jitdigits.kernels import dropout
 from jitdigits.jit.compiler import kernel
-from jitdigits.network import workspace
-from jitdigits.network.memory import Memory
+from jitdigits.kernels import dropout
+from jitdigits.kernels.losses import LOSSES
+from jitdigits.network import layer_list, workspace
+from jitdigits.network.weights import Weights
 
 ENGINES = ["tuned", "plain"]
 LAYERS = [
@@ -90,7 +89,7 @@ def test_batch_norm_uses_each_shards_statistics_and_then_their_averages(engine, 
     assert model.history_[0]["loss"] == pytest.approx(loss(), rel=1e-5)
     assert_moved_down_the_gradient(W + b, model.W + model.b, loss)
 
-    running = go_on(model, X, y, epochs=3, lr=1e-3).memory_.statistics
+    running = go_on(model, X, y, epochs=3, lr=1e-3).statistics_
     variance = np.mean([part.var() for part in np.split(X / 255, shards)])
     assert_allclose(running[0].ravel(), [X.mean() / 255, variance], rtol=1e-3)
     expected = twins.cnn_outputs(layers, "sigmoid", model.W, model.b, X[:3], running)
@@ -170,29 +169,32 @@ def test_threads_change_nothing_and_the_engines_agree(skip_below):
 
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize("images", [1, 17])
-def test_layers_take_several_channels_and_one_large_image(engine, images):
+def test_layers_take_several_channels_and_one_large_image(engine, images, monkeypatch):
     """The CNN class has one channel and one size, but its layers and their programs do not."""
     text, rng = "conv7x3same-leaky-max2-conv4x3", np.random.default_rng(0)
     layers = layer_list.parse(text + "-dense3", (3, 41, 53))
     shapes = [layer.weight_shape for layer in layer_list.with_weights(layers)]
     W, b = ([rng.normal(0, 0.1, s[:n]).astype("f") for s in shapes] for n in (None, 1))
     X = rng.integers(256, size=(images, 3, 41, 53), dtype=np.uint8)
-    step, memory = partial(cnn_mnist.step, layers, "softmax", 0), Memory.new(W, b)
-    values = workspace.SHARD_VALUES // images  # so that a shard holds this many
-    network = workspace.Network(step, values, W, b, memory, X[0].size, engine, 2)
+    weights = Weights()
+    weights.W, weights.b, weights.statistics_ = W, b, {}
+    step = partial(CNN().step, loss=LOSSES["cross-entropy"], smoothing=0)
+    stack = workspace.Stack(weights, layers, step, X[0].size, engine)
+    monkeypatch.setattr(workspace, "SHARD", min(images, workspace.SHARD))
+    outputs, _ = workspace.forward(stack, X.reshape(images, -1), np.zeros(images, np.int64), 2)
     expected = twins.cnn_outputs(text, "softmax", W, b, X)
-    assert_allclose(workspace.outputs(network, X), expected, atol=1e-5)
+    assert_allclose(outputs, expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_a_step_may_call_python_and_its_kernels_may_raise(engine, monkeypatch):
     X, y = random_images(0, 64, (4, 4))
-    model, step, seen = CNN(layers="relu", batch=32, epochs=2, engine=engine), cnn_mnist.step, []
-    monkeypatch.setattr(cnn_mnist, "step", lambda *args: [*step(*args), lambda: seen.append(1)])
+    model, step, seen = CNN(layers="relu", batch=32, epochs=2, engine=engine), CNN.step, []
+    monkeypatch.setattr(CNN, "step", lambda *a, **k: [*step(*a, **k), lambda: seen.append(1)])
     model.fit(X, y)
     assert len(seen) == 8  # two epochs, of two batches, of two shards
 
-    monkeypatch.setattr(cnn_mnist, "step", lambda *args: [*step(*args), partial(refuse, y)])
+    monkeypatch.setattr(CNN, "step", lambda *a, **k: [*step(*a, **k), partial(refuse, y)])
     with pytest.raises(ValueError, match="refused"):
         model.fit(X, y)
 
@@ -215,6 +217,12 @@ def test_bad_layers_are_refused(layers):
         CNN(layers=layers).fit(*random_images(0, 6, (8, 8)))
 
 
+@pytest.mark.parametrize("layers", ["dense9-norm-relu", "conv4x8-norm"])
+def test_a_norm_of_one_value_is_refused(layers):
+    with pytest.raises(InputError, match="norm that would see one value.*--batch"):
+        CNN(layers=layers, batch=1).fit(*random_images(0, 6, (8, 8)))
+
+
 def test_the_general_preset_learns_8x8_images():
     from sklearn.datasets import load_digits
 
@@ -223,6 +231,7 @@ def test_the_general_preset_learns_8x8_images():
     assert model.score(X[1::2] / 16, y[1::2]) > 0.9
 
 
+@pytest.mark.slow
 def test_published_accuracy(mnist):
     assert CNN(epochs=1).fit(*mnist.train).score(*mnist.test) == pytest.approx(0.8817, abs=0.015)
 

@@ -11,6 +11,7 @@ import pytest
 from scipy import stats
 
 import compare_methods
+from ann_mnist import ANN
 from helpers import FIXTURES, ROOT, assert_refused, copy_project, edit, start, write_idx_set
 from jitdigits.sweep import table, workers
 from jitdigits.sweep.runs import Run
@@ -77,7 +78,7 @@ def test_every_published_row_comes_from_one_run(cli, small, small_folder):
 
     cli(compare_methods, "--data", small_folder, "--train-limit", 100)
     shown = results("comparison", "published", "accuracy")
-    direct = compare_methods.ann_mnist.ANN(epochs=20).fit(*small.train.take(slice(100)))
+    direct = ANN(epochs=20).fit(*small.train.take(slice(100)))
     assert len(shown) == 10 and shown["ann, 20 epochs"] == ["", str(direct.score(*small.test))]
 
 
@@ -188,3 +189,13 @@ def test_processes_and_a_cluster_agree_though_a_worker_is_killed(cli, small_fold
                 process.kill()
                 process.communicate()
     assert results("dask") == results("here")
+
+
+def test_latex_keeps_text_as_text(cli, small_folder):
+    cli(compare_methods, "--methods", "mlp", "--grid", "skip_below=0", "--data", small_folder)
+    assert "mlp skip\\_below=0 & " in Path("comparison/results.tex").read_text()
+    row = table.Row("[\\input{x}] 5% $&#~^\n", "", [Run(MLP, {})])
+    assert table.latex([table.Line(row, [{"accuracy": 0.5}], "done")], []).splitlines()[4] == (
+        r"{[}\textbackslash{}input\{x\}{]} 5\% \$\&\#\textasciitilde{}\textasciicircum{}"
+        r"\textbackslash{}n & 50.00\% \\"
+    )

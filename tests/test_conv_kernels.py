@@ -18,8 +18,7 @@ images = st.sampled_from([1, 7, 8, 16, 17, 25, 33])
 
 
 def run(engine, kernel, *args):
-    call = partial(kernel, *args)
-    (engines.tuned_calls([call])[0] if engine == "tuned" else call)()
+    engines.calls_on_engine(engine, [partial(kernel, *args)])[0]()
     return args[-1]
 
 
@@ -84,5 +83,5 @@ def test_pooling(engine, count, size, taller, wider, n):
 
 def test_a_call_keeps_its_keyword_arguments():
     x, a = noise((2, 4, 4, 16), (2, 2, 2, 16))
-    engines.tuned_calls([partial(pool.max_pool, x, size=2, a=a)])[0]()
+    engines.calls_on_engine("tuned", [partial(pool.max_pool, x, size=2, a=a)])[0]()
     assert_allclose(images_first(a), twins.windows(images_first(x), 2).max(axis=(4, 5)))

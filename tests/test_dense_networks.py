@@ -9,8 +9,10 @@ from numpy.testing import assert_allclose
 import twins
 from ann_mnist import ANN
 from helpers import go_on, random_images
+from jitdigits.jit import engines
+from jitdigits.jit.compiler import kernel
 from jitdigits.kernels import activations, dense
-from jitdigits.kernels.tuned.packing import to_pixel_lists
+from jitdigits.kernels.tuned.dense import scaled_pixels
 from mlp_mnist import MLP
 
 shapes = st.tuples(st.integers(1, 9), st.integers(2, 9))
@@ -44,10 +46,22 @@ def test_mlp_follows_its_twin(engine, shape, hidden, classes, skip_below, densit
 @given(shapes, st.lists(st.integers(0, 10), min_size=1), st.sampled_from([0, 0.3, 1]))
 def test_pixel_lists_of_chosen_images(shape, which, density):
     X, _ = random_images(0, 11, shape, density=density)
-    for image, x in zip(X[which], to_pixel_lists(X, np.array(which)), strict=True):
-        pixels, levels = np.divmod(x[1 : 1 + x[0]], 256)
-        assert pixels.tolist() == np.flatnonzero(image).tolist()
-        assert levels.tolist() == image[image > 0].tolist()
+    rows, places = X.reshape(11, -1), np.zeros(X[0].size + 8, np.uint32)
+    for turn, image in enumerate(rows[which]):
+        listed = count_pixels(rows, np.array(which), turn, places)
+        assert places[:listed].tolist() == np.flatnonzero(image).tolist()
+
+
+@kernel
+def count_pixels(images, order, turn, places):
+    return scaled_pixels(images, order, turn, places).listed
+
+
+def test_the_default_run_is_on_the_tuned_engine_and_shared_by_threads(small):
+    """A slip here would be silent, and five times slower."""
+    for cls in (MLP, ANN):
+        stepper = cls(epochs=0, threads=2).fit(*small.train).trainer(small.train.labels).stepper
+        assert stepper.is_tuned and stepper.in_place and stepper.layout.threads == 2
 
 
 def test_deep_mlp_follows_its_twin(small):
@@ -94,10 +108,11 @@ def test_huge_logits_do_not_overflow():
     assert dense.cross_entropy(z, p, 1) == pytest.approx(6e4)
 
 
-def test_sigmoid_is_good_to_float32():
+@pytest.mark.parametrize("engine", ["tuned", "plain"])
+def test_sigmoid_is_good_to_float32(engine):
     z = np.float32([*np.linspace(-39, 39, 1001), -1e30, 1e30])
     a = np.empty_like(z)
-    activations.sigmoid(z, a)
+    engines.on_engine(engine, activations.sigmoid)(z, a)
     assert_allclose(a, twins.sigmoid(z.astype(float).clip(-99, 99)), rtol=5e-6, atol=1e-17)
 
 
@@ -107,6 +122,7 @@ def test_initial_weights(small):
     assert ann.W[0].std() == pytest.approx(3**-0.5, rel=0.02) and 0.9 < ann.b[0].max() <= 1
 
 
+@pytest.mark.slow
 def test_published_accuracies(mnist):
     mlp = MLP().fit(*mnist.train.take(slice(20_000)))
     assert mlp.score(*mnist.test.take(slice(5000))) == pytest.approx(0.9586, abs=0.008)

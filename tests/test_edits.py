@@ -1,7 +1,7 @@
 """An edit to the textbook takes effect, whole. Each test edits its own copy of the project."""
 
-import importlib
 import json
+import shutil
 import sys
 from pathlib import Path
 
@@ -9,14 +9,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-import knn_mnist
-import mlp_mnist
-import svm_mnist
-from helpers import copy_project, edit, python, start
-from jitdigits.jit import engines
-from jitdigits.jit.stamps import fingerprint
-from jitdigits.kernels.tuned import STAND_INS
-from jitdigits.network import per_sample
+from helpers import ROOT, copy_project, edit, python, start
+from jitdigits.jit import edits, engines
 
 DENSE = "jitdigits/kernels/dense.py"
 RELU_AS_TANH = DENSE, "max(z[j], ZERO)", "np.tanh(z[j])"
@@ -46,13 +40,12 @@ def answers(method, engine, **env):
 
 
 def test_every_stand_in_is_for_the_textbook_as_it_stands():
-    scripts = vars(knn_mnist) | vars(svm_mnist) | vars(per_sample)
-    now = {}
-    for name, (module, _) in STAND_INS.items():
-        textbook = vars(importlib.import_module(f"jitdigits.kernels.{module}")) | scripts
-        now[name] = module, fingerprint(textbook[name])
-    assert now == STAND_INS, "make the edit to the stand-in too, then note the new fingerprint"
-    assert engines.tuned_copy(mlp_mnist.sgd_steps, {"W", "xs"})
+    shutil.copytree(ROOT / "tools", "tools")
+    written = edits.FINGERPRINTS.read_text()
+    python("-m", "tools.fingerprints")
+    advice = "make the edit to any stand-in too, then run `make fingerprints`"
+    assert Path("jitdigits/jit/fingerprints.txt").read_text() == written, advice
+    assert engines.STAND_INS.keys() <= {word.rpartition(".")[2] for word in written.split()}
 
 
 @pytest.mark.parametrize(
@@ -62,7 +55,7 @@ def test_every_stand_in_is_for_the_textbook_as_it_stands():
         ("ann", DENSE, "total = b[j]", "total = 99 * b[j]", "matvec"),
         ("mlp", "mlp_mnist.py", "    # Forward.", "    W[0][0] += 0.1", "sgd_step uses W"),
         ("mlp", "mlp_mnist.py", "    # Forward.", "    x = x * x", "sgd_step uses x"),
-        ("mlp", "jitdigits/training/per_sample.py", "(255)", "(255) - 0.5", "scaled_pixels"),
+        ("mlp", DENSE, "(255)", "(255) - 0.5", "scaled_pixels"),
         ("mlp", *RELU_AS_TANH, None),
         ("mlp", "mlp_mnist.py", "dz[0], lr)", "dz[0], 9 * lr)", None),
         ("cnn", "jitdigits/kernels/conv.py", "z_row[:] = b[o]", "z_row[:] = 1", "conv_forward"),
@@ -73,9 +66,15 @@ def test_every_stand_in_is_for_the_textbook_as_it_stands():
             "jitdigits/kernels/neighbours.py",
             "difference * difference",
             "abs(difference)",
-            "brute_force",
+            "squared_distance",
         ),
-        ("svm", "jitdigits/kernels/smo.py", "-gamma * total", "-gamma * total * 99", "smo"),
+        (
+            "svm",
+            "jitdigits/kernels/smo.py",
+            "-gamma * total",
+            "-gamma * total * 99",
+            "kernel_value",
+        ),
         ("svm", "svm_mnist.py", "< problem.tolerance", "< 1.99", "smo"),
     ],
 )
@@ -86,6 +85,41 @@ def test_both_engines_follow_an_edit(method, file, old, new, named):
     assert_allclose(tuned, plain, rtol=1e-4, atol=1e-5)
     assert np.abs(tuned - before).max() > 1e-3 and not none
     assert named in notices[0] if named else not notices
+
+
+@pytest.mark.parametrize("flags", ["--batch 4", "--momentum 0.5", "--optimizer adam --dropout 0.2"])
+@pytest.mark.parametrize(
+    "change",
+    [
+        ("mlp_mnist.py", "dz[0], lr)", "dz[0], -lr)"),
+        (DENSE, "total = b[j]", "total = b[j] + j"),
+        (DENSE, "-= step * x[i]", "-= step * x[i] + lr * W[j, i]"),
+    ],
+    ids=["sgd_step", "matvec", "sgd_update"],
+)
+def test_an_edit_takes_effect_under_every_setting(monkeypatch, flags, change):
+    monkeypatch.setitem(SMALL, "mlp", f"{SMALL['mlp']} {flags}")
+    before, _ = answers("mlp", "tuned")
+    edit(*change)
+    assert np.abs(answers("mlp", "tuned")[0] - before).max() > 1e-4
+
+
+def test_an_edit_that_a_run_has_no_use_for_is_named():
+    edit(DENSE, "total = b[j]", "total = 99 * b[j]")
+    assert answers("cnn", "tuned")[1] == [
+        "warning: matvec has been edited, but this run has no use for it"
+    ]
+
+
+def test_inspection_follows_an_edit_to_the_step():
+    code = (
+        "import numpy as np; from mlp_mnist import MLP; X = np.load('set.npz')['x_train']\n"
+        "model = MLP(hidden=9, epochs=0).fit(X, np.arange(16) % 3)\n"
+        "print(model.activations(X)[0].max(), abs(model.input_gradient(X, [0] * 16)).max())"
+    )
+    assert all(map(float, python("-c", code)[0].split()))
+    edit("mlp_mnist.py", "activation.forward(z[n], a[n])", "z[n][:] = a[n][:] = 0")
+    assert python("-c", code)[0].split() == ["0.0", "0.0"]
 
 
 @pytest.mark.slow

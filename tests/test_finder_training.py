@@ -17,12 +17,12 @@ import predict_digits
 import scenes
 import twins
 from helpers import FIXTURES, assert_refused
-from jitdigits.photo.scenes.drawing import centre_line, draw_path
-from jitdigits.kernels.losses import cell_losses
 from jitdigits.photo import corrections, reader
 from jitdigits.photo.finder import cells, learning, network, teaching
 from jitdigits.photo.finder.cells import Symbol
+from jitdigits.photo.finder.loss import cell_losses
 from jitdigits.photo.scenes import Studio
+from jitdigits.photo.scenes.drawing import centre_line, draw_path
 from jitdigits.photo.scenes.glyphs import Stock
 
 
@@ -55,7 +55,7 @@ def test_the_loss_and_its_gradient():
 def test_the_network_follows_its_twin():
     finder = reader.default_finder()
     planes = np.random.default_rng(0).integers(0, 256, (2, 60, 68), np.uint8)
-    x, running = planes[None] / 255, finder.memory.statistics
+    x, running = planes[None] / 255, finder.statistics_
     for n in range(0, len(finder.W) - 1, 2):
         x = twins.convolve(x, finder.W[n], finder.b[n])
         x = twins.windows(x, 2).max(axis=(4, 5)) if n < 4 else x

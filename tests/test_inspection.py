@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import replace
 
 import numpy as np
 import onnxruntime
@@ -14,8 +15,9 @@ import twins
 from ann_mnist import ANN
 from cnn_mnist import CNN
 from helpers import assert_refused, random_images
-from jitdigits.errors import InputError
 from jitdigits import augmentation
+from jitdigits.errors import InputError
+from jitdigits.kernels.activations import ACTIVATIONS
 from mlp_mnist import MLP
 
 EVERY_LAYER = "conv3x2same-norm-leaky-max2-conv4x3-tanh-mean2-drop20-dense7-norm-sigmoid"
@@ -32,7 +34,7 @@ each_model = pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
 def twin_outputs(model, X):
     W, b = [W.astype(float) for W in model.W], [b.astype(float) for b in model.b]
     if isinstance(model, CNN):
-        return twins.cnn_outputs(EVERY_LAYER, "sigmoid", W, b, X, model.memory_.statistics)
+        return twins.cnn_outputs(EVERY_LAYER, "sigmoid", W, b, X, model.statistics_)
     rows = X.reshape(len(X), -1) / 255
     if isinstance(model, ANN):
         return np.array([twins.ann_layers(W, b, x, 0.3)[1] for x in rows])
@@ -117,8 +119,9 @@ def test_onnx_is_as_accurate_as_the_preset(cli, mnist):
 
 def test_onnx_refuses_what_it_would_get_wrong(monkeypatch, cli):
     model = MLP(hidden=5).fit(*random_images(0, 19, (4, 4)))
-    monkeypatch.setitem(mlp_mnist.onnx_file.ACTIVATIONS, "relu", ("Tanh", {}))
-    with pytest.raises(InputError, match="other answers"):
-        model.to_onnx("m.onnx")
+    for operator, words in [("Tanh", "other answers"), (None, "activation relu.*ONNX")]:
+        monkeypatch.setitem(ACTIVATIONS, "relu", replace(ACTIVATIONS["relu"], onnx=operator))
+        with pytest.raises(InputError, match=words):
+            model.to_onnx("m.onnx")
     monkeypatch.setitem(sys.modules, "onnx", None)
     assert_refused(cli(mlp_mnist, "--onnx", "m.onnx"), "pip install onnx")

@@ -62,9 +62,10 @@ def test_image_distortion_model(shape, reach):
 
 
 def test_k_larger_than_the_set():
-    with pytest.raises(InputError, match="--k 7 is larger"):
+    with pytest.raises(InputError, match="--k 7 is over the 6 training"):
         KNN(k=7).fit(*random_images(0, 6, (4, 4)))
 
 
+@pytest.mark.slow
 def test_published_accuracy(mnist):
     assert KNN().fit(*mnist.train).score(*mnist.test) == 0.9705

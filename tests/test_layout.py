@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+import pytest
+
 from helpers import ROOT, python
 
 
@@ -19,12 +21,8 @@ def test_only_a_stand_in_shares_its_name():
     assert [name for name in names if names[name] > 1] == []
 
 
-def test_xor_needs_only_the_flag_parser():
-    out, _ = python("-c", "import sys, mlp_xor; print(*sys.modules)", PYTHONPATH=str(ROOT))
-    ours = {name for name in out.split() if name.startswith(("jitdigits", "idx", "PIL"))}
-    assert ours == {
-        "jitdigits",
-        "jitdigits.support",
-        "jitdigits.support.flags",
-        "jitdigits.interrupts",
-    }
+@pytest.mark.parametrize("script", sorted(ROOT.glob("*_*.py")), ids=lambda path: path.stem)
+def test_a_script_imports_no_other_and_no_numba_until_it_runs(script):
+    code = f"import sys, {script.stem}; print(*sys.modules)"
+    loaded = set(python("-c", code, PYTHONPATH=str(ROOT))[0].split())
+    assert loaded & {"numba", *(path.stem for path in ROOT.glob("*_*.py"))} == {script.stem}

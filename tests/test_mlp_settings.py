@@ -12,9 +12,7 @@ from mlp_mnist import MLP
 
 SETTINGS = [
     {"hidden": "none"},
-    {"hidden": "none", "batch": 5},
-    *({"activation": name} for name in twins.ACTIVATIONS),
-    *({"activation": name, "batch": 7} for name in twins.ACTIVATIONS),
+    {"activation": "tanh", "loss": "squared"},
     {"batch": 64},
     {"batch": 150, "momentum": 0.5},
     {"momentum": 0.9},
@@ -24,6 +22,20 @@ SETTINGS = [
     {"class_weight": "balanced"},
     {"class_weight": "balanced", "batch": 9},
 ]
+SETTINGS += [  # each of these is another step to compile
+    pytest.param(settings, marks=pytest.mark.slow)
+    for settings in [
+        {"hidden": "none", "batch": 5},
+        {"loss": "squared", "batch": 7},
+        *({"activation": name, "batch": size} for name in twins.ACTIVATIONS for size in (1, 7)),
+    ]
+]
+
+
+def mean_loss(model, outputs, y):
+    if model.loss == "squared":
+        return ((outputs - np.eye(3)[y]) ** 2).sum(axis=1).mean() / 2
+    return -np.log(outputs[range(len(y)), y]).mean()
 
 
 def assert_follows_its_twin(model, X, y, masks=lambda: None):
@@ -32,24 +44,25 @@ def assert_follows_its_twin(model, X, y, masks=lambda: None):
     states, t = [np.zeros((2, *p.shape)) for p in W + b], 0
     weights = (len(y) / 3 / np.bincount(y))[y] if model.class_weight else np.ones(len(y))
     inputs = X.reshape(len(X), -1) / 255
-    for epoch in model.fit(X, y).history_:
+    for epoch in model.fit(X, y, validation=(X, y)).history_:
         answers = []
         for first in range(0, len(X), model.batch):
             some, t = slice(first, first + model.batch), t + 1
             p, gradients = twins.mlp_batch(
-                W, b, inputs[some], y[some], model.activation, masks(), weights[some]
+                W, b, inputs[some], y[some], model.activation, masks(), weights[some], model.loss
             )
             answers.append(p)
             for w, g, state in zip(W + b, gradients, states, strict=True):
                 rule = model.optimizer, model.momentum, model.decay
                 twins.optimiser_step(w, g, state, t, model.lr, *rule)
         p = np.concatenate(answers)
-        assert epoch["loss"] == pytest.approx(-np.log(p[range(len(y)), y]).mean(), rel=1e-4)
+        assert epoch["loss"] == pytest.approx(mean_loss(model, p, y), rel=1e-4)
         assert epoch["training_accuracy"] == pytest.approx(np.mean(p.argmax(axis=1) == y))
     for ours, theirs in zip(model.W + model.b, W + b, strict=True):
         assert_allclose(ours, theirs, atol=1e-4)
-    expected = twins.mlp_batch(W, b, inputs, y, model.activation)[0]
-    assert_allclose(model.predict_proba(X), expected, atol=1e-4)
+    expected = twins.mlp_batch(W, b, inputs, y, model.activation, loss=model.loss)[0]
+    assert_allclose(model.scores(X), expected, atol=1e-4)
+    assert epoch["validation_loss"] == pytest.approx(mean_loss(model, expected, y), rel=1e-3)
 
 
 @pytest.mark.parametrize("engine", ["tuned", "plain"])
@@ -88,8 +101,9 @@ def test_resuming_on_other_threads_is_exact(settings):
     assert resumed.history_[0]["training_accuracy"] == whole.history_[0]["training_accuracy"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    "flags", ["--hidden none", "--activation tanh", "--batch 8 --dropout 0.3 --activation leaky"]
+    "flags", ["--hidden none", "--loss squared", "--batch 8 --dropout 0.3 --activation leaky"]
 )
 def test_check_gradients(cli, flags):
     status, out, _ = cli(mlp_mnist, "--check-gradients", *flags.split())

@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 
 import numpy as np
+import pandas
 import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image, ImageDraw
@@ -14,7 +15,7 @@ from scipy import ndimage
 import idx
 import predict_digits
 import scenes
-from helpers import FIXTURES, assert_refused
+from helpers import FIXTURES, assert_refused, write_idx_set
 from jitdigits.pad import Pad
 from jitdigits.photo import connected, reader
 from knn_mnist import KNN
@@ -159,3 +160,21 @@ def test_the_pad_reads_what_is_drawn(model, with_classifier):
     assert "Read: 7" in pad.answer and "Digit 1 of 1, read as 7" in pad.answer
     pad.strokes = []
     assert "Draw a digit" in pad.answer
+
+
+def test_prediction_takes_any_form_and_keeps_ids(cli, small):
+    (X, y), U = small.train, small.test.images[:5]
+    model = KNN().fit(X, y)
+    model.save("m.npz")
+    answers = model.predict(U).tolist()
+    ids = pandas.Index(["007", "a", "=b", "9", "3"], name="id")
+    pandas.DataFrame(U.reshape(5, -1), ids).add_prefix("pixel").to_csv("t.csv")
+    np.savez("d.npz", x_train=X, y_train=y, x_test=U)
+    np.save("columns.npy", 255 - U.reshape(5, -1).T)
+    write_idx_set("set", small.train, small.test.take(slice(5)))
+    for words in ("d.npz", "set", "columns.npy --invert", "t.csv"):
+        status, _, err = cli(predict_digits, *words.split(), "--model", "m.npz", "--out", "o.csv")
+        assert status == 0, err
+        written = pandas.read_csv("o.csv", dtype={"id": str})
+        assert written["Label"].tolist() == answers
+    assert written["id"].tolist() == ["007", "a", "'=b", "9", "3"]

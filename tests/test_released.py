@@ -53,12 +53,12 @@ def test_an_unfitted_pickle():
     assert pickle.loads(pickle.dumps(model)).get_params() == MLP(hidden=7, threads=1).get_params()
 
 
-@pytest.mark.parametrize("method", ["mlp", "cnn"])
-def test_a_released_model_resumes_as_it_did(method, mnist):
-    model = load_model(FIXTURES / "format1" / f"{method}_to_resume.npz")
+@pytest.mark.parametrize("file", sorted(FIXTURES.glob("*/*_to_resume.npz")), ids=lambda f: f.stem)
+def test_a_released_model_resumes_as_it_did(file, mnist):
+    model, version, method = load_model(file), file.parent.name[-1], file.stem.split("_to_")[0]
     go_on(model, mnist.train.images[:300, ::2, ::2], mnist.train.labels[:300], epochs=2)
     scores = model.predict_proba(mnist.test.images[:4, ::2, ::2])
-    assert_allclose(scores, expected(1, method, "resumed_scores.json"), atol=1e-4)
+    assert_allclose(scores, expected(version, method, "resumed_scores.json"), atol=1e-4)
 
 
 def test_a_stored_sweep_is_reused_though_its_methods_have_new_settings(cli):
@@ -94,3 +94,11 @@ def test_the_single_kernels_of_dense():
     dense.matvec_backward(W, dz, da)
     dense.sgd_update(W, b, x, dz, 1.0)
     assert_allclose([da, W[0]], [[p[0], 2 * p[0]], [1 - p[0], 2 - p[0]]], rtol=1e-5)
+
+
+def test_the_kernel_decorator_is_where_it_was():
+    code = (
+        "from jitdigits.kernels.compiler import kernel; import jitdigits.kernels.compiler as same\n"
+        "print(kernel(lambda x: 2 * x)(21), same.kernel is jitdigits.kernels.compiler.kernel)"
+    )
+    assert python("-c", "import jitdigits; " + code, PYTHONPATH=str(ROOT))[0] == "42 True\n"

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from PIL import Image
 
 import ann_mnist
 import cnn_mnist
@@ -22,6 +23,7 @@ from helpers import FIXTURES, ROOT, assert_refused, python, start, write_idx_set
 from jitdigits import command
 from jitdigits.errors import InputError
 from jitdigits.storage import losslog
+from mlp_mnist import MLP
 from predict_digits import load_model
 
 
@@ -247,3 +249,18 @@ def test_requirements_match_the_project():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     listed = (ROOT / "requirements.txt").read_text().splitlines()[1:]
     assert listed == project["dependencies"] + project["optional-dependencies"]["notebook"]
+
+
+def test_the_data_is_described_and_drawn(cli, small_folder):
+    status, _, err = cli(
+        knn_mnist, "--data", small_folder, "--validation", 50, "--preview", "p.png"
+    )
+    line = "Data: 550 training, 50 validation, 200 test images of 28x28, in 10 classes: 0, 1, 2"
+    assert status == 0 and line in err and np.asarray(Image.open("p.png")).std() > 30
+
+
+def test_a_preset_on_a_resumed_run_keeps_the_seed_and_reports_the_rest(cli, small_folder):
+    flags = "--data", small_folder, "--save", "m.npz", "--epochs", 1, "--hidden", 256
+    cli(mlp_mnist, *flags, "--seed", 7, "--deskew", "--zoom", 0.1)
+    status, _, err = cli(mlp_mnist, *flags, "--resume", "m.npz", "--preset", "fast")
+    assert status == 0 and MLP.load("m.npz").seed == 7 and "--zoom from 0.1 to 0.0" in err

@@ -129,7 +129,19 @@ def test_refusals_and_warnings(small, small_folder, cli):
     assert "predicts one class" in err and "--gamma" in err
 
 
+@pytest.mark.slow
 def test_published_result(mnist):
     model = SVM().fit(*mnist.train)
     assert model.score(*mnist.test) == pytest.approx(0.9808, abs=0.001)
     assert len(model.support_vectors_) == pytest.approx(8729, rel=0.01)
+
+
+@pytest.mark.parametrize("engine", ["tuned", "plain"])
+def test_the_weighted_svm_is_libsvms(engine):
+    X, _ = random_images(0, 190, (4, 4))
+    y = np.repeat([0, 1, 2, 3], [100, 70, 12, 8])  # two classes for each of the tuned solvers
+    common = {"kernel": "rbf", "gamma": 0.3, "class_weight": "balanced", "tol": 1e-5}
+    ours = SVM(**common, engine=engine, decision_function_shape="ovr").fit(X, y)
+    flat = X.reshape(190, -1) / 255
+    theirs = SVC(**common).fit(flat, y)
+    assert_allclose(ours.decision_function(X), theirs.decision_function(flat), atol=1e-3)

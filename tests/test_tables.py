@@ -1,4 +1,5 @@
 import gzip
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -179,3 +180,18 @@ def test_files_with_no_table(content):
     PATH.write_bytes(content)
     with pytest.raises(InputError, match="table.csv"):
         read_set(PATH)
+
+
+def test_a_wide_table_needs_memory_in_proportion():
+    import pyarrow
+
+    images = np.random.default_rng(0).integers(2, size=(3, 224 * 224)) * 255
+    np.savetxt("t.csv", np.column_stack([[1, 2, 3], images]), "%d", ",")
+    before = pyarrow.default_memory_pool().total_bytes_allocated()
+    tracemalloc.start()
+    found = read_set("t.csv", label_column="first")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_array_equal(found.images.reshape(3, -1), images)
+    peak += pyarrow.default_memory_pool().total_bytes_allocated() - before
+    assert peak < 100 * Path("t.csv").stat().st_size

@@ -34,15 +34,16 @@ def mlp_step(W, b, x, label, lr, skip_below=0):
     return loss
 
 
-def mlp_batch(W, b, X, labels, activation, masks=None, weights=1):
+def mlp_batch(W, b, X, labels, activation, masks=None, weights=1, loss="cross-entropy"):
     """The probabilities, and the gradients of the weighted mean loss for W1, W2, ..., b1, ..."""
     a, slopes = [X], []
     for n in range(len(W) - 1):
         z, f, mask = a[-1] @ W[n].T + b[n], ACTIVATIONS[activation], masks[n] if masks else 1
         a.append(f(z) * mask)
         slopes.append((f(z + 1e-7) - f(z - 1e-7)) / 2e-7 * mask)
-    p = softmax(a[-1] @ W[-1].T + b[-1])
+    p = (sigmoid if loss == "squared" else softmax)(a[-1] @ W[-1].T + b[-1])
     delta = (p - np.eye(p.shape[1])[labels]) * np.reshape(weights, (-1, 1)) / len(X)
+    delta *= p * (1 - p) if loss == "squared" else 1
     dW, db = [], []
     for n in reversed(range(len(W))):
         dW, db = [delta.T @ a[n], *dW], [delta.sum(axis=0), *db]

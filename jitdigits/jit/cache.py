@@ -7,6 +7,7 @@ This leans on private parts of Numba. If they change, kernels compile in every r
 
 import contextlib
 import functools
+import gc
 import hashlib
 import pickle
 import sys
@@ -46,6 +47,16 @@ class _Compiler(Compiler):
             library._optimize_final_module = partial(finish, library)
             library.enable_object_caching()
             self.state.library = library
+
+    def compile_extra(self, function: Any) -> Any:
+        """Python's collector would search the compiler's many objects again and again."""
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(function)
+        finally:
+            if was_collecting:
+                gc.enable()
 
 
 def _set_layout(layout: str, module: Any) -> None:

@@ -82,7 +82,7 @@ def uncompiled(function: Callable[..., Any]) -> Kernel:
 
 
 def borrowing_kernel(function: Callable[..., Any]) -> Kernel:
-    """A kernel that makes no array of its own, and so need not count the references to any."""
+    """A kernel that neither makes nor returns an array, and so need not count references."""
     return Kernel(function, borrows=True)
 
 

@@ -77,7 +77,7 @@ def _facts(value: Any, seen: set[int]) -> Iterator[Any]:
         for code in _with_inner(function.__code__):
             constants = [c for c in code.co_consts if not isinstance(c, CodeType)]
             yield code.co_code, code.co_names, code.co_varnames, constants
-        yield function.__defaults__
+        yield function.__defaults__, isinstance(value, Kernel) and value.borrows
         if not isinstance(value, Kernel) and len(seen) > 1:
             # An intrinsic or an overload has a compiled half, somewhere else in its file.
             yield _file_digest(function)

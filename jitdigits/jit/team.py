@@ -59,6 +59,8 @@ def run_together(jobs: list[Job], signals: np.ndarray, seconds: float = math.inf
 class Team:
     def __init__(self) -> None:
         self.most, self.rest, self.retry_at = 1, SHORTEST_REST, 0.0
+        self.seconds: float
+        self.busy: np.ndarray
         self._resize(1)
 
     def limit(self, threads: int) -> None:

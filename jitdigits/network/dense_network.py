@@ -108,7 +108,7 @@ class DenseNetwork(Network):
 
     def onnx_scores(self, node: onnx_file.Graph, x: str) -> str:
         """A network without these settings, as the ANN is, has sigmoids throughout."""
-        fitted = {"activation": "sigmoid", "loss": "squared", "slope": 1.0} | self.settings_
+        fitted: Any = {"activation": "sigmoid", "loss": "squared", "slope": 1.0} | self.settings_
         for n, (W, b) in enumerate(zip(self.W, self.b, strict=True)):
             if n:
                 x = node.activation(x, fitted["activation"], ACTIVATIONS[fitted["activation"]])

@@ -9,6 +9,7 @@ what backpropagation takes for its gradient. The forward pass alone, in float64,
 import math
 import sys
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,7 @@ TOLERANCE = 0.002  # of the gradient's length
 ROUNDING = 1e-7  # of a float32 weight, which bounds how well its move can be measured
 
 # Whatever these settings were, they would make the step something other than the gradient.
-ONE_STEP = {"epochs": 1, "lr": 1.0, "shuffle": False, "deskew": False, "patience": 0}
+ONE_STEP: Any = {"epochs": 1, "lr": 1.0, "shuffle": False, "deskew": False, "patience": 0}
 ONE_STEP |= {"slope": 1.0}  # the ANN leaves it out of its gradients
 ONE_STEP |= {k: v for k, v in PLAIN_SGD.items() if k not in ("batch", "dropout", "label_smoothing")}
 
@@ -34,10 +35,8 @@ def check(model: Network) -> None:
     if "slope" in given:
         print("The method leaves the slope out of its gradients, so the check sets it to 1.")
     network = type(model)(**{name: (given | ONE_STEP | smaller)[name] for name in given})
-    count, rng = (
-        min((given | smaller).get("batch", 1), MOST_IMAGES),
-        np.random.default_rng(model.seed),
-    )
+    count = min((given | smaller).get("batch", 1), MOST_IMAGES)
+    rng = np.random.default_rng(model.seed)
     X = rng.integers(1, 256, (max(count, CLASSES), *shape), np.uint8)
     images, targets = (part[:count] for part in network.initialise(X, np.arange(len(X)) % CLASSES))
     for biases in network.b:

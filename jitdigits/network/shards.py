@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jitdigits.jit.compiler import kernel
+from jitdigits.jit.compiler import borrowing_kernel, kernel
 from jitdigits.kernels.losses import Loss
 
 FILLER = -1  # the label of an image that only fills up a shard, and gets no gradient
@@ -28,7 +28,7 @@ def batch_records(count: int, size: int) -> np.ndarray:
     return batches
 
 
-@kernel
+@borrowing_kernel
 def choose_images(
     batch: np.ndarray,
     losses: np.ndarray,
@@ -81,7 +81,7 @@ def load_shard(
     return False
 
 
-@kernel
+@borrowing_kernel
 def shard_losses(
     loss: Loss,
     z: np.ndarray,
@@ -98,7 +98,7 @@ def shard_losses(
         loss.backward(outputs[n], label, dz[:, n])
 
 
-@kernel
+@borrowing_kernel
 def smooth_labels(
     loss: Any,
     epsilon: np.ndarray,
@@ -112,7 +112,7 @@ def smooth_labels(
         losses[n] += loss.smooth(z[:, n], outputs[n], max(labels[n], 0), epsilon[0], dz[:, n])
 
 
-@kernel
+@borrowing_kernel
 def weigh_images(labels: np.ndarray, class_weights: np.ndarray, dz: np.ndarray) -> None:
     """Multiply each image's gradient by the weight of its class."""
     for n in range(len(labels)):
@@ -121,7 +121,7 @@ def weigh_images(labels: np.ndarray, class_weights: np.ndarray, dz: np.ndarray) 
             dz[k, n] *= weight
 
 
-@kernel
+@borrowing_kernel
 def gather(sums: np.ndarray, first: int, total: np.ndarray) -> None:
     """total += Σ over rows of sums[row, first:]. Clears those sums for the next batch."""
     for row in range(len(sums)):
@@ -131,7 +131,7 @@ def gather(sums: np.ndarray, first: int, total: np.ndarray) -> None:
             part[i] = 0
 
 
-@kernel
+@borrowing_kernel
 def keep_results(
     chosen: np.ndarray, count: np.ndarray, start: int, results: np.ndarray, kept: np.ndarray
 ) -> None:
@@ -141,7 +141,7 @@ def keep_results(
             kept[chosen[start + n], k] = results[n, k]
 
 
-@kernel
+@borrowing_kernel
 def mark_right(outputs: np.ndarray, labels: np.ndarray, is_right: np.ndarray) -> None:
     """is_right[n] = 1 if image n's largest output is its label's, else 0."""
     for n in range(len(labels)):

@@ -176,7 +176,8 @@ class Stepper:
         """`epoch` is the images, and each position's row of them, target and rate. `results` gets
         each one's loss, whether it was right, and its outputs or else all its buffers or nothing.
         """
-        (losses, is_right, kept), store, workers = results, self.store, []
+        (losses, is_right, kept), store = results, self.store
+        workers: list[Any] = []
         later = [shape[0] for shape in self.shapes[1:]]
         numbers = np.cumsum([0, *(shape[0] for shape in self.shapes[:-1])])  # of the hidden units
         w_next = store[WEIGHTS if self.in_place and learns else MOVES]

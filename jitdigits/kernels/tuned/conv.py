@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from jitdigits.jit.compiler import kernel
+from jitdigits.jit.compiler import borrowing_kernel, kernel
 from jitdigits.jit.engines import ByShape
 from jitdigits.kernels.dense import ZERO
 from jitdigits.kernels.tuned.simd import (
@@ -96,7 +96,7 @@ def locate(vector: int, length: int) -> tuple[int, int, int]:
     return y, start - overlap, overlap
 
 
-@kernel
+@borrowing_kernel
 def load_new(array: np.ndarray, index: int, overlap: int) -> np.ndarray:
     """A vector with zeros in the lanes that have been counted already."""
     return where(load(LANES, 0, REGISTER) >= overlap, load(array, index, REGISTER), ZERO)
@@ -110,7 +110,7 @@ def six_rows(first: int, rows: int, length: int) -> tuple[int, ...]:
     return r0 * length, r1 * length, r2 * length, r3 * length, r4 * length, r5 * length
 
 
-@kernel
+@borrowing_kernel
 def six_fmas(A: np.ndarray, rows: Any, at: int, v: np.ndarray, sums: Any) -> Any:
     s0, s1 = fma(A[U(rows[0] + at)], v, sums[0]), fma(A[U(rows[1] + at)], v, sums[1])
     s2, s3 = fma(A[U(rows[2] + at)], v, sums[2]), fma(A[U(rows[3] + at)], v, sums[3])
@@ -118,7 +118,7 @@ def six_fmas(A: np.ndarray, rows: Any, at: int, v: np.ndarray, sums: Any) -> Any
     return s0, s1, s2, s3, s4, s5
 
 
-@kernel
+@borrowing_kernel
 def tile(
     A: np.ndarray,
     rows: tuple[int, ...],
@@ -140,7 +140,7 @@ def tile(
     return sums
 
 
-@kernel
+@borrowing_kernel
 def add_pair(array: np.ndarray, left: int, right: int, pair: np.ndarray) -> None:
     for_left, for_right = halves(pair)
     store(array, left, load(array, left, REGISTER) + for_left)
@@ -248,7 +248,7 @@ def three_fmas(v: np.ndarray, d: Triple, sums: Triple) -> Triple:
     return fma(v, d[0], sums[0]), fma(v, d[1], sums[1]), fma(v, d[2], sums[2])
 
 
-@kernel
+@borrowing_kernel
 def add_some(array: np.ndarray, index: int, four: np.ndarray, count: int) -> None:
     """Add a vector of four to the array, or only its first `count`, if that is fewer."""
     if count >= 4:

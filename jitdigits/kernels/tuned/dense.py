@@ -23,7 +23,7 @@ from numba.extending import overload
 
 from jitdigits.jit.buffers import CACHE_LINE
 from jitdigits.jit.cache import INNER_OPTIONS
-from jitdigits.jit.compiler import Choice, borrowing_kernel
+from jitdigits.jit.compiler import Choice, borrowing_kernel, kernel
 from jitdigits.jit.signals import keeps_waiting, look_at, post
 from jitdigits.kernels import dense
 from jitdigits.kernels.dense import ZERO
@@ -72,7 +72,7 @@ class Pixels(NamedTuple):
     listed: int
 
 
-@borrowing_kernel
+@kernel
 def scaled_pixels(images: np.ndarray, order: np.ndarray, s: int, places: np.ndarray) -> Pixels:
     """Takes a cache line at a time. Shuffled images lie far apart, so the next is fetched early."""
     size, image, count = images.shape[1], images[order[s]], 0

@@ -1,0 +1,159 @@
+"""Teams of threads: the same bits from any number, and none left running."""
+
+import itertools
+import signal
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from ann_mnist import ANN
+from cnn_mnist import CNN
+from helpers import ROOT, python, random_images, start
+from jitdigits.jit import signals, team
+from jitdigits.kernels.tuned import tiling
+from mlp_mnist import MLP
+
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs signals and file modes")
+
+
+# Each sends itself Ctrl-C at an awkward moment, and would then sleep or compile for good.
+DURING_IMPORTS = """
+import os, signal, time
+os.kill(os.getpid(), signal.SIGINT)
+time.sleep(600)
+"""
+SWALLOWED = """
+import os, signal, time
+while True:
+    try:
+        os.kill(os.getpid(), signal.SIGINT)
+        time.sleep(600)
+    except KeyboardInterrupt:
+        time.sleep(600)
+"""
+
+
+@posix
+@pytest.mark.parametrize("script", sorted(ROOT.glob("*_*.py")), ids=lambda path: path.stem)
+def test_ctrl_c_ends_every_script_quietly(script, tmp_path):
+    Path("numpy.py").write_text(SWALLOWED if script.stem == "mlp_mnist" else DURING_IMPORTS)
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # a runner may ignore it
+    process = start(script, PYTHONPATH=str(tmp_path))
+    signal.signal(signal.SIGINT, inherited)
+    try:
+        assert process.communicate(timeout=60)[1] == "Interrupted.\n"
+        assert process.returncode == 130
+    finally:
+        process.kill()
+
+
+@pytest.fixture
+def eight_cores(monkeypatch):
+    """Teams as large as are asked for, however small the network and however busy the machine."""
+    monkeypatch.setattr(team, "core_count", lambda: 8)
+    monkeypatch.setattr(team, "LEAST_SHARE", 0)
+    monkeypatch.setattr(tiling, "LEAST_WEIGHTS", 1)
+    sizes, run = [], team.run_together
+    monkeypatch.setattr(
+        team, "run_together", lambda jobs, *args: sizes.append(len(jobs)) or run(jobs, *args)
+    )
+    return sizes
+
+
+def learnt(model, X, y):
+    return np.append(model.fit(X, y).snapshot(), [epoch["loss"] for epoch in model.history_])
+
+
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
+@pytest.mark.parametrize(
+    ("model", "teams"),
+    [
+        (MLP(hidden=471), {1, 2, 3, 8}),
+        (MLP(hidden=471, skip_below=0.9, rotate=9, class_weight="balanced"), {1, 2, 3, 8}),
+        (MLP(hidden=None, shift=0.1), {1, 2}),  # the second thread only prepares images
+        (ANN(hidden=471), {1, 2, 3, 8}),
+        (CNN(layers="conv3x3-norm-relu-drop20", batch=256), {1, 2, 3, 8}),
+        slow(MLP(hidden="471-65-7"), {1, 2, 3, 8}),
+        slow(MLP(hidden=129, batch=7, momentum=0.9, decay=0.01), {1, 2, 3}),
+        slow(MLP(hidden="471-9", batch=5, optimizer="adam", dropout=0.3), {1, 2, 3, 8}),
+    ],
+    ids=lambda value: getattr(value, "method", ""),
+)
+def test_any_number_of_threads_gives_the_same_bits(eight_cores, model, teams):
+    X, y = random_images(0, 300, (9, 11))
+    one, *others = (learnt(model.set_params(epochs=2, threads=n), X, y) for n in (1, 2, 3, 8))
+    assert set(eight_cores) == teams
+    for other in others:
+        assert_array_equal(other, one)
+
+
+@pytest.mark.parametrize(
+    "model", [MLP(hidden=471, rotate=9), MLP(hidden=471), CNN(layers="conv3x3-relu", batch=64)]
+)
+def test_the_team_may_change_in_the_middle_of_an_epoch(eight_cores, monkeypatch, model):
+    X, y = random_images(0, 6000, (9, 11))
+    alone = learnt(model.set_params(epochs=1, threads=1), X, y)
+    sizes = itertools.cycle([1, 2, 1, 3])
+    monkeypatch.setattr(team.Team._resize, "__defaults__", (0.0,))  # each round ends at once
+    monkeypatch.setattr(team.Team, "judge", lambda t, *_: t._resize(min(t.most, next(sizes))))
+    eight_cores.clear()
+    assert_array_equal(learnt(model.set_params(threads=3), X, y), alone)
+    assert len(set(eight_cores)) > 1
+
+
+def test_a_team_shrinks_on_a_busy_machine_and_tries_again(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(team, "core_count", lambda: 4)
+    monkeypatch.setattr(team.time, "perf_counter", lambda: now[0])
+    crew, sizes = team.Team(), []
+    crew.limit(9)
+    for seconds, shares in [(0, [1] * 4), (0, [1, 1, 0.5, 0.5]), (0, [1] * 3), (9, [1] * 3)]:
+        now[0] += seconds
+        crew.judge(1.0, shares)
+        sizes.append(crew.size)
+    crew.judge(1.0, [0.25] * 4)  # a quota of one core
+    assert [*sizes, crew.size] == [4, 3, 3, 4, 1]
+
+
+@pytest.mark.parametrize("error", [ValueError, KeyboardInterrupt])
+def test_a_thread_that_raises_leaves_none_waiting(error):
+    def fail():
+        raise error
+
+    before, shared = threading.active_count(), signals.new_signals(1)
+    with pytest.raises(error):
+        team.run_together([lambda: signals.meet(shared, 2, 0), fail], shared)
+    assert threading.active_count() == before
+
+
+TRAINING = """
+import os, signal, threading, numpy as np
+from mlp_mnist import MLP
+X, y = np.full((60_000, 28, 28), 99, np.uint8), np.arange(60_000) % 3
+X[:, 0] = 255
+model = MLP(hidden=256, epochs=1, threads=2, lr=1e-4).fit(X[:9], y[:9])
+if (child := os.fork()) == 0:
+    model.fit(X[:99], y[:99])
+    os._exit(7)
+print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+signal.signal(signal.SIGINT, signal.default_int_handler)
+timer = threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT))
+timer.start()
+try:
+    model.set_params(epochs=10**6).fit(X, y)
+except KeyboardInterrupt:
+    timer.join()
+    print(threading.active_count())
+"""
+
+
+@posix
+def test_a_fork_can_train_and_ctrl_c_leaves_no_thread():
+    assert python("-c", TRAINING, PYTHONPATH=str(ROOT))[0].split() == ["7", "1"]
