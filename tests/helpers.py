@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -88,6 +89,14 @@ def edit(file, old, new):
     text = Path(file).read_text("utf-8")
     assert old in text
     Path(file).write_text(text.replace(old, new), "utf-8")
+
+
+def apply_diff(diff):
+    """Each run of added lines replaces the removed line before it, or follows the kept one."""
+    file, *lines = diff.removeprefix("--- ").splitlines()
+    runs = [[line[1:] for line in run] for _, run in groupby(lines, lambda line: line[0] == "+")]
+    for [old], new in zip(runs[::2], runs[1::2], strict=True):
+        edit(file, old, "\n".join(new if f"-{old}" in lines else [old, *new]))
 
 
 def go_on(model, X, y, **settings):

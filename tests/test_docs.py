@@ -1,4 +1,4 @@
-"""Every command and example of the manual, on small data, in a copy of the project."""
+"""The manual's commands and examples, on small data, in a copy of the project."""
 
 import contextlib
 import os
@@ -8,7 +8,6 @@ import shutil
 import socket
 import subprocess
 import sys
-from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -16,20 +15,12 @@ import pytest
 
 from benchmarks import pages
 from benchmarks.rows import OURS, Race, markdown
-from helpers import ROOT, copy_project, edit, python, start
+from helpers import ROOT, apply_diff, copy_project, python, start
 
 MANUAL = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 ON_THE_CODE = [ROOT / "docs" / name for name in ("mathematics.md", "extending.md")]
 PAGES = [page.read_text("utf-8") for page in ON_THE_CODE]
 SECTIONS = {s.split("\n")[0]: s for page in PAGES for s in page.split("\n## ") if "```sh" in s}
-
-
-def apply(diff):
-    """Each run of added lines replaces the removed line before it, or follows the kept one."""
-    file, *lines = diff.removeprefix("--- ").splitlines()
-    runs = [[line[1:] for line in run] for _, run in groupby(lines, lambda line: line[0] == "+")]
-    for [old], new in zip(runs[::2], runs[1::2], strict=True):
-        edit(file, old, "\n".join(new if f"-{old}" in lines else [old, *new]))
 
 
 @pytest.mark.slow
@@ -39,7 +30,7 @@ def test_edits_to_the_code(title, small_folder):
     shutil.copytree(small_folder, "named/mnist")
     for language, text in re.findall(r"```(\w+)\n(.*?)```", SECTIONS[title], re.DOTALL):
         if language == "diff":
-            apply(text)
+            apply_diff(text)
         elif language == "python":
             Path(text.split()[1]).write_text(text)
         for line in text.splitlines() if language == "sh" else []:

@@ -41,7 +41,7 @@ def mlp_batch(W, b, X, labels, activation, masks=None, weights=1, loss="cross-en
         z, f, mask = a[-1] @ W[n].T + b[n], ACTIVATIONS[activation], masks[n] if masks else 1
         a.append(f(z) * mask)
         slopes.append((f(z + 1e-7) - f(z - 1e-7)) / 2e-7 * mask)
-    p = (sigmoid if loss == "squared" else softmax)(a[-1] @ W[-1].T + b[-1])
+    p = (softmax if loss == "cross-entropy" else sigmoid)(a[-1] @ W[-1].T + b[-1])
     delta = (p - np.eye(p.shape[1])[labels]) * np.reshape(weights, (-1, 1)) / len(X)
     delta *= p * (1 - p) if loss == "squared" else 1
     dW, db = [], []
