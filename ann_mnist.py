@@ -95,13 +95,14 @@ class ANN(DenseNetwork):
 
     def train(self, images: np.ndarray, targets: np.ndarray, held: Any) -> Iterator[losslog.Epoch]:
         trainer = self.trainer(targets)  # it calls sgd_step for each image in turn
+        record = self.recorder(images, targets, held)
         for epoch in self.epochs_left(held):  # 0, 1, 2, ...
             with Stopwatch() as watch:
                 rng = np.random.default_rng([self.seed, 1 + epoch])  # so that resuming is exact
                 order = rng.permutation(len(images)) if self.shuffle else file_order(targets)
                 warp, rates = self.warp(rng), self.rates(epoch, len(images))
                 loss, accuracy = trainer.train(images, targets, order, warp, rates, rng)
-            yield self.record(loss, accuracy, watch.seconds, held)
+            yield record(loss, accuracy, watch.seconds)
 
 
 @command.one_line_errors()

@@ -4,6 +4,7 @@
     python compare_methods.py --quick          # a first look
     python compare_methods.py --methods mlp cnn:fast knn --seeds 3
     python compare_methods.py --methods mlp --grid lr=0.01,0.03 hidden=128,256-128 --jobs 2
+    python compare_methods.py --methods mlp knn svm --grid train_limit=100,1000,10000
 
 Each finished run is kept under --out, so the same command goes on where it was stopped.
 """
@@ -24,13 +25,14 @@ from jitdigits import command, data_flags
 from jitdigits.datasets import Dataset
 from jitdigits.errors import InputError, blaming, notify, one_line_errors
 from jitdigits.methods import METHODS, class_of, presets_of
-from jitdigits.settings import declared, preset
-from jitdigits.support import text
-from jitdigits.support.files import check_outputs, check_png, replacing
-from jitdigits.support.flags import Parser, from_text, typed, whole
+from jitdigits.settings import checked, declared, preset
+from jitdigits.splits import hold_out_last
+from jitdigits.support.files import check_outputs, check_png
+from jitdigits.support.flags import Parser, from_text, optional, typed, whole
 from jitdigits.support.stopwatch import Stopwatch
 from jitdigits.support.threads import core_count
-from jitdigits.sweep import table, workers
+from jitdigits.sweep import report, workers
+from jitdigits.sweep.report import OUTPUTS
 from jitdigits.sweep.runs import Run
 from jitdigits.sweep.store import Store
 from jitdigits.sweep.table import Row
@@ -43,15 +45,15 @@ PUBLISHED_BY_KERNEL = {"linear": 0.9398, "poly": 0.9808, "rbf": 0.9446}
 
 QUICK_IMAGES, QUICK_EPOCHS = (10_000, 2_000), 5
 COMMON_FLAGS = "--methods", "--grid", "--seeds", "--quick", "--data"
+SIZE = "train_limit"  # which a grid may vary, though it is no setting
 MAX_RUNS = 10_000
-OUTPUTS = ("results.csv", "results.md", "results.tex", "results.png")
 
 
 def _runs(
     method: str, settings: dict[str, Any], args: argparse.Namespace, **more: Any
 ) -> list[Run]:
     cls = class_of(method)
-    seeds = range(args.seed, args.seed + args.seeds)
+    seeds = range(args.seed, args.seed + (args.seeds if cls.uses_seed else 1))
     return [Run(cls, cls(**settings, seed=seed).checked_settings(), **more) for seed in seeds]
 
 
@@ -83,7 +85,7 @@ def sweep_rows(args: argparse.Namespace) -> list[Row]:
     """Each of --methods with each combination of the --grid settings that it has."""
     grid = _grid(args.grid or [])
     rows: list[Row] = []
-    unused = set(grid)
+    unused = set(grid) - {SIZE}
     for family in dict.fromkeys(args.methods or METHODS):
         method, _, preset_name = family.lower().partition(":")
         if method not in METHODS:
@@ -94,7 +96,7 @@ def sweep_rows(args: argparse.Namespace) -> list[Row]:
         if args.quick and "epochs" in declared(cls):
             epochs = min(QUICK_EPOCHS, cls(**base).get_params()["epochs"])
             base = base | {"epochs": epochs}
-        own = {name: words for name, words in grid.items() if name in declared(cls)}
+        own = {name: words for name, words in grid.items() if name in {*declared(cls), SIZE}}
         unused -= set(own)
         if (len(rows) + math.prod(map(len, own.values()))) * args.seeds > MAX_RUNS:
             raise InputError(
@@ -103,7 +105,9 @@ def sweep_rows(args: argparse.Namespace) -> list[Row]:
         for words in product(*own.values()):
             chosen = dict(zip(own, words, strict=True))
             with blaming(f"--grid, for {method}"):
-                runs = _runs(method, base | {k: from_text(v) for k, v in chosen.items()}, args)
+                settings = base | {k: from_text(v) for k, v in chosen.items()}
+                size = checked(SIZE, optional(whole(1)), settings.pop(SIZE, None))
+                runs = _runs(method, settings, args, limits=(size, None))
             rows.append(
                 Row(" ".join([family, *(f"{k}={v}" for k, v in chosen.items())]), family, runs)
             )
@@ -127,19 +131,22 @@ def _grid(entries: list[str]) -> dict[str, list[str]]:
     return grid
 
 
-def _load(args: argparse.Namespace) -> Dataset:
+def _load(args: argparse.Namespace, rows: list[Row]) -> Dataset:
     check_png("--preview", args.preview)
     check_outputs({"--preview": args.preview})
     written = {f"--out ({name})": args.out / name for name in OUTPUTS}
     data = command.load_data(args, quietly=True, more_outputs=written)
-    if args.grid and not data.validation:
+    grid = _grid(args.grid or [])
+    if grid.keys() - {SIZE} and not data.validation:
         held = max(1, min(10_000, len(data.train.labels) // 6))
         print(
             f"The grid is ranked on the last {held:,} training images (see --validation).",
             file=sys.stderr,
         )
-        data = Dataset(
-            data.train.take(slice(-held)), data.train.take(slice(-held, None)), data.test
+        data = Dataset(*hold_out_last(data.train, held), data.test)
+    if SIZE in grid and max(row.limits[0] or 0 for row in rows) > len(data.train.labels):
+        raise InputError(
+            f"--grid {SIZE}: there are only {len(data.train.labels):,} training images"
         )
     return data
 
@@ -174,49 +181,6 @@ def _do_missing(rows: list[Row], data: Dataset, store: Store, args: argparse.Nam
             notes = result["messages"] if result["status"] == "done" else [result["error"]]
             outcome = "; ".join([result["status"], *dict.fromkeys(notes)])
             print(f"[{count}/{len(runs)}] {name}: {outcome}", file=sys.stderr, flush=True)
-
-
-def _report(rows: list[Row], data: Dataset, store: Store, folder: Path) -> bool:
-    """Print and write the table. Returns whether any run finished."""
-    from jitdigits import plots  # Matplotlib is slow to import
-
-    lines = [table.line(row, [store[run] for run in row.runs]) for row in rows]
-    part, measure = (
-        ("validation", "validation_accuracy") if data.validation else ("test", "accuracy")
-    )
-    if data.validation:
-        lines = table.with_winners_tested(lines)
-    threads = sorted({store[run]["threads"] for row in rows for run in row.runs} - {None})
-    notes = [f"Images: {data.counts()}. Threads for each run: {' or '.join(map(str, threads))}."]
-    if len(rows[0].runs) > 1:
-        notes.append(f"Mean ± standard deviation of {len(rows[0].runs)} seeds.")
-    if data.validation:
-        notes.append(
-            "Ranked on validation; only the winner of each method shows its test accuracy."
-        )
-    page = "\n".join([table.markdown(lines), "", *notes, table.verdict(lines, part)]).strip() + "\n"
-    print(page, end="", flush=True)
-
-    points = [
-        (
-            x.row.runs[0].cls.method,
-            x.row.name,
-            (x.mean("train_seconds") or 0) + (x.mean("test_seconds") or 0),
-            x.mean(measure) or 0,
-        )
-        for x in lines
-        if x.scores
-    ]
-    csv, markdown, tex, png = (folder / name for name in OUTPUTS)
-    text.write_csv(csv, table.records(lines))
-    with replacing(markdown) as file:
-        file.write(page.encode())
-    with replacing(tex) as file:
-        file.write(table.latex(lines, notes).encode())
-    with replacing(png) as file:
-        plots.error_against_time(points, part).savefig(file, format="png")
-    print(f"Wrote {', '.join(OUTPUTS)} in {folder}.", file=sys.stderr)
-    return bool(points)
 
 
 def _parser() -> Parser:
@@ -283,13 +247,13 @@ def main(argv: Sequence[str] | None = None) -> None:
         args.test_limit = args.test_limit or QUICK_IMAGES[1]
     with one_line_errors(), Stopwatch(announce=True):
         rows = sweep_rows(args) if args.methods or args.grid else classic_rows(args)
-        data = _load(args)
+        data = _load(args, rows)
         (args.out / "runs").mkdir(parents=True, exist_ok=True)
         for name in OUTPUTS:
             check_outputs({"--out": args.out / name})
         store = Store(args.out, data, {name: class_of(name) for name in METHODS})
         _do_missing(rows, data, store, args)
-        if not _report(rows, data, store, args.out):
+        if not report.write(rows, data, store, args.out, by_size=SIZE in _grid(args.grid or [])):
             raise InputError(f"every run failed; the causes are in {args.out / 'runs'}")
 
 

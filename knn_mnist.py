@@ -2,7 +2,7 @@
 
     python knn_mnist.py                  # 97.05% in about a second
     python knn_mnist.py --k 1 --deskew
-    python knn_mnist.py --preset best    # a distance that tolerates deformations
+    python knn_mnist.py --preset best    # direction features, and a distance that forgives bends
     python knn_mnist.py --engine plain --test-limit 500
 
 The search is exact: equal distances go to the earlier image, and a tied vote to the lowest label.
@@ -18,9 +18,8 @@ from typing import Any, Self
 import numpy as np
 
 from jitdigits import command, settings
-from jitdigits.classifier import Classifier
 from jitdigits.errors import InputError
-from jitdigits.inputs.arrays import as_rows
+from jitdigits.features import OnFeatures
 from jitdigits.jit.compiler import uncompiled
 from jitdigits.jit.engines import on_engine
 from jitdigits.kernels.neighbours import nearest
@@ -31,7 +30,7 @@ from jitdigits.support.threads import checkpoint
 
 PRESETS: Presets = {
     "classic": {},
-    "best": {"deskew": True, "shortlist": 300, "reach": 2, "k": 3},
+    "best": {"deskew": True, "features": "directions", "shortlist": 15, "reach": 2, "k": 3},
 }
 
 
@@ -50,7 +49,7 @@ def brute_force(images: np.ndarray, threads: int) -> Callable[[np.ndarray, int],
 
 
 @dataclass(kw_only=True, eq=False)
-class KNN(Classifier):
+class KNN(OnFeatures):
     method = "knn"
     advice = "try a smaller --k"
     ignores_scale = True
@@ -71,13 +70,13 @@ class KNN(Classifier):
     def remember(self, images: np.ndarray, targets: np.ndarray) -> None:
         if self.k > len(images):
             raise InputError(f"--k {self.k} is over the {len(images):,} training images; lower it")
-        self._images, self._targets = images, targets
-        self._search = on_engine(self.engine, brute_force)(as_rows(images), self.thread_count())
+        self._images, self._targets, threads = images, targets, self.thread_count()
+        self._search = on_engine(self.engine, brute_force)(self.rows(images, threads), threads)
 
     def neighbours(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Squared distances and indices, (queries, k), nearest first."""
         k, shortlist, reach = (self.settings_[name] for name in ("k", "shortlist", "reach"))
-        found = self._search(as_rows(queries), min(max(k, shortlist), len(self._images)))
+        found = self._search(self.rows(queries), min(max(k, shortlist), len(self._images)))
         return reranked(queries, self._images, found[1], reach, k) if shortlist else found
 
     def scores(self, images: np.ndarray) -> np.ndarray:
@@ -95,7 +94,7 @@ class KNN(Classifier):
         return self.scores(self.prepare(X))
 
     def kneighbors(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        """The distances (for pixels in 0..255) and indices of each image's k nearest."""
+        """The distances (for features in 0..255) and indices of each image's k nearest."""
         both = by_pieces(lambda some: np.dstack(self.neighbours(some)), self.prepare(X), self)
         return np.sqrt(both[..., 0]), both[..., 1].astype(np.int64)
 

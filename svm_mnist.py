@@ -2,7 +2,7 @@
 
     python svm_mnist.py                                     # (u·v + 1)², 98.1% in seconds
     python svm_mnist.py --kernel rbf --gamma scale --C 10
-    python svm_mnist.py --preset best                       # deskewing and virtual support vectors
+    python svm_mnist.py --preset best                       # direction features, past 99.5%
     python svm_mnist.py --engine plain --train-limit 5000
 
 A pair's decision is f(x) = Σ y[i] α[i] K(x[i], x) + b. The α come from the dual problem, which
@@ -21,7 +21,7 @@ from typing import Any, Self
 import numpy as np
 
 from jitdigits import command, settings
-from jitdigits.inputs.arrays import as_rows, class_weights
+from jitdigits.inputs.arrays import class_weights
 from jitdigits.jit.compiler import uncompiled
 from jitdigits.jit.engines import on_engine
 from jitdigits.kernels.smo import (
@@ -41,7 +41,13 @@ from jitdigits.svm.support_vectors import SupportVectors
 
 PRESETS: Presets = {
     "classic": {},
-    "best": {"deskew": True, "virtual": 2, "kernel": "rbf", "gamma": "2xscale", "C": 10.0},
+    "best": {
+        "deskew": True,
+        "features": "directions",
+        "kernel": "rbf",
+        "gamma": "2xscale",
+        "C": 10.0,
+    },
 }
 
 
@@ -120,7 +126,6 @@ class SVM(SupportVectors):
     def fit(self, X: Any, y: Any) -> Self:
         images, targets = self.begin_fit(X, y)
         images = self.deskewed(images)
-        self.settings_["gamma"] = formulas.gamma_for(self.gamma, self.kernel, as_rows(images))
         C = self.C * class_weights(targets, len(self.classes_), self.settings_["class_weight"])
         self.train(images, targets, C)
         if self.virtual:
@@ -130,7 +135,9 @@ class SVM(SupportVectors):
 
     def train(self, images: np.ndarray, targets: np.ndarray, C: np.ndarray) -> None:
         """Solve the problem of each pair of classes, and keep the images with some α > 0."""
-        rows, pairs = as_rows(images), Pairs(targets, len(self.classes_), self.thread_count())
+        pairs = Pairs(targets, len(self.classes_), self.thread_count())
+        rows = self.rows(images, pairs.threads)  # (n, 784), or the --features
+        self.settings_["gamma"] = formulas.gamma_for(self.settings_["gamma"], self.kernel, rows)
         cache_bytes = int(self.cache_mb * 2**20) // pairs.threads
         formula = formulas.of(self.settings_, rows)
         problem = Problem(formula, C, self.tol, self.max_iter, cache_bytes)

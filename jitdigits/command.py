@@ -31,7 +31,7 @@ COMMON_FLAGS = {
 METAVARS: dict[type, str] = {int: "N", float: "X"}
 AUGMENTATION = "rotate", "zoom", "shift", "elastic", "flip"
 NOT_OF_A_RECIPE = "seed", "threads", "engine"
-OUTPUT_FLAGS = "save", "json", "plot", "onnx", "log", "preview"
+OUTPUT_FLAGS = "save", "json", "plot", "onnx", "log", "preview", "predictions"
 
 
 def say(line: str) -> None:
@@ -44,9 +44,16 @@ def parse(
     """The flags, and the model that they describe: a new one, or the one to --resume."""
     args = _parser(cls, presets, description).parse_args(argv)
     given = {name: value for name, value in vars(args).items() if name in declared(cls)}
-    if args.load and (given.keys() - {"threads"} or args.preset or args.resume or args.save):
-        raise InputError("--load trains nothing, so it takes no settings, --resume or --save")
-    model = cls.load(args.resume) if args.resume else cls()
+    earlier = args.resume or args.start_from
+    if args.load and (given.keys() - {"threads"} or args.preset or earlier or args.save):
+        raise InputError(
+            "--load trains nothing, so it takes no settings, --resume, --start-from or --save"
+        )
+    if args.resume and args.start_from:
+        raise InputError("--resume goes on with a run, and --start-from begins one; give only one")
+    model = cls.load(earlier) if earlier else cls()
+    if args.start_from:
+        model = cls().set_params(**model.get_params()).set_params(patience=0)
     if args.preset is not None:
         _apply_preset(model, presets, args.preset, given, is_resumed=bool(args.resume))
     model.set_params(**given)
@@ -59,7 +66,7 @@ def parse(
         onnx_file.require_onnx()
     check_png("--plot", args.plot)
     check_png("--preview", args.preview)
-    check_outputs(outputs(args))
+    check_outputs(outputs(args), [args.start_from])
     protect({**outputs(args), "--save": None}, [args.resume, args.load])
     return args, model
 
@@ -109,8 +116,10 @@ def _start_numba() -> None:
 
 
 def begin(model: Network, data: Dataset, args: argparse.Namespace) -> Examples:
-    """Give the network its initial weights, or check that it can --resume."""
-    return model.resume(*data.train) if args.resume else model.initialise(*data.train)
+    """Give the network its first weights, or check that it can --resume."""
+    if args.resume:
+        return model.resume(*data.train)
+    return model.initialise(*data.train, args.start_from)
 
 
 def save(model: Classifier, args: argparse.Namespace) -> None:
@@ -187,8 +196,9 @@ def _parser(cls: type[Classifier], presets: Presets, description: str | None) ->
     add("--json", metavar="FILE", help="write the settings, results and times")
     add("--load", metavar="FILE", help="score a saved model on --data, and train nothing")
     add("--report", action="store_true", help="print each class's precision, recall and F1")
+    add("--predictions", metavar="FILE.csv", help="write each test image's label and scores")
     add("--plot", metavar="FILE.png", help="draw the curves, confusion matrix and worst mistakes")
-    parser.set_defaults(onnx=None, log=None, resume=None, check_gradients=False)
+    parser.set_defaults(onnx=None, log=None, resume=None, start_from=None, check_gradients=False)
     if issubclass(cls, Network):
         add("--onnx", metavar="FILE", help="export the network (needs the onnx package)")
         add(
@@ -201,6 +211,11 @@ def _parser(cls: type[Classifier], presets: Presets, description: str | None) ->
             "--resume",
             metavar="FILE",
             help="go on from a saved model, with its settings, up to --epochs",
+        )
+        add(
+            "--start-from",
+            metavar="FILE",
+            help="begin a new run from a saved network's weights and settings (fine-tuning)",
         )
         add(
             "--check-gradients",

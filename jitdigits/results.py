@@ -2,14 +2,17 @@
 
 import argparse
 import sys
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from jitdigits.classifier import Classifier
 from jitdigits.datasets import Dataset
+from jitdigits.inputs.labelled import Labelled
 from jitdigits.metrics import Report
 from jitdigits.support.files import replacing, write_json
-from jitdigits.support.text import one_line
+from jitdigits.support.text import one_line, write_csv
 
 MOST_CLASSES, LONGEST_NAME = 12, 24  # in the line about the data
 
@@ -37,7 +40,7 @@ def show_data(data: Dataset, preview: str | None) -> None:
 
 
 def show(model: Classifier, data: Dataset, report: Report, args: argparse.Namespace) -> None:
-    """Print the accuracies and any --report, and write --json, --plot and --onnx."""
+    """Print the accuracies and any --report, and write the files that the flags name."""
     lines = []
     if "support_vectors" in report and not args.load:
         lines.append(f"Support Vectors: {report['support_vectors']}")
@@ -51,6 +54,8 @@ def show(model: Classifier, data: Dataset, report: Report, args: argparse.Namesp
 
     if args.json:
         write_json(args.json, report)
+    if args.predictions:
+        write_csv(args.predictions, predictions(model, data.test))
     if args.plot:
         from jitdigits import plots  # Matplotlib is slow to import
 
@@ -58,6 +63,16 @@ def show(model: Classifier, data: Dataset, report: Report, args: argparse.Namesp
             plots.summary(model, *data.test).savefig(file, format="png")
     if args.onnx:
         model.to_onnx(args.onnx)  # type: ignore[attr-defined]
+
+
+def predictions(model: Classifier, test: Labelled) -> Iterator[list[Any]]:
+    """For --predictions: a header, and a row for each image in the order of its file."""
+    test = test.take(np.argsort(test.origin["index"]))
+    scores = model.confidences(test.images)
+    columns = test.origin | {"label": test.labels, "predicted": model.classes_[scores.argmax(1)]}
+    yield [*columns, *(f"score_{label}" for label in model.classes_)]
+    for *cells, own in zip(*(c.tolist() for c in columns.values()), scores, strict=True):
+        yield [*cells, *(f"{score:.7g}" for score in own)]
 
 
 def class_table(report: Report) -> list[str]:

@@ -7,14 +7,16 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pandas
 import pytest
 from scipy import stats
 
 import compare_methods
 from ann_mnist import ANN
 from helpers import FIXTURES, ROOT, assert_refused, copy_project, edit, start, write_idx_set
-from jitdigits.sweep import table, workers
+from jitdigits.sweep import table, uncertainty, workers
 from jitdigits.sweep.runs import Run
+from knn_mnist import KNN
 from mlp_mnist import MLP
 
 GRID = ["--methods", "mlp", "knn", "--grid", "lr=0.01,0.03,1e6", "k=1,3", "--seeds", 2]
@@ -112,11 +114,16 @@ def test_format_1_results_still_open(cli, mnist):
 def test_paired_tests():
     rng = np.random.default_rng(0)
     first, second = np.array([[1] * 9 + [0] + [1] * 90]), np.array([[0] * 9 + [1] + [1] * 90])
-    assert table.paired_test(first, second)[1] == pytest.approx(2 * stats.binom.cdf(1, 10, 0.5))
-    assert table.paired_test(first, first)[1] == 1
-    equals = [table.paired_test(*rng.random((2, 3, 500)) < 0.9)[1] for _ in range(200)]
+    assert uncertainty.paired_test(first, second)[1] == pytest.approx(
+        2 * stats.binom.cdf(1, 10, 0.5)
+    )
+    assert uncertainty.paired_test(first, first)[1] == 1
+    equals = [uncertainty.paired_test(*rng.random((2, 3, 500)) < 0.9)[1] for _ in range(200)]
     assert np.mean(np.less(equals, 0.05)) <= 0.05
-    assert table.paired_test(rng.random((3, 2000)) < 0.95, rng.random((3, 2000)) < 0.85)[1] < 0.01
+    assert (
+        uncertainty.paired_test(rng.random((3, 2000)) < 0.95, rng.random((3, 2000)) < 0.85)[1]
+        < 0.01
+    )
 
 
 def test_a_dead_process_costs_only_its_own_run(small):
@@ -195,7 +202,38 @@ def test_latex_keeps_text_as_text(cli, small_folder):
     cli(compare_methods, "--methods", "mlp", "--grid", "skip_below=0", "--data", small_folder)
     assert "mlp skip\\_below=0 & " in Path("comparison/results.tex").read_text()
     row = table.Row("[\\input{x}] 5% $&#~^\n", "", [Run(MLP, {})])
-    assert table.latex([table.Line(row, [{"accuracy": 0.5}], "done")], []).splitlines()[4] == (
+    assert table.latex(
+        [table.Line(row, [{"accuracy": 0.5, "images": {"test": 100}}], "done")], []
+    ).splitlines()[4] == (
         r"{[}\textbackslash{}input\{x\}{]} 5\% \$\&\#\textasciitilde{}\textasciicircum{}"
-        r"\textbackslash{}n & 50.00\% \\"
+        r"\textbackslash{}n & 50.00\% & 40.38 to 59.62\% \\"
     )
+
+
+def test_sizes_do_not_compete_and_a_method_without_a_seed_runs_once(cli, small, small_folder):
+    flags = "--methods knn mlp --grid train_limit=50,200 --seeds 2 --data".split()
+    status, out, err = cli(compare_methods, *flags, small_folder)
+    assert status == 0 and "0 of 6 runs" in err and "± 0.00" not in out
+    rows = pandas.read_csv("comparison/results.csv")
+    direct = [KNN().fit(*small.train.take(slice(n))).score(*small.test) for n in (50, 200)]
+    assert rows["accuracy"][:2].tolist() == direct and rows["seeds"].tolist() == [1, 1, 2, 2]
+    assert rows.groupby("train_limit")["p_value"].count().tolist() == [1, 1]
+    ends = stats.binomtest(round(200 * direct[0]), 200).proportion_ci(method="wilson")
+    assert [rows["accuracy_low"][0], rows["accuracy_high"][0]] == pytest.approx(ends)
+    assert f"{100 * ends[0]:.2f} to " in Path("comparison/results.tex").read_text()
+
+    cli(
+        compare_methods,
+        *"--methods knn --grid train_limit=50,200 k=1,3 --data".split(),
+        small_folder,
+    )
+    rows = pandas.read_csv("comparison/results.csv")
+    assert rows.groupby("train_limit")["accuracy"].count().tolist() == [1, 1]
+    too_many = cli(compare_methods, "--grid", "train_limit=601", "--data", small_folder)
+    assert_refused(too_many, "only 600")
+
+
+def test_holms_correction_and_the_seeds_share_of_an_interval():
+    assert uncertainty.holm([0.04, 0.01, 0.03, 0.6]) == pytest.approx([0.09, 0.04, 0.09, 0.6])
+    expected = stats.t.interval(0.95, 2, 0.9, 0.01 / 3**0.5)
+    assert uncertainty.interval([0.89, 0.9, 0.91], 10**12) == pytest.approx(expected)

@@ -4,8 +4,9 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from sklearn import metrics as their_metrics
 
@@ -15,6 +16,7 @@ import svm_mnist
 from helpers import (
     FIXTURES,
     assert_refused,
+    write_pictures,
 )
 from jitdigits import methods, metrics
 from jitdigits.errors import collecting_notices
@@ -80,3 +82,24 @@ def test_load_knows_its_own_training_images(cli, small):
     assert_refused(cli(svm_mnist, "--load", "m.npz", "--C", 3), "--load", "settings")
     assert_refused(cli(svm_mnist, "--load", "m.npz", "--json", "m.npz"), "--json", "input")
     assert_refused(cli(mlp_mnist, "--load", "m.npz", "--onnx", "m.onnx"), "--onnx", "svm")
+
+
+def test_predictions_name_each_image_also_when_it_was_held_out(cli, small):
+    X, y = small.train.take(np.argsort(small.train.labels[:100], kind="stable"))
+    ids = pandas.Index([f"={n:03}" for n in range(100)], name="id")
+    pandas.DataFrame(X.reshape(100, -1), ids).add_prefix("pixel").assign(label=y).to_csv("d.csv")
+    _, out, _ = cli(knn_mnist, *"--data d.csv --save m.npz --predictions p.csv".split())
+    cli(svm_mnist, *"--data d.csv --load m.npz --predictions again.csv".split())
+    rows = pandas.read_csv("p.csv")
+    assert list(rows)[:5] == ["index", "id", "label", "predicted", "score_0"]
+    assert rows["id"].tolist() == [f"'={n:03}" for n in sorted(rows["index"])]
+    assert_array_equal(rows["label"], y[rows["index"]])
+    scores = knn_mnist.KNN.load("m.npz").predict_proba(X[rows["index"]])
+    assert_allclose(rows.iloc[:, 4:], scores, atol=1e-6)
+    assert f"Accuracy: {(rows['label'] == rows['predicted']).mean():.2%}" in out
+    assert Path("again.csv").read_text() == Path("p.csv").read_text()
+
+    write_pictures("set", X, y)
+    cli(knn_mnist, "--data", "set", "--predictions", "p.csv")
+    rows = pandas.read_csv("p.csv")
+    assert rows["file"].tolist() == [f"{y[n]}/{n}.png" for n in rows["index"]]

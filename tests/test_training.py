@@ -5,13 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import mlp_mnist
+import twins
 from ann_mnist import ANN
 from cnn_mnist import CNN
 from helpers import assert_refused, go_on, random_images
-from jitdigits.errors import InputError
+from jitdigits.errors import InputError, Notice
 from mlp_mnist import MLP
 from svm_mnist import SVM
 
@@ -100,3 +101,76 @@ def test_balanced_weights_raise_a_rare_class(make, mnist):
         for rule in (None, "balanced")
     ]
     assert recalls[1] > recalls[0] + 0.1
+
+
+@network
+def test_a_run_that_went_back_to_its_best_epoch_resumes_from_its_last(make):
+    (X, y), held = random_images(0, 60, (6, 6)), random_images(1, 60, (6, 6))
+    whole = make(epochs=200, patience=5).fit(X, y, held)
+    make(epochs=len(whole.history_) - 3, patience=5).fit(X, y, held).save("m.npz")
+    resumed = type(whole).load("m.npz").set_params(epochs=200)
+    list(resumed.train(*resumed.resume(X, y), held))
+    for ours, theirs in zip(resumed.history_, whole.history_, strict=True):
+        assert ours | {"seconds": 0} == theirs | {"seconds": 0}
+    assert_array_equal(resumed.snapshot(), whole.snapshot())
+
+
+@network
+def test_fine_tuning_takes_every_layer_that_it_can(make):
+    X, y = random_images(0, 40, (6, 6))
+    source = make(epochs=2).fit(X, y)
+    source.save("m.npz")
+    same = make(epochs=0, seed=1).fit(X, y, start_from="m.npz")
+    assert_array_equal(same.predict_proba(X), source.predict_proba(X))
+    assert same.history_ == [] and same.optimiser_state_.steps == 0
+
+    with pytest.warns(Notice, match="last layer is new"):
+        other = make(epochs=0).fit(X, y + 1, start_from=source)
+    assert_array_equal(other.W[0], source.W[0])
+    assert_array_equal(other.W[-1], make(epochs=0).fit(X, y).W[-1])
+    with pytest.raises(InputError, match="images of 6x6, and these are 5x6"):
+        make().fit(X[:, 1:], y, start_from=source)
+    assert_array_equal(source.set_params(epochs=0).fit(X, y, start_from=source).W[0], same.W[0])
+
+
+def test_start_from_on_the_command_line(cli, small_folder):
+    data = "--data", small_folder
+    _, before, _ = cli(mlp_mnist, *data, "--hidden", 20, "--epochs", 3, "--save", "m.npz")
+    _, after, _ = cli(mlp_mnist, *data, "--start-from", "m.npz", "--epochs", 0)
+    assert after.splitlines()[-1] == before.splitlines()[-1]
+    start = *data, "--start-from", "m.npz"
+    assert_refused(cli(mlp_mnist, *start, "--hidden", 9), "do not fit", "--hidden [20], not [9]")
+    assert_refused(cli(mlp_mnist, *start, "--save", "m.npz"), "also an input")
+    status, _, err = cli(mlp_mnist, *data, "--resume", "m.npz")
+    assert status == 0 and "nothing is trained" in err and "--start-from" in err
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        MLP(hidden="19-13", batch=2, skip_below=9),
+        ANN(hidden=9, slope=1),
+        CNN(layers="conv2x3same-norm-tanh-max2-conv3x2-relu", batch=9),
+    ],
+    ids=["mlp", "ann", "cnn"],
+)
+def test_gradient_norms_are_those_of_central_differences(model):
+    X, y = random_images(0, 3, (4, 6), density=1)
+    model.set_params(epochs=2).fit(X, y)
+    W, b = ([p.astype(float) for p in part] for part in (model.W, model.b))
+
+    def loss(n):
+        if model.method == "mlp":
+            return -np.log(twins.mlp_layers(W, b, X[n].ravel() / 255)[1][y[n]])
+        if model.method == "ann":
+            outputs = twins.ann_layers(W, b, X[n].ravel() / 255, 1)[1]
+        else:
+            outputs = twins.cnn_outputs(model.layers, "sigmoid", W, b, X, model.statistics_)[n]
+        return ((outputs - np.eye(3)[y[n]]) ** 2).sum() / 2
+
+    def norm(w, n):
+        slopes = [twins.central_difference(lambda: loss(n), w, i) for i in np.ndindex(w.shape)]
+        return np.linalg.norm(slopes)
+
+    expected = [np.mean([norm(w, n) for n in range(3)]) for w in W]
+    assert_allclose(model.history_[-1]["gradient_norms"], expected, rtol=1e-3)

@@ -191,3 +191,17 @@ def warped(image, deskew, affine, bend_y, bend_x, outside=0):
     return ndimage.map_coordinates(
         image.astype(np.float64), places, order=1, mode="grid-constant", cval=outside
     )
+
+
+def direction_features(image, directions=12, grid=7):
+    down, across = (ndimage.sobel(image.astype(float), axis, mode="nearest") for axis in (0, 1))
+    turns = np.angle(across + 1j * down) / (2 * np.pi) * directions
+    apart = abs((turns[..., None] - np.arange(directions) + directions / 2) % directions - 6)
+    planes = np.hypot(down, across)[..., None] * np.maximum(1 - apart, 0)
+    bells = []
+    for size in image.shape:
+        edges = np.linspace(size / 14, size * 13 / 14, grid + 1)
+        offsets = np.arange(size) + 0.5 - (edges[:-1, None] + edges[1:, None]) / 2
+        bells.append(np.exp(-((offsets * np.pi / max(edges[1] - edges[0], 1) / 2) ** 2)))
+    roots = np.sqrt(np.einsum("gy,hx,yxd->ghd", *bells, planes)).ravel()
+    return 1000 * roots / (np.linalg.norm(roots) or 1)

@@ -19,6 +19,7 @@ from jitdigits.classifier.saving import Saved
 
 class Classifier(Saved):
     advice: ClassVar[str] = "try another --lr or more --epochs"  # if it has learnt nothing
+    uses_seed: ClassVar[bool] = True
 
     def predict(self, X: Any) -> np.ndarray:
         """The label of each image. A tie goes to the lowest label."""

@@ -5,6 +5,7 @@ A script writes `initial_weights` and `train`, and the step that its kind of net
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from jitdigits.classifier import Classifier, checksums
 from jitdigits.errors import Diverged, InputError, blaming, notify
 from jitdigits.inputs import arrays
 from jitdigits.kernels.optimisers import OPTIMISERS, Optimiser
-from jitdigits.network import history, onnx_file, schedules
+from jitdigits.network import fine_tuning, history, onnx_file, schedules
 from jitdigits.network.options import PLAIN_SGD
 from jitdigits.network.weights import Arrays, Weights
 from jitdigits.settings import declared, flag, number, setting, switch, whole
@@ -24,6 +25,7 @@ from jitdigits.support.files import PathLike
 
 DIVERGED_LOSS = 100  # guessing among 4096 classes costs 8.3
 DIVERGED_WEIGHT = 1e6
+MEASURED_IMAGES = 256  # of the training set, for the norms of the gradients
 
 Examples = tuple[np.ndarray, np.ndarray]  # checked images, and their targets
 
@@ -64,6 +66,10 @@ class Network(Weights, Classifier):
     def pixel_gradients(self, images: np.ndarray, targets: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
+    def norms_of(self, examples: Examples) -> Callable[[], Any]:
+        """What gives |dL/dW| for each layer and image, (layers, n), whenever it is called."""
+        raise NotImplementedError
+
     def in_miniature(self) -> tuple[dict[str, Any], tuple[int, ...]]:
         """For the gradient check: settings that make it small, and the shape of some images."""
         raise NotImplementedError
@@ -92,29 +98,47 @@ class Network(Weights, Classifier):
     def optimiser(self) -> Optimiser:
         return OPTIMISERS[self.recipe["optimizer"]]
 
-    def fit(self, X: Any, y: Any, validation: Any = None, verbose: bool = False) -> Self:
-        """`validation` is (X, y) too, and is scored after each epoch."""
-        for epoch in self.train(*self.initialise(X, y), validation):
+    def fit(
+        self, X: Any, y: Any, validation: Any = None, verbose: bool = False, start_from: Any = None
+    ) -> Self:
+        """`validation` is (X, y) too, and is scored after each epoch. `start_from` is a trained
+        network, or its file."""
+        for epoch in self.train(*self.initialise(X, y, start_from), validation):
             if verbose:
                 print(sentence(epoch, with_accuracy=True), flush=True)
         return self
 
-    def initialise(self, X: Any, y: Any) -> Examples:
+    def initialise(self, X: Any, y: Any, start_from: Any = None) -> Examples:
+        source = None if start_from is None else fine_tuning.source_for(self, start_from)
         images, targets = self.begin_fit(X, y)
         self.check_trainable(len(images))
         self.allocate(self.optimiser)
         self.initial_weights(np.random.default_rng([self.seed, 0]))
+        if source is not None:
+            fine_tuning.take_weights(self, source, images)
         self.history_: list[Epoch] = []
         self.best_: np.ndarray | None = None  # with --patience: a snapshot of the best epoch
+        self.last_: np.ndarray | None = None  # and of the last, once it has gone back to the best
         self.mark_fitted()
         return images, targets
 
     def resume(self, X: Any, y: Any) -> Examples:
         """Check that a trained network can go on with this data."""
+        advice = (
+            f"the model has had {len(self.history_)} epochs; raise --epochs or, to begin a new run "
+            "from its weights, use --start-from"
+        )
         with blaming("--resume"):
             if self.epochs < len(self.history_):
-                raise InputError(f"the model has had {len(self.history_)} epochs; raise --epochs")
+                raise InputError(advice)
             images, targets = self._go_on_with(X, y)
+        if self.epochs == len(self.history_):
+            notify(f"nothing is trained: {advice}")
+        elif self.last_ is not None:  # the optimiser's state belongs to the last epoch's weights
+            self.go_back_to(self.last_)
+            self.last_ = None
+        elif self.best_ is not None and np.array_equal(self.best_, self.snapshot()):
+            notify("this older file lacks its last epoch's weights, so it goes on from its best")
         if (checksum := checksums.of_set(images, targets)) != self.data_checksum_:
             notify(
                 "resuming on other training images; "
@@ -134,7 +158,7 @@ class Network(Weights, Classifier):
             self.initialise(np.asarray(X)[np.arange(len(every)) % len(X)], every)
             self.name_features(arrays.column_names(X))
         images, targets = self._go_on_with(X, y)
-        fitted = self.settings_
+        fitted, self.last_ = self.settings_, None
         once = {"epochs": len(self.history_) + 1, "schedule": "constant", "patience": 0}
         try:
             self.settings_ = fitted | once
@@ -182,6 +206,8 @@ class Network(Weights, Classifier):
                 self.best_ = self.snapshot()
             yield epoch
         if self.best_ is not None and history.best_epoch(done) < len(done):
+            if self.last_ is None:
+                self.last_ = self.snapshot()
             self.go_back_to(self.best_)
 
     def rates(self, epoch: int, count: int) -> np.ndarray:
@@ -193,7 +219,15 @@ class Network(Weights, Classifier):
         """One epoch's deskewing and augmentation."""
         return augmentation.Warp(self.image_shape_, self.settings_, rng, self.paper_)
 
-    def record(self, loss: float, accuracy: float, seconds: float, validation: Any) -> Epoch:
+    def recorder(self, images: np.ndarray, targets: np.ndarray, validation: Any) -> Any:
+        """`record(loss, accuracy, seconds)`, which ends each epoch of training on these images."""
+        some = np.random.default_rng(0).permutation(len(images))[:MEASURED_IMAGES]
+        norms = self.norms_of((self.deskewed(images[some]), targets[some]))
+        return partial(self._record, norms, validation)
+
+    def _record(
+        self, norms: Any, validation: Any, loss: float, accuracy: float, seconds: float
+    ) -> Epoch:
         """Add an epoch to `history_`, with any validation scores. Stops a run that has diverged."""
         count = len(self.history_) + 1
         limit = max(DIVERGED_LOSS, len(self.classes_))  # squared error can reach classes / 2
@@ -204,7 +238,10 @@ class Network(Weights, Classifier):
                 f"training diverged in epoch {count} (loss {loss:.3g}); "
                 f"lower the learning rate (--lr, now {self.lr:g})"
             )
-        epoch = {"epoch": count, "loss": loss, "seconds": seconds, "training_accuracy": accuracy}
+        epoch: Epoch = {"epoch": count, "loss": loss, "seconds": seconds}
+        epoch["training_accuracy"] = accuracy
+        if np.isfinite(means := np.mean(norms(), axis=1)).all():
+            epoch["gradient_norms"] = means.tolist()
         if validation is not None:
             images = self.prepare(validation[0])
             targets = self.class_numbers(validation[1], len(images))
@@ -264,8 +301,9 @@ class Network(Weights, Classifier):
         return values[0] if len(values) == 1 else values
 
     def arrays(self) -> dict[str, Any]:
-        optional = {self.optimiser.saved_as: self._kept_state(), "best_weights": self.best_}
-        entries = self.weight_entries() | history.entries(self.history_)
+        optional = {self.optimiser.saved_as: self._kept_state()}
+        optional |= {"best_weights": self.best_, "last_weights": self.last_}
+        entries = self.weight_entries() | history.entries(self.history_, len(self.W))
         entries["data_checksum"] = self.data_checksum_
         return entries | {name: values for name, values in optional.items() if values is not None}
 
@@ -274,6 +312,8 @@ class Network(Weights, Classifier):
         if (state := self._kept_state()) is not None:
             state[...] = stored.array(self.optimiser.saved_as, np.float32, state.shape)
         self.data_checksum_ = int(stored.array("data_checksum", np.int64, ()))
-        self.history_, self.best_ = history.from_file(stored), None
-        if "best_weights" in stored.entries:
-            self.best_ = stored.array("best_weights", np.float32, self.snapshot().shape)
+        self.history_ = history.from_file(stored, len(self.W))
+        self.best_, self.last_ = (
+            stored.array(key, np.float32, self.snapshot().shape) if key in stored.entries else None
+            for key in ("best_weights", "last_weights")
+        )

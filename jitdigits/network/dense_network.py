@@ -13,6 +13,7 @@ from jitdigits.kernels.dense import matvec_backward
 from jitdigits.kernels.losses import LOSSES
 from jitdigits.network import onnx_file
 from jitdigits.network.base import Examples, Network
+from jitdigits.network.gradient_norms import lengths
 from jitdigits.network.shards import BATCH
 from jitdigits.network.weights import Arrays, Buffers, Shapes, split
 from jitdigits.settings import widths
@@ -72,11 +73,13 @@ class DenseNetwork(Network):
         outputs, losses = map(np.concatenate, zip(*done, strict=True))
         return outputs, losses
 
-    def _traced(self, examples: Examples, lr: float, take: Callable[[Buffers], Any]) -> list[Any]:
+    def _traced(
+        self, stepper: Any, examples: Examples, lr: float, take: Callable[[Buffers], Any]
+    ) -> list[np.ndarray]:
         """The arrays that `take` picks from the step's buffers, with a row for each image."""
         from jitdigits.network.stepper import new_buffers
 
-        stepper, sizes, taken = self._stepper(skip_below=0.0), list(map(len, self.b)), []
+        sizes, taken = list(map(len, self.b)), []
         width = len(new_buffers(sizes)[0])
         for part in pieces(len(examples[0]), max(1, TRACED_FLOATS // width)):
             rows = self._run(stepper, (examples[0][part], examples[1][part]), lr, width)[0]
@@ -84,14 +87,30 @@ class DenseNetwork(Network):
         return list(map(np.concatenate, zip(*taken, strict=True)))
 
     def layer_outputs(self, images: np.ndarray) -> list[np.ndarray]:
-        return self._traced((images, np.zeros(len(images), np.int64)), 0, lambda kept: kept.a)
+        examples = images, np.zeros(len(images), np.int64)
+        return self._traced(self._stepper(), examples, 0, lambda kept: kept.a)
 
     def pixel_gradients(self, images: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        [dz] = self._traced((images, targets), self.recipe["lr"], lambda kept: kept.dz[:1])
+        stepper = self._stepper(skip_below=0.0)
+        [dz] = self._traced(stepper, (images, targets), 1, lambda kept: kept.dz[:1])
         dx = np.empty((len(images), self.n_features_in_), np.float32)
         for n in range(len(images)):
             matvec_backward(self.W[0], dz[n], dx[n])
         return dx
+
+    def norms_of(self, examples: Examples) -> Callable[[], Any]:
+        """dW = dz xᵀ, so |dW| = |dz| |x|."""
+        from jitdigits.network.stepper import WEIGHTS
+
+        stepper, layers = self._stepper(skip_below=0.0), len(self.W)
+        image_lengths = lengths(as_rows(examples[0])) / 255
+
+        def norms() -> np.ndarray:
+            stepper.load(WEIGHTS, self.W, self.b)
+            found = self._traced(stepper, examples, 1, lambda kept: map(lengths, kept.dz + kept.a))
+            return np.multiply(found[:layers], [image_lengths, *found[layers:-1]])
+
+        return norms
 
     def in_miniature(self) -> tuple[dict[str, Any], tuple[int, ...]]:
         given = self.get_params()

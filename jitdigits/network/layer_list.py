@@ -69,23 +69,28 @@ def weight_shapes(layers: list[Layer]) -> list[Shape]:
     return [layer.weight_shape for layer in with_weights(layers)]
 
 
-def connect(layers: list[Layer], shard: Shard, to_the_image: bool = False) -> list[Layer]:
+def connect(layers: list[Layer], shard: Shard, is_inspected: bool = False) -> list[Layer]:
     """Copies of the layers, with arrays to work on. Each one's x is the y of the one below.
 
-    The backward pass stops at the lowest weights, unless it is to go `to_the_image`.
+    The backward pass stops at the lowest weights, and keeps no gradient, unless it `is_inspected`.
     """
     images = shard.x.shape[-1]
     # A gradient is needed only until the next is made from it, so two buffers alternate.
     largest = max(math.prod(shape) for layer in layers for shape in (layer.source, layer.target))
-    gradients = [shard.buffer(("gradient", turn), largest * images) for turn in range(2)]
+    gradients = [
+        shard.buffer(("gradient", k % 2), largest * images) for k in range(len(layers) + 1)
+    ]
+    if is_inspected:
+        shapes = [layers[0].source, *(layer.target for layer in layers)]
+        gradients = [shard.buffer(k, math.prod(shape) * images) for k, shape in enumerate(shapes)]
 
     connected: list[Layer] = []
     x = shard.x[: math.prod(layers[0].source)].reshape(*layers[0].source, images)
     for position, layer in enumerate(map(copy.copy, layers)):
-        layer.shard, layer.position, layer.needs_dx = shard, position, to_the_image or layer.n > 0
+        layer.shard, layer.position, layer.needs_dx = shard, position, is_inspected or layer.n > 0
         layer.x, layer.y = x, layer.buffer("y", (*layer.target, images))
-        layer.dx = gradients[position % 2][: layer.x.size].reshape(layer.x.shape)
-        layer.dy = gradients[1 - position % 2][: layer.y.size].reshape(layer.y.shape)
+        layer.dx = gradients[position][: layer.x.size].reshape(layer.x.shape)
+        layer.dy = gradients[position + 1][: layer.y.size].reshape(layer.y.shape)
         connected.append(layer)
         x = layer.y
     return connected

@@ -13,7 +13,7 @@ from jitdigits.inputs.arrays import as_rows
 from jitdigits.jit import engines
 from jitdigits.jit.program import Calls
 from jitdigits.kernels.losses import LOSSES, Loss
-from jitdigits.network import layer_list, onnx_file, workspace
+from jitdigits.network import gradient_norms, layer_list, onnx_file, workspace
 from jitdigits.network.base import Examples, Network
 from jitdigits.network.layers import ActivationLayer, BatchNorm, Layer, Shard
 from jitdigits.network.weights import Arrays, Shapes
@@ -83,7 +83,7 @@ class LayeredNetwork(Network):
         if backward:  # the weights' gradients are made on the way, and not used
             dW, db = (tuple(map(np.zeros_like, part)) for part in (self.W, self.b))
             shard = shard._replace(dW=dW, db=db)
-        layers = layer_list.connect(stack.layers, shard, to_the_image=backward)
+        layers = layer_list.connect(stack.layers, shard, is_inspected=backward)
         calls = engines.calls_on_engine(stack.engine, stack.step(layers, shard))
         for part in pieces(len(images), size):
             n = part.stop - part.start
@@ -104,6 +104,16 @@ class LayeredNetwork(Network):
     def pixel_gradients(self, images: np.ndarray, targets: np.ndarray) -> np.ndarray:
         passes = self._traced((images, targets), backward=True)
         return np.concatenate([np.moveaxis(x[0].dx[0], 2, 0)[:n].copy() for x, _, n in passes])
+
+    def norms_of(self, examples: Examples) -> Callable[[], Any]:
+        def norms() -> np.ndarray:
+            parts = [
+                [gradient_norms.of_layer(layer)[:n] for layer in layer_list.with_weights(layers)]
+                for layers, _, n in self._traced(examples, backward=True)
+            ]
+            return np.concatenate(parts, axis=1)
+
+        return norms
 
     def in_miniature(self) -> tuple[dict[str, Any], tuple[int, ...]]:
         """The same kinds of layer, but narrow, on the smallest images that they fit."""

@@ -5,14 +5,14 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from jitdigits.errors import InputError, blaming, notify
 from jitdigits.support import text
 from jitdigits.support.files import PathLike
 
 COLUMNS = ("epoch", "loss", "seconds", "validation_loss", "validation_accuracy")
-Epoch = dict[str, float]  # keyed by COLUMNS
+Epoch = dict[str, Any]  # the COLUMNS, and what else docs/formats.md lists
 
 
 def line(epoch: Epoch) -> str:

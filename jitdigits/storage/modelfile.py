@@ -1,6 +1,7 @@
 """The model file: one .npz for every method. docs/formats.md lists its keys."""
 
 import json
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +11,7 @@ from jitdigits.errors import InputError
 from jitdigits.support import npz
 from jitdigits.support.files import PathLike, replacing
 
-FORMAT = 2
+FORMAT = 3
 
 
 def pack(content: dict[str, Any]) -> dict[str, np.ndarray]:
@@ -27,7 +28,7 @@ def write(path: PathLike, entries: dict[str, Any]) -> None:
 
 
 def read(path: PathLike) -> "ModelFile":
-    return ModelFile(npz.read(path))
+    return ModelFile(npz.read(os.path.expanduser(path)))
 
 
 def damaged(fault: str) -> InputError:

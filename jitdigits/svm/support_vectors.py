@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from jitdigits.augmentation import shifted
-from jitdigits.classifier import Classifier
 from jitdigits.errors import notify
-from jitdigits.inputs.arrays import as_rows
+from jitdigits.features import OnFeatures
 from jitdigits.jit.engines import on_engine
 from jitdigits.kernels.smo import decide, kernel_matrix_against
 from jitdigits.settings import setting, word_or_none
@@ -22,7 +21,7 @@ from jitdigits.svm.pairs import Pairs, one_against_rest
 
 
 @dataclass(kw_only=True, eq=False)
-class SupportVectors(Classifier):
+class SupportVectors(OnFeatures):
     decision_function_shape: str | None = setting(
         None,
         word_or_none("ovo", "ovr"),
@@ -53,7 +52,9 @@ class SupportVectors(Classifier):
 
     def decisions(self, images: np.ndarray, then: Callable[..., Any] = np.asarray) -> np.ndarray:
         """`then(f)`, a piece at a time. f[image, pair] > 0 speaks for the pair's first class."""
-        support, queries = as_rows(self.support_vectors_), as_rows(images)
+        support, queries = (
+            self.rows(x, self.thread_count()) for x in (self.support_vectors_, images)
+        )
         formula = formulas.of(self.settings_, support, queries)
         kernel_matrix = on_engine(self.settings_["engine"], kernel_matrix_against)(support, formula)
         starts = np.concatenate([[0], np.cumsum(self.n_support_)])  # of each class's vectors

@@ -1,5 +1,6 @@
-"""A sweep's results as a table: means over seeds, the ranking, and whether the top two differ."""
+"""A sweep's results as a table: means over seeds, the ranking, and which rows differ."""
 
+import math
 import re
 from typing import Any, NamedTuple
 
@@ -7,7 +8,9 @@ import numpy as np
 
 from jitdigits.support.text import one_line
 from jitdigits.sweep.runs import Result, Run, correct_images
+from jitdigits.sweep.uncertainty import holm, interval, paired_test
 
+MEASURES = {"test": "accuracy", "validation": "validation_accuracy"}
 TEXT_COLUMNS = ("method", "status")
 _LATEX = {c: "\\" + c for c in "&%$#_{}"} | {c: "{" + c + "}" for c in "[]*"} | {"±": r"$\pm$"}
 _LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -21,6 +24,11 @@ class Row(NamedTuple):
     stop: int = -1  # which of a run's scores this row shows
     published: float | None = None
 
+    @property
+    def limits(self) -> tuple[int | None, int | None]:
+        """Of its training and test images. Only rows with the same limits compete."""
+        return self.runs[0].limits
+
 
 class Line(NamedTuple):
     """A row with its results."""
@@ -28,6 +36,7 @@ class Line(NamedTuple):
     row: Row
     scores: list[dict[str, Any]]  # of the seeds that finished
     status: str
+    p_value: float | None = None  # against the best row
 
     def mean(self, name: str) -> float | None:
         values = [score[name] for score in self.scores if name in score]
@@ -36,6 +45,13 @@ class Line(NamedTuple):
     def spread(self, name: str) -> float | None:
         values = [score[name] for score in self.scores if name in score]
         return float(np.std(values, ddof=1)) if len(values) > 1 else None
+
+    def interval(self, part: str) -> tuple[float, float] | None:
+        values = [score[MEASURES[part]] for score in self.scores if MEASURES[part] in score]
+        return interval(values, self.scores[0]["images"][part]) if values else None
+
+    def correct(self, part: str) -> np.ndarray:
+        return np.array([correct_images(score, part) for score in self.scores])
 
 
 def line(row: Row, results: list[Result]) -> Line:
@@ -56,43 +72,32 @@ def with_winners_tested(lines: list[Line]) -> list[Line]:
     picks by it."""
     seen, result = set(), []
     for line in ranked(lines, "validation_accuracy"):
-        if line.row.family in seen:
+        if (line.row.family, line.row.limits) in seen:
             scores = [{k: v for k, v in score.items() if k != "accuracy"} for score in line.scores]
             line = line._replace(scores=scores)
-        seen.add(line.row.family)
+        seen.add((line.row.family, line.row.limits))
         result.append(line)
-    return result
+    return sorted(result, key=lambda line: line.row.limits[0] or math.inf)
 
 
-def paired_test(first: np.ndarray, second: np.ndarray) -> tuple[str, float]:
-    """A test's name and its two-sided p. Each argument is (seeds, images), with 1 for correct."""
-    from scipy import stats  # slow to import
-
-    gain = first.astype(float) - second
-    seeds, images = gain.shape
-    if seeds == 1 or not np.ptp(gain, axis=0).any():
-        wins, changes = int((gain[0] > 0).sum()), np.count_nonzero(gain[0])
-        return "McNemar's exact test", stats.binomtest(wins, changes).pvalue if changes else 1.0
-    # Other images, or other seeds, would have given another difference. Both count as noise.
-    by_image = gain.mean(axis=0).var(ddof=min(1, images - 1)) / images
-    by_seed = gain.mean(axis=1).var(ddof=1) / seeds
-    if not by_image + by_seed:
-        return "paired t-test over images and seeds", 1.0
-    freedom = (by_image + by_seed) ** 2 / (
-        by_image**2 / max(1, images - 1) + by_seed**2 / (seeds - 1)
-    )
-    t = abs(gain.mean()) / np.sqrt(by_image + by_seed)
-    return "paired t-test over images and seeds", float(2 * stats.t.sf(t, freedom))
+def with_p_values(lines: list[Line], part: str) -> list[Line]:
+    """Each row against the best of those that it competes with."""
+    p_values: dict[str, float] = {}
+    done = ranked([x for x in lines if x.status == "done"], MEASURES[part])
+    for limits in {x.row.limits for x in done}:
+        best, *others = (x for x in done if x.row.limits == limits)
+        raw = [paired_test(best.correct(part), x.correct(part))[1] for x in others]
+        p_values |= zip((x.row.name for x in others), holm(raw), strict=True)
+    return [x._replace(p_value=p_values.get(x.row.name)) for x in lines]
 
 
 def verdict(lines: list[Line], part: str) -> str:
     """A sentence on the top two, judged on the test or the validation images."""
-    measure = "accuracy" if part == "test" else "validation_accuracy"
-    alike = [x for x in lines if x.status == "done" and x.row.runs[0].limits == (None, None)]
+    alike = [x for x in lines if x.status == "done" and x.row.limits == (None, None)]
     if len(alike) < 2:
         return ""
-    top = ranked(alike, measure)[:2]
-    correct = [np.array([correct_images(score, part) for score in x.scores]) for x in top]
+    top = ranked(alike, MEASURES[part])[:2]
+    correct = [x.correct(part) for x in top]
     name, p = paired_test(*correct)
     lead = 100 * (correct[0].mean() - correct[1].mean())
     return (
@@ -111,6 +116,12 @@ def records(lines: list[Line]) -> list[list[Any]]:
         | {"validation_accuracy": x.mean("validation_accuracy")}
         | {"validation_accuracy_sd": x.spread("validation_accuracy")}
         | {name: x.mean(name) for name in ("train_seconds", "test_seconds")}
+        | {
+            f"{measure}_{end}": value
+            for part, measure in MEASURES.items()
+            for end, value in zip(("low", "high"), x.interval(part) or (None, None), strict=True)
+        }
+        | {"p_value": x.p_value, "train_limit": x.row.limits[0]}
         for x in lines
     ]
     return [list(figures[0]), *(list(row.values()) for row in figures)]
@@ -126,6 +137,9 @@ def _columns(lines: list[Line]) -> dict[str, list[str]]:
         spread = line.spread(name)
         return figure(line.mean(name), "{:.2%}") + figure(spread and 100 * spread, " ± {:.2f}")
 
+    def between(ends: tuple[float, float] | None) -> str:
+        return f"{100 * ends[0]:.2f} to {ends[1]:.2%}" if ends else ""
+
     columns = {
         "method": [x.row.name for x in lines],
         "published": [figure(x.row.published, "{:.2%}") for x in lines],
@@ -133,6 +147,9 @@ def _columns(lines: list[Line]) -> dict[str, list[str]]:
         "test accuracy": [accuracy(x, "accuracy") for x in lines],
         "train (s)": [figure(x.mean("train_seconds"), "{:.2f}") for x in lines],
         "test (s)": [figure(x.mean("test_seconds"), "{:.2f}") for x in lines],
+        "validation, 95%": [between(x.interval("validation")) for x in lines],
+        "test, 95%": [between(x.interval("test")) for x in lines],
+        "p": [figure(x.p_value, "{:.2g}") for x in lines],
         "status": ["" if x.status == "done" else x.status for x in lines],
     }
     return {title: cells for title, cells in columns.items() if any(cells)}

@@ -1,0 +1,55 @@
+"""--start-from: a new run that begins with a trained network's weights."""
+
+import copy
+import os
+from typing import Any
+
+import numpy as np
+
+from jitdigits.errors import InputError, blaming, notify
+from jitdigits.inputs import pixel_range
+from jitdigits.settings import declared, flag
+
+
+def source_for(network: Any, given: Any) -> Any:
+    """`given` is a file, or a network, which may be the very one that is about to start afresh."""
+    with blaming("--start-from"):
+        if isinstance(given, str | os.PathLike):
+            return type(network).load(given)
+        if getattr(given, "method", None) != network.method:
+            raise InputError(f"give a trained {type(network).__name__}, or its file")
+        given.require_fitted()
+        return copy.copy(given)
+
+
+def take_weights(network: Any, source: Any, images: np.ndarray) -> None:
+    """All of them or, if the classes differ, all but the last layer's."""
+    if source.image_shape_ != network.image_shape_:
+        sizes = ["{}x{}".format(*model.image_shape_) for model in (source, network)]
+        raise InputError(
+            f"--start-from: the model takes images of {sizes[0]}, and these are {sizes[1]}; "
+            "see --resize"
+        )
+    changed = [
+        f"{flag(name)} {source.settings_[name]}, not {network.settings_[name]}"
+        for name, setting in declared(type(network)).items()
+        if setting.fixed and name != "optimizer"
+        if source.settings_[name] != network.settings_[name]
+    ]
+    theirs, ours = (
+        [*shapes[:-1], shapes[-1][1:]] for shapes in (source.shapes(), network.shapes())
+    )
+    if theirs != ours:
+        raise InputError(f"--start-from: the layers do not fit; the model has {'; '.join(changed)}")
+    if changed:
+        notify(f"the weights to start from were learnt with {'; '.join(changed)}")
+    pixel_range.notice_inversion(images, source.style_)
+
+    layers = len(network.W)
+    if source.classes_.tolist() != network.classes_.tolist():
+        notify("the classes differ from those of the model to start from, so the last layer is new")
+        layers -= 1
+    for n in range(layers):
+        network.W[n][:], network.b[n][:] = source.W[n], source.b[n]
+    for n, values in source.statistics_.items():
+        network.statistics_[n][:] = values
