@@ -16,6 +16,7 @@ from jitdigits.inputs.found import Found, Options
 from jitdigits.inputs.labelled import Labelled
 from jitdigits.inputs.sources import Guard, Source, Unlabelled
 from jitdigits.settings import checked
+from jitdigits.splits import first_copies, hold_out, hold_out_last
 from jitdigits.support.files import PathLike
 from jitdigits.support.flags import number, optional, switch, whole
 
@@ -57,7 +58,10 @@ def load(
         say("Loading training data...")
         train = files.training_set()
         say("Loading test data...")
-        test = files.test_set()
+        counted_from_0, test = options.counts_from_0, files.test_set()
+        if options.counts_from_0 and not counted_from_0:  # only the test set has shown it
+            train = files.training_set()
+        files.main[0].notice_unread()
 
     if test is None:
         train, test = hold_out(train, HELD_OUT)
@@ -66,17 +70,19 @@ def load(
             "stratified); see --test-data"
         )
     with blaming(test_data or data):
-        test = test._replace(images=arrays.fit_shape(test.images, train.images.shape[1:]))
+        images = arrays.fit_shape(test.images, train.images.shape[1:])
+    test = Labelled(images, test.labels).coming_from(test.origin)
     train, test = _mixed(train).take(slice(train_limit)), _mixed(test).take(slice(test_limit))
-    if validation >= len(train.labels):
-        raise InputError(
-            f"--validation {validation} leaves none of the {len(train.labels):,} training "
-            "images; lower it"
-        )
-    held = train.take(slice(-validation, None)) if validation else None
-    train = train.take(slice(len(train.labels) - validation))
+    train, held = hold_out_last(train, validation) if validation else (train, None)
 
     _check_test_labels(np.unique(train.labels), test.labels)
+    firsts = first_copies(train.images, test.images)[len(train.images) :]
+    test.in_training = int(np.count_nonzero(firsts < len(train.images)))
+    if test.in_training:
+        notify(
+            f"{test.in_training:,} of the {len(firsts):,} test images are exact copies of training "
+            "images, which flatters the score"
+        )
     return Dataset(train, held, test)
 
 
@@ -143,20 +149,6 @@ def _check_test_labels(classes: np.ndarray, labels: np.ndarray) -> None:
         )
 
 
-def hold_out(part: Labelled, share: float) -> tuple[Labelled, Labelled]:
-    """Split off a seeded share of each class, which keeps at least one image."""
-    order = arrays.interleave(part.labels)
-    by_class = order[np.argsort(part.labels[order], kind="stable")]
-    held = np.zeros(len(order), bool)
-    for group in np.split(by_class, np.cumsum(np.unique(part.labels, return_counts=True)[1])[:-1]):
-        held[group[: min(len(group) - 1, max(1, round(share * len(group))))]] = True
-    if not held.any():
-        raise InputError(
-            "no class has two images, so none can be held out; add images or --test-data"
-        )
-    return part.take(~held), part.take(held)
-
-
 def _mixed(part: Labelled) -> Labelled:
     return part.take(arrays.interleave(part.labels)) if arrays.is_grouped(part.labels) else part
 
@@ -191,12 +183,12 @@ class _Files(contextlib.ExitStack):
         return Source(_path(flag, name), self.options, self, self.guard)
 
     @cached_property
-    def _main(self) -> tuple[Source, Found]:
+    def main(self) -> tuple[Source, list[Found]]:
         source = self._source("--data", self.data)
         return source, source.first_images("--data")
 
     def training_set(self) -> Labelled:
-        source, images = self._main
+        source, images = self.main
         part = source.labelled(images, self.labels, "--labels")
         self.options.classes = np.unique(part.labels)
         return part
@@ -206,14 +198,14 @@ class _Files(contextlib.ExitStack):
             source = self._source("--test-data", self.test_data)
             images = source.first_images("--test-data", prefer_test=True)
             return source.labelled(images, self.test_labels, "--test-labels")
-        source, train = self._main
+        source, train = self.main
         for test in source.test_images(train):
             try:
                 return source.labelled(test, self.test_labels, "--test-labels")
             except Unlabelled:
                 if self.test_labels:
                     raise
-                notify(f"{test.name} has no labels, so it is no test set; see --test-labels")
+                notify(f"{test[0].name} has no labels, so it is no test set; see --test-labels")
         if self.test_labels:
             raise InputError(f"{self.data} has no test images for --test-labels; add --test-data")
         return None

@@ -2,6 +2,7 @@
 
 Python raises KeyboardInterrupt only between its own instructions, and Numba's compiler may swallow
 it. So a thread listens for the signal too, and ends the process if it has not ended by itself.
+It also removes the scratch files when the process is terminated.
 This module uses the standard library alone, so that it is at work before the slow imports start.
 """
 
@@ -64,13 +65,14 @@ def _remove(path: Path) -> None:
 
 
 def _watch(listener: socket.socket, _speaker: socket.socket) -> None:
-    while listener.recv(1) != bytes([signal.SIGINT]):
+    while (number := listener.recv(1)[0]) not in (signal.SIGINT, signal.SIGTERM):
         pass
-    time.sleep(GRACE_SECONDS)
-    announce()
+    if number == signal.SIGINT:
+        time.sleep(GRACE_SECONDS)
+        announce()
     for path in 2 * list(_unfinished):  # twice, for the command may still have been writing
         _remove(path)
-    os._exit(STATUS)  # noqa: SLF001
+    os._exit(128 + number)  # noqa: SLF001
 
 
 def _quiet_excepthook(kind: type[BaseException], *details: Any) -> None:
@@ -97,4 +99,8 @@ if _is_watching:
     _listener, _speaker = socket.socketpair()
     _speaker.setblocking(False)
     signal.set_wakeup_fd(_speaker.fileno())  # Python writes each signal's number there at once
+    if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+        signal.signal(
+            signal.SIGTERM, lambda *_: threading.Event().wait()
+        )  # until _watch has tidied
     threading.Thread(target=_watch, args=(_listener, _speaker), daemon=True).start()

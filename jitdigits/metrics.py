@@ -35,6 +35,8 @@ def evaluate(
         "balanced_accuracy": balanced_accuracy(data.test.labels, correct["test"]),
         "per_class": class_scores(model.classes_, confusion, predicted),
     }
+    if data.test.in_training is not None:
+        report["test_images_in_training"] = data.test.in_training
     if held := data.validation:
         correct["validation"] = model.correct(model.predict(held.images), held.labels)
         report["validation_accuracy"] = float(correct["validation"].mean())

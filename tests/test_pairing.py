@@ -57,12 +57,10 @@ def test_libsvm_rounds_up_to_a_square(ending):
     assert found.labels.tolist() == [3, 5]
 
 
-@pytest.mark.parametrize(
-    ("start", "cause"), [(b"MATLAB 7.3 MAT-file", "-v7"), (b"hello", "damaged")]
-)
-def test_a_mat_file_that_cannot_be_read(start, cause):
+@pytest.mark.parametrize("start", [b"MATLAB 7.3 MAT-file", b"hello"])
+def test_a_mat_file_that_cannot_be_read(start):
     Path("d.mat").write_bytes(start.ljust(124) + b"\0\2IM")
-    with pytest.raises(InputError, match=cause):
+    with pytest.raises(InputError, match="damaged"):
         read_set("d.mat")
 
 

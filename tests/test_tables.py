@@ -13,6 +13,7 @@ from helpers import read_set
 from jitdigits.errors import InputError, Notice
 from jitdigits.inputs import tables
 from jitdigits.inputs.found import Options
+from jitdigits.support import text
 
 PATH = Path("table.csv")
 
@@ -126,7 +127,7 @@ def test_a_label_that_cannot_be_told(digits):
     frame(*digits).drop(columns="label").to_csv(PATH, index=False)
     with pytest.raises(InputError, match="no label.*--label-column"):
         read_set(PATH)
-    assert_array_equal(tables.read(PATH, Options()).values, digits[0].reshape(30, -1))
+    assert_array_equal(tables.read(text.lines(PATH), Options()).values, digits[0].reshape(30, -1))
 
 
 @pytest.mark.parametrize("header", [True, False])

@@ -1,10 +1,8 @@
-"""Files of named arrays: IDX, .npy, .npz, MATLAB's .mat and Parquet, each through its library."""
+"""Files of named arrays: IDX, .npy, .npz, MATLAB's .mat and HDF5, each through its library."""
 
 import contextlib
-import glob
-import io
 import math
-import re
+import os
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -15,13 +13,13 @@ import numpy as np
 import idx
 from jitdigits.errors import InputError, blaming, notify
 from jitdigits.inputs import names
-from jitdigits.inputs.found import ARRAY, FEWEST_PIXELS, IDX, TABLE, Content, Found, Options
+from jitdigits.inputs.found import ARRAY, FEWEST_PIXELS, IDX, Content, Found, Options
 from jitdigits.support import npz
 
 Shape = tuple[int, ...]
 Entry = tuple[str, Shape, Callable[[], np.ndarray]]  # an array's name and shape, and its reader
 
-SHARD = re.compile(r"-(\d+)-of-(\d+)[^/]*$")  # as in train-00000-of-00002.parquet
+NOT_NUMBERS = "passed over a MATLAB object, such as a categorical; save labels as double(y)"
 QMNIST_COLUMNS = 8  # the label, and then facts about the writer
 _SIDE_WORDS = {"names", "mapping", "writers", "descr"}  # of arrays that only describe the data
 
@@ -65,7 +63,7 @@ def library_errors(path: Path) -> Iterator[None]:
             raise InputError("the file is damaged or cut short; copy or save it again") from None
 
 
-def _check_bytes(count: int) -> None:
+def check_bytes(count: int) -> None:
     if count > idx.MAX_BYTES:
         raise InputError("its arrays are over the 8 GiB limit; use a smaller set")
 
@@ -84,7 +82,7 @@ def from_idx(path: Path) -> list[Found]:
 def from_npy(path: Path) -> list[Found]:
     def read() -> np.ndarray:
         with open(path, "rb") as stream:
-            return npz.read_array(stream, "it", min(path.stat().st_size, idx.MAX_BYTES))
+            return npz.read_array(stream, "it", min(os.path.getsize(path), idx.MAX_BYTES))
 
     with open(path, "rb") as stream:
         shape, dtype = npz.header(stream)
@@ -106,7 +104,9 @@ def from_mat(path: Path) -> list[Found]:
     import scipy.io  # slow to import
 
     def read(name: str, simplify: bool = False) -> Any:
-        value = scipy.io.loadmat(path, variable_names=[name], simplify_cells=simplify)[name]
+        value = scipy.io.loadmat(os.fspath(path), variable_names=[name], simplify_cells=simplify)[
+            name
+        ]
         return value.toarray() if hasattr(value, "toarray") else value
 
     def fields(name: str, value: Any) -> Iterator[Entry]:
@@ -116,9 +116,18 @@ def from_mat(path: Path) -> list[Found]:
         elif isinstance(value, np.ndarray):
             yield name, value.shape, lambda: value
 
+    try:
+        variables = scipy.io.whosmat(os.fspath(path))
+    except TypeError:  # it trips over an object, which has no shape
+        notify(f"{path}: {NOT_NUMBERS}")
+        variables = [
+            (name, value.shape, "struct" if value.dtype.hasobject else "")
+            for name, value in scipy.io.loadmat(os.fspath(path)).items()
+            if name[0] != "_" and not isinstance(value, scipy.io.matlab.MatlabOpaque)
+        ]
     entries: list[Entry] = []
-    for name, shape, matlab_class in scipy.io.whosmat(path):
-        _check_bytes(math.prod(shape))
+    for name, shape, matlab_class in variables:
+        check_bytes(math.prod(shape))
         if matlab_class in ("struct", "cell"):  # their shapes are known only once they are read
             entries += fields(name, read(name, simplify=True))
         else:
@@ -126,66 +135,29 @@ def from_mat(path: Path) -> list[Found]:
     return _found(path, entries)
 
 
-def from_parquet(path: Path) -> list[Found]:
-    """An array for each column. With a column for each pixel, the rules for tables apply."""
-    import pyarrow.parquet  # slow to import
+def from_hdf5(path: Path) -> list[Found]:
+    """MATLAB 7.3 too, which stores each array with its axes reversed."""
+    try:
+        import h5py
+    except ImportError:
+        raise InputError(
+            "HDF5 and MATLAB 7.3 need the h5py package; run pip install h5py"
+        ) from None
 
-    shards = _shards(path)
-    headers = [pyarrow.parquet.read_metadata(shard) for shard in shards]
-    groups = [header.row_group(g) for header in headers for g in range(header.num_row_groups)]
-    _check_bytes(sum(group.total_byte_size for group in groups))
-    schema, rows = pyarrow.parquet.read_schema(path), sum(header.num_rows for header in headers)
+    def read(name: str, is_reversed: bool) -> np.ndarray:
+        with h5py.File(path, "r") as file:
+            check_bytes(file[name].nbytes)
+            return file[name][()].T if is_reversed else file[name][()]
 
-    def read(columns: list[str] | None = None) -> Any:
-        expected = SHARD.search(path.name)
-        if expected and int(expected[2]) != len(shards):
-            notify(f"{path}: only {len(shards)} of its {int(expected[2])} shards are here")
-        return pyarrow.concat_tables(pyarrow.parquet.read_table(s, columns=columns) for s in shards)
+    def note(name: str, item: Any) -> None:
+        if isinstance(item, h5py.Dataset) and item.shape and not name.startswith("#"):
+            is_matlab = "MATLAB_class" in item.attrs
+            if item.attrs.get("MATLAB_class") in (b"cell", b"string", b"categorical"):
+                return notify(f"{path}: {NOT_NUMBERS}")
+            shape = item.shape[::-1] if is_matlab else item.shape
+            entries.append((name, shape, partial(read, name, is_matlab)))
 
-    def read_column(name: str, _: Options) -> Content:
-        with library_errors(path):
-            return Content(_column_values(read([name])[name].combine_chunks()))
-
-    def read_as_table(options: Options) -> Content:
-        from pyarrow import csv
-
-        from jitdigits.inputs import tables
-
-        with library_errors(path):
-            table = read()
-            stored_index = [name for name in table.column_names if name.startswith("__index")]
-            csv.write_csv(table.drop_columns(stored_index), content := io.BytesIO())
-            return tables.parse(content.getvalue().decode(), options)
-
-    if len(schema) >= FEWEST_PIXELS and not any(column.type.num_fields for column in schema):
-        return [Found(path, TABLE, names.IMAGES, read_as_table, files=shards)]
-    found = []
-    for column in schema:
-        holds_many = column.type.num_fields > 0 or "binary" in str(column.type)
-        is_images = holds_many and names.role(column.name) != names.LABELS
-        role, shape = (names.IMAGES, None) if is_images else (names.LABELS, (rows,))
-        reader = partial(read_column, column.name)
-        found.append(Found(path, ARRAY, role, reader, column.name, shape, shards))
-    return found
-
-
-def _shards(path: Path) -> list[Path]:
-    if not (shard := SHARD.search(path.name)):
-        return [path]
-    start = glob.escape(path.name[: shard.start()])
-    return sorted(path.parent.glob(f"{start}-{'[0-9]' * len(shard[1])}-of-{shard[2]}*.parquet"))
-
-
-def _column_values(column: Any) -> np.ndarray:
-    """Numbers, words, picture files as bytes, or nested lists as an array with more axes."""
-    import pyarrow
-
-    if pyarrow.types.is_struct(column.type):  # Hugging Face's pictures: {bytes, path}
-        column = column.field("bytes")
-    shape = [len(column)]
-    while hasattr(column, "value_lengths"):
-        lengths = column.value_lengths().unique().to_pylist()
-        if len(lengths) != 1:
-            raise InputError("its rows differ in length; save images of one size")
-        shape, column = shape + lengths, column.flatten()
-    return column.to_numpy(zero_copy_only=False).reshape(shape)
+    entries: list[Entry] = []
+    with h5py.File(path, "r") as file:
+        file.visititems(note)
+    return _found(path, entries)

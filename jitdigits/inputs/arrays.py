@@ -72,8 +72,23 @@ def finite_range(images: np.ndarray) -> tuple[float, float]:
     return low, high
 
 
-def checked_maximum(images: np.ndarray) -> float:
+def refuse_slips(images: np.ndarray) -> tuple[float, float]:
+    """Name two common ways of spoiling pixels. Returns their range."""
     low, high = finite_range(images)
+    if low >= 0 and 0 < high * 255 < 1.01:
+        raise InputError(
+            f"the pixels only reach {high:.2g}, as if divided by 255 twice; divide them only once"
+        )
+    if -128 <= low < -100 and high <= 127 and not (images[:64] % 1).any():
+        raise InputError(
+            f"the pixels run from {low:g} to {high:g}, as bytes do that were read as int8; view "
+            "them as uint8, as in X.astype(numpy.uint8), or add 128 if that was subtracted"
+        )
+    return low, high
+
+
+def checked_maximum(images: np.ndarray) -> float:
+    low, high = refuse_slips(images)
     if low < 0:
         raise InputError(
             f"some pixels are negative (down to {low:g}), as if standardised; {_REMEDY}"

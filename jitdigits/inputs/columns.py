@@ -4,6 +4,7 @@ import math
 import os
 import re
 from collections import Counter
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -55,58 +56,73 @@ def is_header(row: Row) -> bool:
 
 
 def plan(header: Row | None, rows: list[Row], options: Options) -> Plan:
-    """From the first rows."""
-    label, known_size = options.label_column, options.pixels
-    if known_size and not 0 <= len(rows[0]) - known_size <= MOST_SPARE_COLUMNS:
-        known_size = None
+    """From the first rows. Each step sets some columns aside, and the rest are the pixels."""
+    names, width = [name.lower() for name in header or []], len(rows[0])
+    known = (
+        options.pixels if 0 <= width - (options.pixels or -width) <= MOST_SPARE_COLUMNS else None
+    )
 
     def is_image(count: int) -> bool:
-        if known_size:
-            return count == known_size
+        if known:
+            return count == known
         return math.isqrt(count) ** 2 == count or arrays.colour_side(count) is not None
 
-    names = [name.lower() for name in header or []]
-    used = [c for c in range(len(rows[0])) if any(row[c] for row in [*rows, header] if row)]
-    spacers = header or is_image(len(used) - 1)  # else an empty column is missing pixels
-    columns = used if spacers else list(range(used[0], used[-1] + 1))
-    id_column = None
-    while names and len(columns) > 2 and INDEX_NAME.fullmatch(names[columns[0]]):
-        if not names[columns[0]] and is_image(len(columns) - 1) and not _counts(rows, columns[0]):
-            break  # an unnamed label, unless it numbers the rows
-        id_column = columns[0] if names[columns[0]].endswith("id") else id_column
-        del columns[0]
-    unnamed = not names or len(_numbers(names)) == len(names)
-    if unnamed and len(columns) > 2 and not is_image(len(columns)):
-        room = is_image(len(columns) - 2) or not is_image(len(columns) - 1) or len(rows) > 62
-        if room and _counts(rows, columns[0], in_order=not is_image(len(columns) - 2)):
-            del columns[0]
+    columns = [c for c in range(width) if any(row[c] for row in [*rows, header] if row)]
+    if not header and not is_image(len(columns) - 1):  # then an empty column is missing pixels
+        columns = list(range(columns[0], columns[-1] + 1))
+    indices = _leading_indices(columns, names, rows, is_image)
+    columns = columns[len(indices) :]
 
-    # Pixel columns are named alike, as pixel17 or 3x14. A label's name stands out.
-    forms = {c: re.sub(r"\d+", "0", names[c]) for c in columns} if names else {}
-    form, count = Counter(forms.values()).most_common(1)[0] if forms else ("", 0)
-    others = [c for c in columns if forms[c] != form] if 2 * count > len(columns) else []
-    known = [c for c in others or columns if names and names[c] in LABEL_NAMES]
-    found = [named(label, names, columns, len(rows[0]))] if label else known or others
-    pixels = _in_order([c for c in columns if c not in others + found], names)
-    one_hot = _headed_one_hot(rows, [] if known else others)
-    if one_hot and (not label or found[0] in one_hot):
-        found = []
-    else:
-        one_hot = []
-    if id_column is None:
-        id_column = next((c for c in others if c not in found and names[c].endswith("id")), None)
-    if len(found) > 1:
-        raise InputError(f"the label could be {' or '.join(names[c] for c in found[:5])}; {ASK}")
-    if ignored := [
-        names[c] or str(c + 1) for c in others if c not in (*found, *one_hot, id_column)
-    ]:
+    odd = _unlike_the_rest(columns, names)
+    label, one_hot = _label_columns(columns, odd, names, rows, options.label_column)
+    pixels = _in_order([c for c in columns if c not in odd + label], names)
+    ids = [c for c in indices[::-1] + odd if names and names[c].endswith("id") and c not in label]
+    id_column = ids[0] if ids else None
+    if ignored := [names[c] or str(c + 1) for c in odd if c not in (*label, *one_hot, id_column)]:
         notify(f"columns that are neither label nor pixels were passed over: {', '.join(ignored)}")
-    if one_hot:
-        return Plan(pixels, [], one_hot, id_column)
+
     has_no_label = not options.expects_labels and not is_image(len(columns) - 1)
-    if found or is_image(len(columns)) or has_no_label:
-        return Plan(pixels, found, id=id_column)
+    if label or one_hot or is_image(len(columns)) or has_no_label:
+        return Plan(pixels, label, one_hot, id_column)
     return Plan(columns, [columns[0], columns[-1]], id=id_column)
+
+
+def _leading_indices(
+    columns: list[int], names: Row, rows: list[Row], is_image: Callable[[int], bool]
+) -> list[int]:
+    """The first columns, as far as they only number or name the rows."""
+    rest = list(columns)
+    while names and len(rest) > 2 and INDEX_NAME.fullmatch(names[rest[0]]):
+        if not names[rest[0]] and is_image(len(rest) - 1) and not _counts(rows, rest[0]):
+            break  # an unnamed label
+        del rest[0]
+    is_unnamed = len(_numbers(names)) == len(names)
+    if is_unnamed and len(rest) > 2 and not is_image(len(rest)):
+        has_room = is_image(len(rest) - 2) or not is_image(len(rest) - 1) or len(rows) > 62
+        if has_room and _counts(rows, rest[0], in_order=not is_image(len(rest) - 2)):
+            del rest[0]
+    return columns[: len(columns) - len(rest)]
+
+
+def _unlike_the_rest(columns: list[int], names: Row) -> list[int]:
+    """Pixel columns are named alike, as pixel17 or 3x14. A label's name stands out."""
+    forms = {c: re.sub(r"\d+", "0", names[c]) for c in columns if names}
+    form, count = Counter(forms.values()).most_common(1)[0] if forms else ("", 0)
+    return [c for c in columns if forms[c] != form] if 2 * count > len(columns) else []
+
+
+def _label_columns(
+    columns: list[int], odd: list[int], names: Row, rows: list[Row], given: str | None
+) -> tuple[list[int], list[int]]:
+    """The label's column, if a flag or a name tells it; or else its one-hot columns."""
+    known = [c for c in odd or columns if names and names[c] in LABEL_NAMES]
+    label = [named(given, names, columns, len(rows[0]))] if given else known or odd
+    one_hot = _headed_one_hot(rows, [] if known else odd)
+    if one_hot and (not given or label[0] in one_hot):
+        return [], one_hot
+    if len(label) > 1:
+        raise InputError(f"the label could be {' or '.join(names[c] for c in label[:5])}; {ASK}")
+    return label, []
 
 
 def _headed_one_hot(rows: list[Row], candidates: list[int]) -> list[int]:

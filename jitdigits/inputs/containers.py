@@ -3,51 +3,22 @@
 import contextlib
 import re
 from collections.abc import Callable
-from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
 from idx import MAX_BYTES
-from jitdigits.errors import USER_ERRORS, InputError, blaming
-from jitdigits.inputs import array_files, folders, listing, names
-from jitdigits.inputs.found import FEWEST_PIXELS, TABLE, Content, Found, Options
-from jitdigits.support.files import decompressed
+from jitdigits.errors import USER_ERRORS, InputError
+from jitdigits.inputs import array_files, folders, listing, names, parquet, text_files
+from jitdigits.inputs.found import Found
+from jitdigits.inputs.kinds import IDX_NAME, REFUSALS, kind_of
 
-HEAD_BYTES = 1 << 16  # enough of a file to tell its kind
-MOST_CLASSES_IN_A_ROW = 63  # a wider table that is named as labels holds images too
-IDX_NAME = re.compile(r"(?i)(idx\d?([-_.](u?byte|short|int|float|double))?|ubyte)(\.gz)?$")
 NOT_DATA = re.compile(r"(?i)\.(md|json|ipynb|py|html?|xml|svg|onnx)$|submission|_loss\.txt$")
-LIBSVM_ROW = re.compile(rb"[^\w#]*[\d.]+(\s+\d+:[-+\d.eE]+)+\s*(#.*)?")
-PICKLE = (
-    "this is a pickle, which can run any code when it is opened, so jitdigits never opens one; if "
-    "you trust it, load it yourself and call numpy.savez('digits.npz', images=X, labels=y)"
-)
-HDF5 = "HDF5 is not read; in MATLAB, save it with -v7, and in Python, with numpy.savez"
-UNKNOWN = (
-    "unknown kind of file; give a table, .npz, .npy, .mat, Parquet, IDX, a folder or an archive"
-)
-
-# Each kind of file: a pattern for its name, and one for its first bytes. The first to fit decides.
-KINDS = {
-    "pickle": (r"\.(pkl|pickle|pth?|joblib)(\.\w+)?$", rb"\x80[\x02-\x05]"),
-    "spreadsheet": (r"\.(xlsx?|ods)$", rb"\xd0\xcf\x11\xe0"),
-    "hdf5": (r"\.(h5|hdf5)$", rb"\x89HDF|MATLAB 7\.3"),
-    "npz": (r"\.npz$", rb"(?!)"),
-    "npy": (r"\.npy$", rb"\x93NUMPY"),
-    "mat": (r"\.mat$", rb"MATLAB"),
-    "parquet": (r"\.parquet$", rb"PAR1"),
-    "archive": (r"\.(zip|tgz|tar(\.\w+)?)$", rb"PK\x03\x04|.{257}ustar"),
-    "idx": (IDX_NAME.pattern.removeprefix("(?i)"), rb"\0\0[\x08\x09\x0b-\x0e]"),
-    "text": (r"\.(csv|tsv|tab)(\.\w+)?$", rb"\xff\xfe|\xfe\xff|(?!%PDF|P[1-6]\s)[^\0]*\Z"),
-}
-TOLD_BY_CONTENT = "text", "mat"  # their names may hide another kind, as .mat does HDF5
-REFUSALS = {"pickle": PICKLE, "hdf5": HDF5, "spreadsheet": "save this spreadsheet as CSV"}
 READERS: dict[str, Callable[[Path], list[Found]]] = {
     "npz": array_files.from_npz,
     "npy": array_files.from_npy,
     "mat": array_files.from_mat,
-    "parquet": array_files.from_parquet,
+    "hdf5": array_files.from_hdf5,
+    "parquet": parquet.columns_of,
     "idx": array_files.from_idx,
 }
 
@@ -57,6 +28,7 @@ class Holdings(NamedTuple):
     found: list[Found]
     named: list[Found]  # those that the path itself points at
     faults: list[BaseException]  # of files in a folder that could not be opened
+    archives: list[Path]
 
 
 def search(path: Path, scratch: contextlib.ExitStack, role: str = names.IMAGES) -> Holdings:
@@ -72,15 +44,15 @@ def search(path: Path, scratch: contextlib.ExitStack, role: str = names.IMAGES) 
         return _in_folder(outer, scratch)
     kind = kind_of(outer)
     if kind == "archive":
-        return search(_unpacked(outer, scratch) / inner, scratch, role)
+        return search(unpacked(outer, scratch) / inner, scratch, role)
     found = _keyed(_in_file(outer, kind, role), outer.parent)
     named = [array for array in found if Path(array.inner).is_relative_to(inner)]
     if inner.parts and not named:
         there = ", ".join(array.inner for array in found if array.inner) or "no named arrays"
-        raise InputError(f"{outer} holds nothing called {inner}; it has {there}")
+        raise InputError(f"{outer} holds nothing called {inner.as_posix()}; it has {there}")
     if len(named) == 1 and (inner.parts or role == names.LABELS or not names.role(named[0].key)):
         named[0].role = role  # the flag says what it is
-    return Holdings(outer, found, named, [])
+    return Holdings(outer, found, named, [], [])
 
 
 def relatives(file: Path) -> list[Found]:
@@ -113,27 +85,12 @@ def is_picture(path: Path) -> bool:
     return bool(listing.PICTURE.search(path.name)) or not path.is_file() or not kind_of(path)
 
 
-def kind_of(file: Path) -> str | None:
-    for kind, (name, _) in KINDS.items():
-        if kind not in TOLD_BY_CONTENT and re.search(name, file.name, re.IGNORECASE):
-            return kind
-    head = _head(file)
-    for kind, (name, start) in KINDS.items():
-        if re.match(start, head, re.DOTALL) or re.search(name, file.name, re.IGNORECASE):
-            return kind
-    return None
-
-
-def _head(file: Path) -> bytes:
-    with blaming(file), decompressed(file) as stream:
-        return stream.read(HEAD_BYTES)
-
-
 def _may_be_data(path: Path) -> bool:
-    return path.is_file() and not NOT_DATA.search(path.name)
+    is_named_as_data = path.stem.lower() in ("train", "test") and path.suffix == ".json"
+    return path.is_file() and (is_named_as_data or not NOT_DATA.search(path.name))
 
 
-def _unpacked(archive: Path, scratch: contextlib.ExitStack, most_bytes: int = MAX_BYTES) -> Path:
+def unpacked(archive: Path, scratch: contextlib.ExitStack, most_bytes: int = MAX_BYTES) -> Path:
     from jitdigits.inputs import archives  # the named sets start sooner without it
 
     return scratch.enter_context(archives.unpacked(archive, most_bytes))
@@ -147,12 +104,14 @@ def _keyed(found: list[Found], root: Path, prefix: str = "") -> list[Found]:
 
 def _in_folder(folder: Path, scratch: contextlib.ExitStack) -> Holdings:
     found, faults, packed = _scan(folder)
-    if not any(array.role == names.IMAGES for array in found):  # as in a zip of two zips
-        for archive in packed:
-            inside = _unpacked(archive, scratch, MAX_BYTES // len(packed))
-            more, more_faults, _ = _scan(inside, archive.name.partition(".")[0])
-            found, faults = found + more, faults + more_faults
-    return Holdings(folder, found, found, faults)
+    is_needed = not any(array.role == names.IMAGES for array in found)  # as in a zip of two zips
+    for archive in packed if is_needed else []:
+        inside = unpacked(archive, scratch, MAX_BYTES // len(packed))
+        more, more_faults, _ = _scan(inside, archive.name.partition(".")[0])
+        found, faults = found + more, faults + more_faults
+    for archive in [] if is_needed else packed:
+        faults.append(InputError(f"{archive}, since it is packed and other data here is not"))
+    return Holdings(folder, found, found, faults, packed)
 
 
 def _scan(folder: Path, prefix: str = "") -> tuple[list[Found], list[BaseException], list[Path]]:
@@ -173,35 +132,7 @@ def _scan(folder: Path, prefix: str = "") -> tuple[list[Found], list[BaseExcepti
 
 
 def _in_file(path: Path, kind: str | None, role: str | None = None) -> list[Found]:
-    if kind == "text":
-        return [_text(path, role)]
-    if kind not in READERS:
-        raise InputError(f"{path}: {REFUSALS.get(str(kind), UNKNOWN)}")
+    if kind not in (*READERS, *text_files.LINES):
+        raise InputError(f"{path}: {REFUSALS[kind]}")
     with array_files.library_errors(path):
-        return READERS[kind](path)
-
-
-def _text(path: Path, role: str | None) -> Found:
-    head = _head(path).replace(b"\0", b"")  # UTF-16 has a zero beside each letter
-    is_libsvm = any(map(LIBSVM_ROW.fullmatch, head.splitlines()))
-    role = role or (names.IMAGES if is_libsvm else _table_role(path, head))
-    module = "label_tables" if role != names.IMAGES else "libsvm" if is_libsvm else "tables"
-    return Found(path, TABLE, role, partial(_read_text, module, path))
-
-
-def _read_text(module: str, path: Path, options: Options) -> Content:
-    return import_module(f"jitdigits.inputs.{module}").read(path, options)  # slow to import
-
-
-def _table_role(path: Path, head: bytes) -> str | None:
-    """Long rows of numbers are images. Short rows are labels, if a name suggests it."""
-    rows = head.splitlines()
-    widest = max((len(re.findall(rb"\d[\"']?(?:[\s,;|]|$)", row)) for row in rows[:16]), default=0)
-    is_named_labels = names.role(path.name) == names.LABELS
-    if is_named_labels and (widest <= MOST_CLASSES_IN_A_ROW or len(rows) == 1):
-        return names.LABELS
-    if widest >= FEWEST_PIXELS:
-        return names.IMAGES
-    cells = re.split(r"[\s,;|\"]+", head.decode("latin-1"))
-    lists_pictures = any(map(listing.PICTURE.search, cells))
-    return names.LABELS if lists_pictures or names.part(path.name) else None
+        return READERS[kind](path) if kind in READERS else text_files.tables_in(path, kind, role)

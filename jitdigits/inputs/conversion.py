@@ -89,7 +89,7 @@ def _to_bytes(values: np.ndarray, options: Options) -> np.ndarray:
 def _usual_range(values: np.ndarray, stays_dim: bool) -> tuple[float, float]:
     if values.dtype == np.uint8 and values[:SAMPLE].max() >= DIM:
         return 0, BYTE
-    low, high = arrays.finite_range(values)
+    low, high = arrays.refuse_slips(values)
     if low >= 0 and high <= ROUNDING:
         return 0, UNIT
     if low >= -ROUNDING and high <= ROUNDING:

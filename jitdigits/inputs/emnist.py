@@ -30,7 +30,7 @@ def mapping_for(images: Found, found: list[Found]) -> Found | None:
 
 def _read(path: Path) -> Content:
     with blaming(path):
-        rows = [re.findall(r"\b\d+\b", line) for _, line in text.lines(text.read(path))]
+        rows = [re.findall(r"\b\d+\b", line) for _, line in text.lines(path)]
     return Content(np.array([row[:2] for row in rows if len(row) > 1], np.float64))
 
 

@@ -1,5 +1,6 @@
 """Folders of pictures: one subfolder for each class or none, perhaps below train/ and test/."""
 
+import re
 import unicodedata
 from collections.abc import Iterator
 
@@ -10,10 +11,12 @@ from jitdigits.inputs import names
 from jitdigits.inputs.found import CLASS_FOLDERS, PICTURES, Content, Found, Options
 from jitdigits.inputs.listing import Tree
 
+PIECE = re.compile("(?i)part|piece|batch|chunk|shard")
+
 
 def picture_sets(tree: Tree) -> Iterator[Found]:
     inside = tree.branches_with_pictures()
-    if _holds_parts(tree) or (len(inside) == 1 and _is_wrapper(inside[0])):
+    if _holds_parts(tree) or _holds_pieces(tree) or (len(inside) == 1 and _is_wrapper(inside[0])):
         if tree.pictures:
             yield _flat(tree)
         for branch in inside:
@@ -34,6 +37,18 @@ def _holds_parts(tree: Tree) -> bool:
     """Whether the subfolders lead to training and test sets. A class may be called train, too."""
     inside = tree.branches_with_pictures()
     return len({_part(branch) for branch in inside} - {None}) > 1 or _has_part_with_classes(tree)
+
+
+def _holds_pieces(tree: Tree) -> bool:
+    """As training-a/ and training-b/ are. So might classes be, but for their names or tables."""
+    inside, tables = tree.branches_with_pictures(), {path.stem for path in tree.others}
+
+    def is_piece(branch: Tree) -> bool:
+        name, has_table = branch.folder.name, any(p.suffix == ".csv" for p in branch.others)
+        return bool(_part(branch) or PIECE.match(name) or has_table or name in tables)
+
+    has_pieces = len(inside) > 1 and all(map(is_piece, inside))
+    return has_pieces and names.are_pieces([branch.folder.name for branch in inside])
 
 
 def _has_part_with_classes(tree: Tree) -> bool:

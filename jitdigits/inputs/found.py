@@ -34,6 +34,8 @@ class Options:
     stays_dim: bool = False  # whether 0..16 is left as it is, for a KNN that stores it so
     deep_white: float | None = None  # of 16-bit pictures
     backdrop: int | None = None  # the grey level behind transparent pictures
+    counts_from_0: bool = False  # LIBSVM's indices
+    name_part: int | None = None  # which part of a picture's name is its label
 
     expects_labels: bool = True  # False if a table's labels are elsewhere, or are not needed
 
@@ -54,6 +56,11 @@ class Content(NamedTuple):
     labels: np.ndarray | None = None  # if the same rows or folders hold the images' labels
     ids: list[str] | None = None  # a table's name for each row
     id_name: str = ""  # the heading of that column
+    cells: Sequence[list[str]] = ()  # all the rows of a table of labels
+
+    @property
+    def holds_files(self) -> bool:
+        return self.values.dtype == object and isinstance(self.values.flat[0], Path)
 
 
 @dataclass(eq=False)
@@ -70,7 +77,7 @@ class Found:
     @property
     def name(self) -> str:
         """As a flag would give it, such as digits.npz/x_train."""
-        return str(self.path / self.inner)
+        return f"{self.path}/{self.inner}" if self.inner else str(self.path)
 
     @property
     def part(self) -> str | None:

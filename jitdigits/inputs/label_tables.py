@@ -2,37 +2,36 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 
-from jitdigits.errors import InputError, blaming
+from jitdigits.errors import InputError
 from jitdigits.inputs import columns, matching, tables
 from jitdigits.inputs.columns import ASK, INDEX_NAME, Row, as_number
 from jitdigits.inputs.found import Content, Options
 from jitdigits.inputs.listing import PICTURE
 from jitdigits.inputs.names import LABEL_NAMES
-from jitdigits.inputs.rows import Dialect, Line, filled_lines
-from jitdigits.support import text
+from jitdigits.inputs.rows import Dialect, filled_lines
+from jitdigits.support.text import Line
 
 FILE_NAME = re.compile(r"(image|img|file)?[ _]?(file|name|path|filename)?")
 MOST_TITLE_ROWS = 8
 
 
-def read(path: Path, options: Options) -> Content:
-    with blaming(path):
-        lines = list(filled_lines(text.read(path)))
-        if not lines:
-            raise InputError("the file is empty; give one label in each row")
-        split = _dialect(lines).split
-        rows = [(number, _trimmed(split(line))) for number, line in lines]
-        if len(rows) == 1:  # all the labels in one row
-            rows = [(rows[0][0], [cell]) for cell in rows[0][1]]
-        header, rows = _header(rows, options.label_column)
-        if not rows:
-            raise InputError("there are no labels below the header; give one in each row")
-        return _content(header, rows, options)
+def read(every: Iterator[Line], options: Options) -> Content:
+    lines = list(filled_lines(every))
+    if not lines:
+        raise InputError("the file is empty; give one label in each row")
+    split = _dialect(lines).split
+    rows = [(number, _trimmed(split(line))) for number, line in lines]
+    if len(rows) == 1:  # all the labels in one row
+        rows = [(rows[0][0], [cell]) for cell in rows[0][1]]
+    header, rows = _header(rows, options.label_column)
+    if not rows:
+        raise InputError("there are no labels below the header; give one in each row")
+    return _content(header, rows, options)._replace(cells=[row for _, row in rows])
 
 
 def _dialect(lines: list[Line]) -> Dialect:

@@ -7,9 +7,15 @@ import numpy as np
 from jitdigits.inputs import arrays
 
 
-class Labelled(NamedTuple):
+class _Pair(NamedTuple):
     images: np.ndarray  # uint8, (n, height, width)
     labels: np.ndarray  # (n,), whole numbers or words
+
+
+class Labelled(_Pair):
+    # Where each image came from, as columns by their headings: its index, and any id or file name.
+    origin: dict[str, np.ndarray] = {}
+    in_training: int | None = None  # of a test set: how many of its images are training images too
 
     @classmethod
     def checked(cls, images: np.ndarray, labels: Any) -> Self:
@@ -20,7 +26,12 @@ class Labelled(NamedTuple):
         return cls(images, labels)
 
     def take(self, which: slice | np.ndarray) -> Self:
-        return type(self)(self.images[which], self.labels[which])
+        origin = {heading: column[which] for heading, column in self.origin.items()}
+        return type(self)(self.images[which], self.labels[which]).coming_from(origin)
+
+    def coming_from(self, origin: dict[str, np.ndarray]) -> Self:
+        self.origin = origin
+        return self
 
 
 def _is_number(word: str) -> bool:

@@ -5,25 +5,37 @@ from pathlib import Path
 
 import numpy as np
 
-from jitdigits.errors import InputError, blaming
-from jitdigits.inputs import arrays
-from jitdigits.inputs.found import Content, Options
+from jitdigits.errors import InputError
+from jitdigits.inputs import arrays, containers
+from jitdigits.inputs.found import TABLE, Content, Options
 from jitdigits.support import text
 
 
 def read(path: Path, options: Options) -> Content:
-    with blaming(path):
-        lines = ((n, line.partition("#")[0]) for n, line in text.lines(text.read(path)))
-        rows = [_row(number, line) for number, line in lines if line.strip()]
-        labels, indices, values = zip(*rows, strict=True)
-        every = np.concatenate(indices)
-        first = min(1, int(every.min()))  # pixels are counted from 1, unless a 0 occurs
-        pixels = _pixel_count(int(every.max()) + 1 - first, len(every) / len(rows), options.pixels)
-        arrays.check_size(len(rows), pixels)
+    lines = ((n, line.partition("#")[0]) for n, line in text.lines(path))
+    rows = [_row(number, line) for number, line in lines if line.strip()]
+    labels, indices, values = zip(*rows, strict=True)
+    every, first = np.concatenate(indices), _first_index(path)
+    if first is None:  # they count from 1, unless any file of the set shows that they do not
+        others = {array.path for array in containers.relatives(path) if array.kind == TABLE}
+        first = 0 if options.counts_from_0 or 0 in map(_first_index, others) else 1
+    options.counts_from_0 = (first := min(first, int(every.min()))) == 0
+    pixels = _pixel_count(int(every.max()) + 1 - first, len(every) / len(rows), options.pixels)
+    arrays.check_size(len(rows), pixels)
     images = np.zeros((len(rows), pixels), np.float32)
     for image, where, shades in zip(images, indices, values, strict=True):
         image[where - first] = shades
     return Content(images, np.array(labels))
+
+
+def _first_index(path: Path) -> int | None:
+    """What an index of 0 shows, or scikit-learn's comment says."""
+    for _, line in text.lines(path):
+        if " 0:" in line or "\t0:" in line or "indices are zero-based" in line:
+            return 0
+        if "indices are one-based" in line:
+            return 1
+    return None
 
 
 def _row(number: int, line: str) -> tuple[float, np.ndarray, np.ndarray]:

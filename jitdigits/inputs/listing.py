@@ -35,8 +35,8 @@ def natural(name: str) -> tuple[list[str | int], str]:
 
 
 def entries(folder: Path) -> list[Path]:
-    names = [n for n in os.listdir(folder) if n[0] != "." and n.lower() not in CLUTTER]
-    return [folder / name for name in sorted(names, key=natural)]
+    paths = [p for p in folder.iterdir() if p.name[0] != "." and p.name.lower() not in CLUTTER]
+    return sorted(paths, key=lambda path: natural(path.name))
 
 
 def walk(folder: Path, depth: int = DEPTH) -> Tree:
@@ -44,7 +44,7 @@ def walk(folder: Path, depth: int = DEPTH) -> Tree:
     for path in entries(folder):
         if not path.is_dir():
             (tree.pictures if PICTURE.search(path.name) else tree.others).append(path)
-        elif not os.access(path, os.R_OK | os.X_OK):
+        elif os.path.isdir(path) and not os.access(path, os.R_OK | os.X_OK):
             notify(f"passed over {path}, which may not be read")
         elif depth:
             tree.branches.append(walk(path, depth - 1))

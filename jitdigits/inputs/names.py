@@ -1,6 +1,8 @@
 """What the name of a file or an array says: training or test, images or labels, and which set."""
 
 import re
+import unicodedata
+from os.path import commonprefix
 
 TRAIN, TEST, VALIDATION = "training", "test", "validation"
 IMAGES, LABELS = "images", "labels"
@@ -17,7 +19,21 @@ IMAGE_WORDS = {"x", "image", "images", "img", "imgs", "data", "pixels", "feature
 # Words that say how data is stored, and not which data it is.
 FORMAT_WORDS = {
     *("idx", "ubyte", "byte", "short", "int", "float", "double", "gz", "bz", "xz", "t"),
-    *("csv", "tsv", "txt", "npy", "npz", "arr", "mat", "parquet", "of", "set"),
+    *(
+        "csv",
+        "tsv",
+        "txt",
+        "npy",
+        "npz",
+        "arr",
+        "mat",
+        "parquet",
+        "hdf",
+        "arff",
+        "xlsx",
+        "of",
+        "set",
+    ),
 }
 _PART_WORDS = set().union(*PARTS.values(), *SHORT_PARTS.values())
 _KNOWN = _PART_WORDS | LABEL_WORDS | IMAGE_WORDS | FORMAT_WORDS
@@ -28,7 +44,7 @@ _LONG_PART = re.compile("(train(?:ing)?|test(?:ing)?)")
 def words(name: str) -> list[str]:
     """Of "mnist_trainImages.npy" or "mnist-TRAINIMAGES.npy": mnist, train, images, npy."""
     found: list[str] = []
-    for word in map(str.lower, _WORD.findall(name)):
+    for word in map(str.lower, _WORD.findall(name.replace(".h5", ""))):
         pieces = list(filter(None, _LONG_PART.split(word)))
         found += pieces if _KNOWN.issuperset(pieces) else [word]  # but "latest" stays whole
     return found
@@ -59,3 +75,28 @@ def role(name: str) -> str | None:
 def family(name: str) -> set[str]:
     """The words that tell one set from another, such as emnist and letters."""
     return set(words(name)) - _KNOWN
+
+
+def tokens(name: str) -> list[str]:
+    """Of "id_7_label3.png": id, 7, label, 3, png."""
+    return re.findall(r"[0-9]+|[^\W\d_]+|[^\w\s./~()-]", unicodedata.normalize("NFC", name))
+
+
+def numbers(name: str) -> set[str]:
+    """Those that may number the pieces of a set."""
+    return set(re.findall("[0-9]+", re.sub(r"(?i)idx\d|t10k|\.(bz2|h5|hdf5)", "", name)))
+
+
+def differences(names: list[str]) -> list[str]:
+    """What is left of each name without the words that all of them start and end with."""
+    split = [list(filter(None, re.split(r"([0-9]+|[^\W\d_]+)", name))) for name in names]
+    start, end = (len(commonprefix([each[::step] for each in split])) for step in (1, -1))
+    return ["".join(each[start : len(each) - end]) for each in split]
+
+
+def are_pieces(names: list[str]) -> bool:
+    """Whether they differ only by a letter, or by a number that counts them."""
+    marks = differences(names)
+    if all(map(str.isdecimal, marks)):
+        return max(map(int, marks)) < 2 * len(marks) + 1
+    return len(marks) > 1 and all(len(mark) == 1 for mark in marks)

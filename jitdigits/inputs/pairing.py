@@ -12,7 +12,7 @@ import numpy as np
 
 from jitdigits.errors import InputError, notify
 from jitdigits.inputs import names
-from jitdigits.inputs.found import PICTURES, PRIORITY, TABLE, Found, Options
+from jitdigits.inputs.found import ARRAY, PICTURES, PRIORITY, TABLE, Found, Options
 from jitdigits.inputs.names import IMAGES, LABELS
 
 MOST_LISTED = 12
@@ -24,14 +24,28 @@ def listed(found: Iterable[Found]) -> str:
     return ", ".join(shown[:MOST_LISTED]) + more
 
 
-def first_images(found: list[Found], parts: list[str | None], flag: str) -> Found | None:
-    """The images of the first of `parts` that there is."""
+def first_images(found: list[Found], parts: list[str | None], flag: str) -> list[Found]:
+    """The images of the first of `parts` that there is: one array, or the pieces of a set."""
     for part in parts:
         images = [array for array in found if array.role == IMAGES and array.part == part]
         if images:
             best = _best(images, lambda array: -PRIORITY[array.kind])
-            return _only(_plainest(best), f"there are different sets; name one with {flag}")
-    return None
+            return _pieces(best, found, f"there are different sets; name one with {flag}")
+    return []
+
+
+def _pieces(images: list[Found], found: list[Found], problem: str) -> list[Found]:
+    """Several arrays are one set if they are numbered, or if each is a class with no labels."""
+    images = _plainest(images)
+    keys, kinds = [array.key for array in images], {(a.kind, a.path.suffix) for a in images}
+    if len(images) > 1 and len(kinds) == 1 and not _is_copy(*images[:2]):
+        may_be_classes = not any(array.role == LABELS and _is_named(array) for array in found)
+        has_own_labels = sum(a.role == LABELS for a in found) != 1 or images[0].kind != ARRAY
+        if (names.are_pieces(keys) and has_own_labels) or (
+            may_be_classes and all(names.differences(keys))
+        ):
+            return images
+    return [_only(images, problem)]
 
 
 def _plainest(images: list[Found]) -> list[Found]:
@@ -44,11 +58,11 @@ def _plainest(images: list[Found]) -> list[Found]:
     return _best(images, is_plain) if len({array.path for array in images}) == 1 else images
 
 
-def test_images(train: Found, found: list[Found], part: str) -> Found | None:
+def test_images(train: list[Found], found: list[Found], part: str) -> list[Found]:
     tests = [array for array in found if array.role == IMAGES and array.part == part]
-    if tests := _belonging(train, tests, found):
-        return _only(_plainest(tests), "there are several test sets; name one with --test-data")
-    return None
+    ours = [test for piece in train for test in _belonging(piece, tests, found)]
+    tests = [test for test in tests if test in ours]
+    return tests and _pieces(tests, found, "there are several test sets; name one with --test-data")
 
 
 def labels_for(images: Found, found: list[Found], column: str | None, flag: str) -> Found | None:
@@ -105,7 +119,8 @@ def _belonging(images: Found, candidates: list[Found], found: list[Found]) -> li
 
 def _closeness(a: Found, b: Found) -> tuple[Any, ...]:
     same_part, same_folder = a.part == b.part, a.path.parent == b.path.parent
-    return a.path == b.path, same_part, a.family == b.family, a.kind == b.kind, same_folder
+    same_family = a.family == b.family, names.numbers(a.key) == names.numbers(b.key)
+    return a.path == b.path, same_part, same_family, a.kind == b.kind, same_folder
 
 
 def _spelling(a: Found, b: Found) -> float:
@@ -127,9 +142,12 @@ def _only(found: list[Found], problem: str) -> Found:
 
 
 def _is_copy(a: Found, b: Found) -> bool:
-    """As when a folder holds both an archive's files and what they unpack to."""
-    if not a.shape or not b.shape or a.shape[0] != b.shape[0] or a.path == b.path:
+    """As when a folder holds both an archive's files and what they unpack to, or a file has the
+    same images flat and square."""
+    if not a.shape or not b.shape or a.shape[0] != b.shape[0]:
+        return False
+    if a.path == b.path and a.shape == b.shape:  # no file holds the same array twice by chance
         return False
     if names.family(a.path.name) != names.family(b.path.name):
         return False
-    return np.array_equal(a.read(Options()).values, b.read(Options()).values)
+    return np.array_equal(a.read(Options()).values.ravel(), b.read(Options()).values.ravel())

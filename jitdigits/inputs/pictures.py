@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import io
+import re
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,6 +17,7 @@ from jitdigits.inputs import listing
 
 MAX_PIXELS = 120_000_000
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "HEIF")
+HEIC = re.compile(rb"(?s).{4}ftyp(?!.*avi[fs])")
 PDF_DPI, PDF_LONGEST = 200, 2400  # how a page is drawn, and its most pixels a side
 WHITES = 1, 255, 4095, 65535  # the usual tops of a range of pixels
 LIGHT, PLAIN = 170, 8  # grey levels: the mean of light ink, and the most deviation of bare ink
@@ -73,8 +75,10 @@ def given(picture: Any, longest: int) -> Page:
 
 
 def _image_pages(file: BinaryIO, longest: int | None, flatten: bool) -> Iterator[Page]:
+    is_heic = bool(HEIC.match(file.read(32)))
+    file.seek(0)
     with warnings.catch_warnings(action="ignore"):
-        image = Image.open(file, formats=_formats())
+        image = Image.open(file, formats=_formats(is_heic))
         count = getattr(image, "n_frames", 1) if image.format == "TIFF" else 1  # not a GIF's frames
     for index in range(count):
         with warnings.catch_warnings(action="ignore"):
@@ -86,11 +90,12 @@ def _image_pages(file: BinaryIO, longest: int | None, flatten: bool) -> Iterator
 
 
 @functools.cache
-def _formats() -> list[str]:
-    import pillow_heif
-
+def _formats(with_heic: bool) -> list[str]:
     Image.init()
-    pillow_heif.register_heif_opener()
+    if with_heic:
+        import pillow_heif  # under the GPL, and so loaded for these files alone
+
+        pillow_heif.register_heif_opener()
     return [name for name in FORMATS if name in Image.OPEN]
 
 

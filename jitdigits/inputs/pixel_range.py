@@ -63,6 +63,8 @@ def as_trained(images: np.ndarray, white: float, style: Style) -> np.ndarray:
     if images.dtype != np.uint8:
         outliers = np.mean((sample < 0) | (sample > white * ROUNDING))
         if outliers > MOST_OUTLIERS or not np.isfinite(images).all():
+            if images.dtype == np.int8:
+                arrays.refuse_slips(images)
             raise InputError(
                 f"some pixels are NaN, negative or above {white:g} (they run from "
                 f"{images.min():g} to {images.max():g}); scale and clip them to 0..{white:g}"

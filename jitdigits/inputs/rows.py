@@ -7,29 +7,54 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 
 from jitdigits.errors import InputError
 from jitdigits.inputs import arrays, columns
 from jitdigits.inputs.columns import Row, as_number
-from jitdigits.inputs.found import Options
-from jitdigits.support import text
+from jitdigits.inputs.found import FEWEST_PIXELS, Options
+from jitdigits.support.text import LONGEST_LINE, Line
 
-LONGEST_LINE = 32 * arrays.MAX_PIXELS
 WIDEST_FOR_ARROW = 1 << 13  # columns; Arrow spends about 10 KB on each, however few the rows
 LARGEST = float(np.finfo(np.float32).max)
 _FILLED = re.compile(r'[^\s,;|"\x1a]')
+_NUMBERS = re.compile(r"[-+.\deE ,\[\]()]+")
 
-Line = tuple[int, str]  # its number in the file, and its text
 
-
-def filled_lines(content: str) -> Iterator[Line]:
-    for number, line in text.lines(content):
+def filled_lines(lines: Iterator[Line]) -> Iterator[Line]:
+    for number, line in lines:
         if len(line) >= LONGEST_LINE or "\0" in line:
             raise InputError(f"row {number} is not text or is too long; give a CSV or TSV file")
         if _FILLED.search(line):
             yield number, line.strip(" ")
+
+
+def spread_out(lines: Iterator[Line]) -> Iterator[Line]:
+    """If one cell holds all of an image's pixels, give each pixel a cell of its own."""
+
+    def split(line: str, mark: str) -> Row:
+        with contextlib.suppress(csv.Error):
+            return next(csv.reader([line], delimiter=mark, skipinitialspace=True))
+        return []
+
+    def pixels(cell: str) -> Row:
+        return re.findall(r"[-+.\deE]+", cell) if _NUMBERS.fullmatch(cell) else []
+
+    def spread(line: str) -> str:
+        if len(cells := split(line, mark)) == len(counts):
+            cells[at : at + 1] = pixels(cells[at]) or [f"pixel{i}" for i in range(counts[at])]
+        return "\t".join(cells)
+
+    head = list(islice(lines, 16))
+    for mark in "\t;|," if head else "":
+        counts = [len(pixels(cell)) for cell in split(head[-1][1], mark)]
+        at = int(np.argmax([*counts, 0]))
+        if 1 < len(counts) < FEWEST_PIXELS <= counts[at] > sum(counts) - len(counts):
+            return ((number, spread(line)) for number, line in chain(head, lines))
+    return chain(head, lines)
 
 
 class Dialect:
@@ -99,9 +124,9 @@ class Layout(Dialect):
 
     def parse(self, batch: list[Line]) -> tuple[np.ndarray, np.ndarray]:
         """Of these lines, the columns `as_numbers` and the columns `as_text`."""
-        if self.width <= WIDEST_FOR_ARROW:
+        for kind in ("uint8", "float32") if self.width <= WIDEST_FOR_ARROW else ():
             with contextlib.suppress(ValueError):  # then the slow way finds out where the fault is
-                return self._parse_at_once(batch)
+                return self._parse_at_once(batch, kind)
         values = np.empty((len(batch), len(self.as_numbers)), np.float32)
         cells = np.empty((len(batch), len(self.as_text)), object)
         for i, (number, line) in enumerate(batch):
@@ -115,11 +140,11 @@ class Layout(Dialect):
             cells[i] = [row[c] for c in self.as_text]
         return compact(values), cells
 
-    def _parse_at_once(self, batch: list[Line]) -> tuple[np.ndarray, np.ndarray]:
+    def _parse_at_once(self, batch: list[Line], kind: str) -> tuple[np.ndarray, np.ndarray]:
         from pyarrow import csv as arrow  # slow to import
 
-        names, count = list(map(str, range(self.width))), len(self.as_numbers)
-        types = {names[c]: "float32" for c in self.as_numbers}
+        names = list(map(str, range(self.width)))
+        types = {names[c]: kind for c in self.as_numbers}
         types |= {names[c]: "string" for c in self.as_text}
         content = b"".join(self.plain(line).encode() + b"\n" for _, line in batch)
         table = arrow.read_csv(
@@ -128,11 +153,21 @@ class Layout(Dialect):
             arrow.ParseOptions(delimiter=self.separator or " "),
             arrow.ConvertOptions(column_types=types, include_columns=list(types)),
         )
-        values = np.array(table.columns[:count]).T
-        if len(values) != len(batch) or not math.isfinite(values.min() + values.max()):
-            raise ValueError("a cell is empty, or a quote joins two lines")
-        cells = [list(map(_bare, column.to_pylist())) for column in table.columns[count:]]
-        return compact(values), np.array(cells, object).reshape(len(cells), len(batch)).T
+        if len(table) != len(batch):
+            raise ValueError("a quote joins two lines")
+        [rows], order = table.combine_chunks().to_batches(), list(types)
+        count = len(self.as_numbers)
+        return split_batch(rows.select(order[:count]), rows.select(order[count:]))
+
+
+def split_batch(numbers: Any, words: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Two of Arrow's record batches as a matrix of numbers and one of text."""
+    values = np.asarray(numbers.to_tensor(null_to_nan=any(c.null_count for c in numbers.columns)))
+    if not math.isfinite(float(values.min()) + float(values.max())):
+        raise ValueError("a cell is NaN")
+    values = values if values.dtype == np.uint8 else compact(values.astype(np.float32, copy=False))
+    cells = [list(map(_bare, c.cast("string").fill_null("").to_pylist())) for c in words.columns]
+    return values, np.array(cells, object).reshape(len(cells), len(values)).T
 
 
 def _bare(cell: str) -> str:

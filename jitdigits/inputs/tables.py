@@ -1,38 +1,34 @@
-"""CSV and TSV: one image in each row. columns.py decides what each column is."""
+"""Tables: one image in each row. columns.py decides what each column is."""
 
 import functools
+import io
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, islice
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jitdigits.errors import InputError, blaming
+from jitdigits.errors import InputError
 from jitdigits.inputs import arrays, columns, matching
 from jitdigits.inputs.columns import Row, as_number
 from jitdigits.inputs.found import Content, Options
 from jitdigits.inputs.pixel_range import BYTE, ROUNDING
-from jitdigits.inputs.rows import Layout, Line, compact, filled_lines, pixel
-from jitdigits.support import text
+from jitdigits.inputs.rows import Layout, compact, filled_lines, pixel, split_batch, spread_out
+from jitdigits.support.text import Line
 from jitdigits.support.threads import core_count, in_background
 
-BATCH_CELLS = 1 << 22
+BATCH_CELLS = 1 << 21
+HEAD_ROWS = 72  # that the layout is worked out from
 MISSING = ("na", "n/a", "#n/a", "nan", "null", "none", "?")
 
 
-def read(path: Path, options: Options) -> Content:
-    with blaming(path):
-        return parse(text.read(path), options)
-
-
-def parse(content: str, options: Options) -> Content:
-    lines = filled_lines(content)
+def read(every: Iterator[Line], options: Options) -> Content:
+    lines = spread_out(filled_lines(every))
     head = list(islice(lines, 8))
     if not head:
         raise InputError("the file is empty; give one image in each row")
-    head += islice(lines, min(64, (1 << 20) // max(len(line) for _, line in head)))
+    head += islice(lines, min(HEAD_ROWS - 8, (1 << 20) // max(len(line) for _, line in head)))
     layout = Layout(head, options)
     lines = chain(head[layout.skipped :], lines)
     numbers: list[int] = []
@@ -43,11 +39,36 @@ def parse(content: str, options: Options) -> Content:
             arrays.check_size(len(numbers), layout.pixel_count)
             yield batch
 
-    blocks = list(in_background(layout.parse, batches(), min(2, core_count()), ahead=1))
-    values, cells = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
+    blocks = in_background(layout.parse, batches(), min(2, core_count()), ahead=1)
+    return _content(blocks, layout, numbers, options)
+
+
+def from_batches(batches: Iterator[Any], options: Options) -> Content:
+    """The same for Arrow's record batches. Only the first rows become text, for the layout."""
+    from pyarrow import csv
+
+    first, numbers = next(batches), list[int]()
+    csv.write_csv(first[:HEAD_ROWS], head := io.BytesIO())
+    layout = Layout(list(enumerate(head.getvalue().decode().splitlines())), options)
+
+    def block(batch: Any) -> tuple[np.ndarray, np.ndarray]:
+        numbers.extend(range(len(numbers) + 1, len(numbers) + 1 + len(batch)))
+        arrays.check_size(len(numbers), layout.pixel_count)
+        try:
+            return split_batch(batch.select(layout.as_numbers), batch.select(layout.as_text))
+        except (ValueError, TypeError):
+            raise InputError("some pixels are missing or are not numbers; mend them") from None
+
+    return _content(map(block, chain([first], batches)), layout, numbers, options)
+
+
+def _content(
+    blocks: Iterator[Any], layout: Layout, numbers: list[int], options: Options
+) -> Content:
+    values, cells = map(np.concatenate, zip(*blocks, strict=True))
     text_columns = {c: cells[:, i].tolist() for i, c in enumerate(layout.as_text)}
     table = _Table(values, layout.as_numbers, text_columns, numbers)
-
+    del values  # so that there is room for a copy without the labels
     table, labels = _take_labels(table, layout, options)
     if not options.pixel_range:
         table.check_range()
@@ -82,6 +103,7 @@ class _Table(NamedTuple):
         """Locate a stray number, such as -1 among 0..255."""
         least = -ROUNDING if self.values.max() <= ROUNDING else 0
         if self.values.min() < least or self.values.max() > BYTE:
+            arrays.refuse_slips(self.values)
             is_stray = (self.values < least) | (self.values > BYTE)
             row, column = divmod(int(is_stray.argmax()), len(self.columns))
             value = self.values[row, column]

@@ -11,37 +11,41 @@ from idx import MAX_BYTES
 from jitdigits.errors import InputError
 from jitdigits.support.files import PathLike, decompressed, replacing
 
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # those that spreadsheets write
+ENCODINGS = ["utf-8", "windows-1252"]  # those that spreadsheets write with no byte-order mark
 NEGATIVE = re.compile(r"-[0-9]*[.,]?[0-9]+")  # a number, which no spreadsheet can run
-_PIECE = 1 << 24
+QUOTED = "\r\n;\t"
+BLOCK, LONGEST_LINE = 1 << 22, 1 << 25  # characters
+
+Line = tuple[int, str]  # its number in the file, from 1, and its text
+
+
+def _blocks(path: PathLike) -> Iterator[str]:
+    """Whole lines, a few megabytes at a time. The file may be compressed."""
+    from bs4.dammit import EncodingDetector, UnicodeDammit  # slow to import
+
+    with decompressed(path) as stream:
+        marked = EncodingDetector.strip_byte_order_mark(stream.read(4))[1]
+    size = 0
+    # Latin-1 leaves the bytes as they are, and so cuts them into lines without deciding anything.
+    with decompressed(path) as stream:
+        reader = io.TextIOWrapper(stream, marked or "latin-1", "replace")
+        while block := reader.read(BLOCK) + reader.readline(LONGEST_LINE):
+            if max(size := size + len(block), os.path.getsize(path)) > MAX_BYTES:
+                raise InputError("the text is over the 8 GiB limit; use a smaller set")
+            if not marked and not block.isascii():
+                block = str(
+                    UnicodeDammit(block.encode("latin-1"), user_encodings=ENCODINGS).unicode_markup
+                )
+            yield block.removeprefix("\ufeff")
 
 
 def read(path: PathLike) -> str:
-    """The whole of a text file, which may be compressed."""
-    from charset_normalizer import from_bytes
-
-    content = io.BytesIO()
-    with decompressed(path) as stream:
-        while piece := stream.read(_PIECE):
-            content.write(piece)
-            if max(content.tell(), os.path.getsize(path)) > MAX_BYTES:
-                raise InputError("the text is over the 8 GiB limit; use a smaller set")
-    decoded = from_bytes(content.getvalue(), cp_isolation=ENCODINGS, threshold=10).best()
-    if decoded is None:
-        raise InputError("this is not a text table; save it as CSV in UTF-8")
-    return str(decoded)
+    return "".join(_blocks(path))
 
 
-def lines(content: str) -> Iterator[tuple[int, str]]:
-    """Each line with its number from 1, one at a time, since the text may be large."""
-    content = content.replace("\r\n", "\n").replace("\r", "\n")
-    start = number = 0
-    while start < len(content):
-        end = content.find("\n", start)
-        end = len(content) if end < 0 else end
-        number += 1
-        yield number, content[start:end]
-        start = end + 1
+def lines(path: PathLike) -> Iterator[Line]:
+    each = (line for block in _blocks(path) for line in block.removesuffix("\n").split("\n"))
+    return enumerate(each, 1)
 
 
 def write_csv(path: PathLike, rows: Iterable[Iterable[Any]]) -> None:
@@ -51,10 +55,14 @@ def write_csv(path: PathLike, rows: Iterable[Iterable[Any]]) -> None:
         is_formula = isinstance(cell, str) and cell.lstrip(" ").startswith(tuple("=+-@\t\r\n"))
         return "'" + cell if is_formula and not NEGATIVE.fullmatch(cell) else cell
 
-    content = io.StringIO()
-    csv.writer(content, lineterminator="\n").writerows(map(safe, row) for row in rows)
+    # Every separator that a spreadsheet may split at is a reason for quotes. To csv, the characters
+    # of the line's end are such reasons, so they are given as that, and cut off again.
     with replacing(path) as file:
-        file.write(content.getvalue().encode(errors="backslashreplace"))
+        for row in rows:
+            csv.writer(line := io.StringIO(), lineterminator=QUOTED).writerow(map(safe, row))
+            file.write(
+                line.getvalue().removesuffix(QUOTED).encode(errors="backslashreplace") + b"\n"
+            )
 
 
 def one_line(words: object) -> str:
