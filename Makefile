@@ -1,9 +1,16 @@
 # Every target sets up .venv as far as it needs. Pass flags as in: make run_mnist ARGS="--hidden 256"
-PYTHON ?= python3
+PYTHON ?= python3 python3.14 python3.13 python3.12 python3.11
 VENV ?= .venv
 DATASET ?= mnist
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 PY := $(BIN)/python
+IS_NEW := -c "import sys; sys.exit(sys.version_info < (3, 11))"
+PIP := $(PY) -m pip install --quiet --disable-pip-version-check --no-compile
+
+# A .venv whose Python is gone or too old is made again.
+ifneq ($(shell $(PY) $(IS_NEW) 2> /dev/null && echo usable),usable)
+.PHONY: $(VENV)/ready
+endif
 
 .PHONY: help run_mnist run_xor run_simple run_ann run_cnn run_knn run_svm compare build_mnist \
 	build_simple data_download notebook test lint bench results models fingerprints
@@ -45,7 +52,7 @@ data_download: $(VENV)/ready ## fetch what is missing of DATASET=mnist, fashion 
 	$(PY) -m jitdigits.inputs.downloads $(DATASET)
 
 notebook: $(VENV)/with-notebook ## open the notebooks in Jupyter
-	$(PY) -m notebook notebooks $(ARGS)
+	$(PY) -m notebook --JupyterNotebookApp.default_url=/tree/notebooks $(ARGS)
 
 test: $(VENV)/with-test ## run the tests
 	$(PY) -m pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
@@ -61,17 +68,25 @@ bench: $(VENV)/with-bench ## time every method beside its peers (ARGS="mlp" for 
 results: $(VENV)/with-bench ## run every benchmark, and rewrite the manual's tables and plots (an hour)
 	$(PY) -m benchmarks --write $(ARGS)
 
-models: $(VENV)/ready ## rebuild the shipped finder and classifier from a seed
-	$(PY) -m tools.make_models $(ARGS)
+models: $(VENV)/ready ## rebuild the shipped finder and classifier from a seed (needs npm, for fonts)
+	npm install --silent --prefix $(VENV)/fonts $(patsubst %,@fontsource/%@5.3,$(shell cat tools/fonts.txt))
+	$(PY) -m tools.make_models --fonts $(VENV)/fonts $(ARGS)
 
 fingerprints: $(VENV)/ready ## accept your edits to the kernels as the textbook
 	$(PY) -m tools.fingerprints
 
 $(VENV)/ready: pyproject.toml
-	$(PYTHON) -m venv $(VENV)
-	$(PY) -m pip install --quiet --disable-pip-version-check --editable .
+	@$(PY) $(IS_NEW) 2> /dev/null && $(PY) -m pip --version > /dev/null 2>&1 || { \
+	    for python in $(PYTHON) ""; do "$$python" $(IS_NEW) 2> /dev/null && break; done; \
+	    [ -n "$$python" ] || { echo "jitdigits needs Python 3.11 or newer: install it from" \
+	        "python.org, or name yours, as in make PYTHON=python3.12" >&2; exit 1; }; \
+	    echo "Making $(VENV) with $$python..."; \
+	    "$$python" -m venv $(if $(wildcard $(VENV)/pyvenv.cfg),--clear) $(VENV); }
+	@echo "Installing NumPy, Numba and the rest into $(VENV) (once; some 200 MB to download)..."
+	@$(PIP) --editable .
 	@touch $@
 
 $(VENV)/with-%: $(VENV)/ready
-	$(PY) -m pip install --quiet --disable-pip-version-check --editable ".[$*]"
+	@echo "Installing the $* packages into $(VENV) (once)..."
+	@$(PIP) --editable ".[$*]"
 	@touch $@

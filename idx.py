@@ -12,11 +12,16 @@ import gzip
 import math
 import os
 import struct
+import zlib
 from collections.abc import Iterator
 from io import BufferedIOBase
 
 import numpy as np
-from isal import igzip, isal_zlib  # gzip, three times as fast
+
+try:
+    from isal import igzip, isal_zlib  # gzip, three times as fast
+except ImportError:  # it has no wheel for some processors
+    igzip, isal_zlib = gzip, zlib  # type: ignore[assignment, misc]
 
 __all__ = ["MAX_BYTES", "IdxError", "read", "write"]
 

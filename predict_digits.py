@@ -3,6 +3,7 @@
     python predict_digits.py docs/sample.jpg                # path, text and confidence
     python predict_digits.py scans/ --plot seen.png         # show what was found where
     python predict_digits.py sheet.pdf --table numbers.csv  # the numbers in rows and columns
+    python predict_digits.py scans/ --review check.html     # correct the doubtful ones in a browser
     python predict_digits.py --teach fixed.csv --save mine.npz   # learn from a corrected --out file
     python predict_digits.py photo.jpg --model mine.npz     # that, or any model written by --save
     python predict_digits.py test.csv --out submission.csv  # Kaggle's table, or any other data set
@@ -17,11 +18,12 @@ import jitdigits.interrupts  # noqa: F401 (first, so that Ctrl-C is quiet during
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from jitdigits import data_flags, methods
-from jitdigits.errors import notify, one_line_errors
+from jitdigits.errors import InputError, notify, one_line_errors
 from jitdigits.inputs import pictures
 from jitdigits.photo import reader
 from jitdigits.photo.reading import Reading
@@ -63,7 +65,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         help="pictures, PDFs, folders, or data sets as for --data",
     )
     add("--plot", metavar="FILE.png", help="draw each picture with what was read in it")
-    add("--table", metavar="FILE.csv", help="write the numbers as rows and columns")
+    add("--table", metavar="FILE", help="write the numbers as rows and columns (.csv or .xlsx)")
+    add("--review", metavar="FILE.html", help="write a page for checking the doubtful digits")
     add("--out", metavar="FILE.csv", help="write each image's name and what was read in it")
     add("--json", metavar="FILE", help="write the numbers, and every digit's confidence and box")
     add(
@@ -78,18 +81,24 @@ def main(argv: Sequence[str] | None = None) -> None:
     add = parser.section("teaching it your handwriting")
     add("--teach", metavar="FILE.csv", help="an --out file with its labels corrected")
     add("--save", metavar="FILE.npz", help="where to write the tuned reader")
-    args = parser.parse_intermixed_args(argv)
+    words = list(sys.argv[1:] if argv is None else argv)
+    end = words.index("--") if "--" in words else len(words)  # which argparse would lose sight of
+    args = parser.parse_intermixed_args(words[:end])
+    args.files += words[end + 1 :]
 
-    reads = args.files or args.plot or args.table or args.out or args.json
+    reads = args.files or args.plot or args.table or args.out or args.json or args.review
     if (args.teach or args.save) and (reads or not args.teach or not args.save):
         parser.error("--teach and --save go together, with no files to read")
     if not args.teach and not args.files:
         parser.error("the following arguments are required: FILE")
-    with one_line_errors(), Stopwatch(announce=True):
-        if args.teach:
-            teach(args)
-        elif not reports.predict(args):
-            sys.exit(1)
+    with one_line_errors(), Stopwatch(announce=True), ExitStack() as scratch:
+        try:
+            if args.teach:
+                teach(args, scratch)
+            elif not reports.predict(args):
+                sys.exit(1)
+        except MemoryError:
+            raise InputError("out of memory; give fewer or smaller pictures") from None
 
 
 if __name__ == "__main__":

@@ -31,6 +31,7 @@ SUITES = {
     "sweep": sweep.run,
     "classic": methods.classic,
     "presets": methods.presets,
+    "finetuning": methods.fine_tuning,
 }
 PACKAGES = {"Numba": "numba", "JAX": "jax", "PyTorch": "torch", "scikit-learn": "scikit-learn"}
 BLAS_OVERRIDES = "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"  # which would hold the peers back

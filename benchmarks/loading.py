@@ -18,6 +18,7 @@ from benchmarks.timing import medians, seconds
 from jitdigits.datasets import Dataset
 from jitdigits.inputs import tables
 from jitdigits.inputs.found import Options
+from jitdigits.support import text
 
 
 def run(data: Dataset, args: argparse.Namespace) -> Iterator[Row]:
@@ -31,7 +32,7 @@ def run(data: Dataset, args: argparse.Namespace) -> Iterator[Row]:
                 for label, image in zip(data.train.labels, flat, strict=True):
                     print(label, ",".join(cells[image]), sep=",", file=file)
             readers: dict[str, Any] = {
-                OURS: partial(tables.read, options=Options()),
+                OURS: lambda path: tables.read(text.lines(path), Options()),
                 "pandas": pandas.read_csv,
                 "PyArrow": pyarrow.csv.read_csv,
             }

@@ -1,9 +1,11 @@
 """The main job: an epoch, the whole process, memory, and how they grow."""
 
 import argparse
+import contextlib
 import ctypes
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -100,7 +102,19 @@ def run(data: Dataset, args: argparse.Namespace) -> Iterator[Row]:
     per_unit = [t / int(n) for n, t in medians(dict(widths), args.repeats).items()]
     ratios = ", ".join(f"{t / per_unit[0]:.2f}x" for t in per_unit[1:])
     yield Fact("time per weight at `--hidden` 100, 300, 800", f"{ratios} that at 128")
+    yield Fact("an epoch with every core busy", f"{_when_busy(data, args):.2f}x `--threads 1`'s")
     yield from _whole_process(data, args)
+
+
+def _when_busy(data: Dataset, args: argparse.Namespace) -> float:
+    spin = [sys.executable, "-c", "while True: pass"]
+    with contextlib.ExitStack() as others:
+        for _ in range(core_count()):
+            others.callback(others.enter_context(subprocess.Popen(spin)).kill)
+        times = medians(
+            {"all": partial(_ours, data), "one": partial(_ours, data, threads=1)}, args.repeats
+        )
+    return times["all"] / times["one"]
 
 
 def run_settings(data: Dataset, args: argparse.Namespace) -> Iterator[Row]:

@@ -17,6 +17,7 @@ from jitdigits.support.stopwatch import Stopwatch
 
 ROOT = Path(__file__).resolve().parents[1]
 LONG_ROUND = 30  # seconds; a round of contenders that takes longer is not repeated
+MOST_SPREAD, MOST_TRIES = 1.25, 3  # rounds that differ by more are measured again, so many times
 
 # A child's peak memory starts at its parent's, so a small process in between does the measuring.
 _LAUNCHER = """
@@ -49,10 +50,23 @@ def seconds(work: Callable[..., object], *args: Any) -> float:
 def medians(
     contenders: dict[str, Callable[[], float]], repeats: int, longest: float = LONG_ROUND
 ) -> dict[str, float]:
+    """Of `repeats` rounds in a row that agree. Failing that, of those that come closest."""
+
+    def spread(some: list[dict[str, float]]) -> float:
+        return max(max(r[name] for r in some) / min(r[name] for r in some) for name in contenders)
+
     rounds: list[dict[str, float]] = []
-    while len(rounds) < repeats and not (rounds and sum(rounds[0].values()) > longest):
+    while len(rounds) < MOST_TRIES * repeats:
         rounds.append({name: timed() for name, timed in contenders.items()})
-    return {name: statistics.median(times[name] for times in rounds) for name in contenders}
+        agree = len(rounds) >= repeats and spread(rounds[-repeats:]) <= MOST_SPREAD
+        if agree or sum(rounds[0].values()) > longest:
+            break
+    kept = min(
+        (rounds[k : k + repeats] for k in range(max(1, len(rounds) - repeats + 1))), key=spread
+    )
+    if spread(kept) > MOST_SPREAD:
+        print(f"(the rounds of the next row still differ by {spread(kept) - 1:.0%})")
+    return {name: statistics.median(times[name] for times in kept) for name in contenders}
 
 
 def process(*args: str, folder: Path = ROOT, **env: str) -> dict[str, Any]:

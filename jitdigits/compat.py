@@ -4,6 +4,8 @@ import sys
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from jitdigits import kernels
 from jitdigits.jit import compiler
 
@@ -34,10 +36,22 @@ def adopt_pickle_of_format_1(model: Any, attributes: dict[str, Any], style: type
         model.settings_ = type(model)().checked_settings() | model.settings_  # newer ones' defaults
     if "W" in attributes:
         model.forget_training(model.optimiser)
-        model.best_ = None
+        model.best_ = model.last_ = None
     if "_moments" in attributes:  # a CNN
         state = model.optimiser_state_
         state.steps, state.values[:] = model._steps, model._moments[: len(state.values)]
+
+
+def add_class_to_finder(stored: Any, layers: int, place: int) -> None:
+    """A finder of format 2 knows no operators. It gets that class, and never chooses it."""
+    if stored.array("format", np.int64, ()) < 3:
+        for name, value in ((f"W{layers}", 0), (f"b{layers}", -20)):
+            if (
+                (array := stored.entry(name)).ndim
+                and len(array) > place
+                and array.dtype.kind == "f"
+            ):
+                stored.entries[name] = np.insert(array, place, value, axis=0)
 
 
 class _Values(tuple):

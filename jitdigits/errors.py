@@ -30,6 +30,7 @@ _REMEDIES: dict[int | None, str] = {
     errno.EDQUOT: "your quota is used up, so free some space or write elsewhere",
     errno.EFBIG: "write to a disk that allows larger files",
     errno.EROFS: "write elsewhere",
+    errno.EACCES: "check its permissions or, if another program has it open, close it",
     errno.EIO: "check the disk",
 }
 

@@ -1,6 +1,8 @@
 // The browser's half of pad.py. It draws the ink itself, and sends the strokes to Python.
 
 const PAUSE = 150; // milliseconds between readings while the pen is down
+const PATIENCE = 3000; // milliseconds without a reading, after which the old one is taken down
+const SILENCE = "<b>No answer from Python yet.</b> If the kernel was restarted, run the cells again.";
 
 function render({ model, el }) {
   const side = model.get("side");
@@ -18,13 +20,18 @@ function render({ model, el }) {
   let strokes = []; // each a list of [x, y]
   let pen = null; // the pointer that is drawing
   let sentAt = 0;
+  let timer = null; // runs while a reading is due
 
   function draw() {
     context.fillStyle = "white";
     context.fillRect(0, 0, side, side);
     context.lineWidth = model.get("pen");
     context.lineCap = context.lineJoin = "round";
+    context.fillStyle = "black";
     for (const stroke of strokes) {
+      context.beginPath(); // a click makes a dot, as it does in Python
+      context.arc(...stroke[0], context.lineWidth / 2, 0, 2 * Math.PI);
+      context.fill();
       context.beginPath();
       context.moveTo(...stroke[0]);
       for (const point of stroke) context.lineTo(...point);
@@ -34,6 +41,8 @@ function render({ model, el }) {
 
   function send() {
     sentAt = Date.now();
+    if (JSON.stringify(strokes) === JSON.stringify(model.get("strokes"))) return;
+    timer ??= setTimeout(() => (el.querySelector(".answer").innerHTML = SILENCE), PATIENCE);
     model.set("strokes", structuredClone(strokes));
     model.save_changes();
   }
@@ -54,6 +63,8 @@ function render({ model, el }) {
   }
 
   function showAnswer() {
+    clearTimeout(timer);
+    timer = null;
     el.querySelector(".answer").innerHTML = model.get("answer");
   }
 
@@ -80,7 +91,7 @@ function render({ model, el }) {
     send();
   };
   model.on("change:strokes", showStrokes);
-  model.on("change:answer", showAnswer);
+  model.on("change:readings", showAnswer);
   showStrokes();
   showAnswer();
 }

@@ -25,6 +25,7 @@ class Pad(anywidget.AnyWidget):
     pen = traitlets.Int(14).tag(sync=True)  # the width of a stroke
     strokes: Any = traitlets.List().tag(sync=True)  # each a list of [x, y]
     answer = traitlets.Unicode().tag(sync=True)  # as HTML
+    readings = traitlets.Int().tag(sync=True)  # so far, which shows that Python is still there
 
     def __init__(self, model: Classifier | Finder | None = None) -> None:
         self.model = model
@@ -45,6 +46,7 @@ class Pad(anywidget.AnyWidget):
             self.answer = _as_html(reading)
         else:
             self.answer = "<b>No digit found</b>" if self.strokes else "<b>Draw a digit</b>"
+        self.readings += 1
 
 
 def _as_html(reading: Reading) -> str:

@@ -124,7 +124,7 @@ def test_predicting_needs_a_fit_and_the_same_size(model, small):
         model.fit(*small.train.take(slice(20))).predict(small.test.images[:, 1:])
 
 
-@pytest.mark.parametrize("version", ["format1", "format2"])
+@pytest.mark.parametrize("version", ["format1", "format3"])
 @pytest.mark.parametrize("method", QUICK)
 def test_any_damaged_entry_is_refused(method, version):
     sound = dict(np.load(FIXTURES / version / f"{method}.npz"))

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks import pages
+from benchmarks import pages, timing
 from benchmarks.rows import OURS, Race, markdown
 from helpers import ROOT, apply_diff, copy_project, python, start
 
@@ -119,3 +119,8 @@ def test_links_lead_somewhere(page):
         if heading:
             titles = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.MULTILINE)
             assert heading in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles]
+
+
+def test_rounds_that_disagree_are_measured_again():
+    times = iter([9.0, 9.5, 1.0, 1.2, 1.1])
+    assert timing.medians({OURS: lambda: next(times)}, 3) == {OURS: 1.1}

@@ -1,12 +1,16 @@
 """Reading pictures with the shipped finder. The pictures come from tests/scenes.py, which shares no
 code with the scenes that it was trained on, and from MNIST's test set."""
 
+import contextlib
 import csv
+import io
 import json
 import os
+import zipfile
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pytest
 from matplotlib import font_manager
 from PIL import Image, ImageDraw, ImageFont
@@ -15,6 +19,10 @@ import predict_digits
 import scenes
 from helpers import ROOT, assert_refused
 from jitdigits.errors import InputError, Notice
+from jitdigits.photo import corrections, lines
+from jitdigits.photo.reading import Character, Reading
+from jitdigits.prediction import sheets
+from jitdigits.support import text
 from predict_digits import read
 
 COUNT = int(os.environ.get("SCENE_DIGITS", 40))  # digits for each condition
@@ -39,7 +47,7 @@ def font(size):
 
 def test_the_readmes_picture(cli):
     status, out, _ = cli(predict_digits, ROOT / "docs" / "sample.jpg", "--table", "t.csv")
-    assert status == 0 and out.split("\t")[1] == "-72.1015000 3.142026 48963"
+    assert status == 0 and out.split("\t")[1] == "-72.10 15000 3.14 2026 48 963"
     assert Path("t.csv").read_text() == "-72.10,15000\n3.14,2026\n48,963\n"
 
 
@@ -57,7 +65,7 @@ def test_the_readmes_picture(cli):
 )
 def test_kinds_of_writing(page, rows, layout, numbers):
     reading = read(page(rows, **layout))
-    assert reading.numbers == numbers and reading.text == " ".join(map("".join, numbers))
+    assert reading.numbers == numbers and reading.text.split() == " ".join(rows).split()
 
 
 @pytest.mark.parametrize("turn", [-15, 0, 14])
@@ -158,7 +166,7 @@ def test_an_mnist_image_goes_to_the_classifier(mnist):
 
 @pytest.mark.parametrize("name", ["scan.tiff", "scan.pdf"])
 def test_every_page_is_an_entry(cli, page, name):
-    first, *more = (page([text]) for text in ("12", "  ", "305"))
+    first, *more = (page([words]) for words in ("12", "  ", "305"))
     first.save(name, save_all=True, append_images=more, resolution=200)
     status, out, _ = cli(predict_digits, name, "--json", "r.json", "--out", "o.csv")
     entries = json.loads(Path("r.json").read_text())["files"]
@@ -186,8 +194,111 @@ def test_min_confidence(cli, page):
     page(["-305"]).save("p.png")
     sureness = sorted(digit["confidence"] for digit in read("p.png").digits)
     flags = "p.png", "--json", "r.json", "--plot", "seen.png", "--min-confidence"
-    text = cli(predict_digits, *flags, sureness[1])[1].split("\t")[1]
+    shown = cli(predict_digits, *flags, sureness[1])[1].split("\t")[1]
     [entry] = json.loads(Path("r.json").read_text())["files"]
-    assert text[0] == "-" and text.count("?") == 1 and entry["numbers"] == [[text]]
+    assert shown[0] == "-" and shown.count("?") == 1 and entry["numbers"] == [[shown]]
     assert [digit["label"] for digit in entry["digits"]] == [3, 0, 5]
     assert_refused(cli(predict_digits, *flags, 2), "--min-confidence")
+
+
+@pytest.mark.parametrize("turn", [90, 180, 270, 130])
+def test_a_turned_page(page, turn):
+    upright = page(["2347", "5437", "7423"], pitch=1.5, leading=1.5, boxes=True)
+    reading = read(upright.rotate(turn, Image.Resampling.BILINEAR, True, fillcolor=(90, 80, 70)))
+    assert reading.text == "2347 5437 7423" and abs(reading.turn - turn) < 3
+    if turn == 180:  # boxes are where the file has them
+        expected = np.tile(upright.size, 2) - np.roll(read(upright).digits[0]["box"], 2)
+        assert np.abs(reading.digits[0]["box"] - expected).max() <= 1
+
+
+@pytest.mark.parametrize("digits", ["6", "9", "69", "986"])
+def test_upright_wins_without_clear_evidence(page, digits):
+    assert read(page([digits])).text == digits
+
+
+@pytest.mark.parametrize("light", [1, 0.4])
+def test_paper_on_a_dark_desk(page, light):
+    desk = Image.new("RGB", (800, 600), (35, 25, 20))
+    desk.paste(page(["4096", "1375"], size=30, pen=0.05), (200, 200))
+    assert read(np.uint8(np.asarray(desk) * light)).text == "4096 1375"
+
+
+@pytest.mark.parametrize("sign", "+÷×=")
+def test_an_operator_parts_two_numbers(page, sign):
+    picture = page(["3 7"], size=50)
+    three, seven = (digit["box"] for digit in read(picture).digits)
+    middle = (three[2] + seven[0]) / 2, (three[1] + three[3]) / 2
+    assert read(picture).text == "37"
+    ImageDraw.Draw(picture).text(middle, sign, (30, 30, 40), font(48), anchor="mm")
+    assert read(picture).text == "3 7"
+
+
+def test_a_straight_stroke_is_a_one_and_random_bytes_are_nothing():
+    pad = Image.new("L", (280, 280), "white")
+    ImageDraw.Draw(pad).line([140, 40, 140, 240], "black", 14)
+    assert read(pad).text == "1"
+    noise = np.random.default_rng(0).integers(256, size=(30, 28, 28), dtype=np.uint8)
+    assert not any(read(image).text for image in noise)
+
+
+def tabled(rows, grey=None, left_out=()):
+    """Of digits 20 high and 12 wide, each given by its label and x."""
+    symbols = [
+        Character(label, float(label != "?"), x, 20 + 40 * r, 20, 12, np.ones(10))
+        for r, row in enumerate(rows)
+        for label, x in row
+    ]
+    arranged = lines.arranged(symbols, [], np.full((200, 300), 255) if grey is None else grey, 0)
+    reading = Reading(None, (0, 0), (0, 0), 0, list(range(10)), arranged, arranged)
+    return [list(map(reading.spelt, row)) for row in lines.table(reading)]
+
+
+def test_columns_come_from_the_whole_page():
+    grid = [list(enumerate([20, 41 + r, 67, 88 + r, 115])) for r in range(3)]
+    assert tabled(grid) == [list("01234")] * 3
+    assert tabled([list(enumerate([20, 35, 62, 77, 92]))] * 3) == [["01", "234"]] * 3
+    assert tabled([[(7, 20), (9, 60), ("?", 100), (5, 140)]]) == [list("79?5")]
+
+
+def test_an_empty_ruled_column_stays():
+    grey = np.full((200, 300), 255)
+    grey[:, [40, 41, 80, 81, 120, 121]] = 0
+    grey[10:70, [20, 100, 140]] = 0  # the digits' own ink
+    assert tabled([[(1, 20), (2, 100), (3, 140)]] * 2, grey) == [["1", "", "2", "3"]] * 2
+
+
+def test_a_workbook_keeps_text_as_text_and_shades_doubts():
+    cells = [("007", False), ("-72.10", True), ("", False), ("1,5", False), ("12", False)]
+    sheets.write("t.XLSX", [sheets.Table("=a\x07.pdf", 2, [cells]), sheets.Table("b.png", 1, [])])
+    with open("t.XLSX", "rb") as file:
+        _, row, empty = openpyxl.load_workbook(file).active.rows
+    assert [cell.value for cell in row] == ["=a\\x07.pdf", 2, "007", -72.1, None, "1,5", 12]
+    assert [cell.fill.fill_type for cell in row[2:4]] == [None, "solid"]
+    assert (row[0].data_type, row[3].number_format, empty[0].value) == ("s", "0.00", "b.png")
+
+
+def test_teach_finds_whatever_out_has_named(cli, page):
+    names = [" a.png", "'b.png", "-c.png", "d;e.png", "f#page=2.png"]
+    for name in names:
+        page(["42"]).save(name)
+    with zipfile.ZipFile("g.zip", "w") as archive:
+        archive.write(names[0], "in/h.png")
+    assert cli(predict_digits, "--out", "o.csv", "--", *names, "g.zip")[0] == 0
+    with contextlib.ExitStack() as scratch:
+        rows = corrections.read(Path("o.csv"), scratch)
+        assert [row.path.name for row in rows] == [*names, "h.png"]
+        assert [read(Image.open(io.BytesIO(row.path.read_bytes()))).text for row in rows] == [
+            "42"
+        ] * 6
+
+
+def test_cells_that_a_spreadsheet_might_split_are_quoted():
+    text.write_csv("t.csv", [["a;b", "c\rd", "e"], []])
+    assert Path("t.csv").read_bytes() == b'"a;b","c\rd",e\n\n'
+
+
+def test_out_of_memory_names_the_picture(cli, page, monkeypatch):
+    page(["4"]).save("p.png")
+    monkeypatch.setattr("jitdigits.photo.views.best", lambda *_: np.empty(1 << 60, np.uint8))
+    _, _, err = cli(predict_digits, "p.png")
+    assert "p.png: out of memory" in err and "--" not in err

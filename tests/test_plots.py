@@ -83,3 +83,22 @@ def test_every_method_can_be_inspected(method, small):
     assert title == f"{model.score(images, labels):.2%} correct"
     assert len(plots.mistakes(model, images, labels, 3).axes) == 3
     assert (plots.first_layer(model) is None) == (method in ("knn", "svm"))
+
+
+def test_a_short_log_thickens_no_curve_and_the_legend_covers_none():
+    for name, epochs in (("a", 9), ("b", 1)):
+        Path(name).write_text("".join(f"{n},{1 / n},1\n" for n in range(1, epochs + 1)))
+    figure = plots.training(["a", "b"])
+    figure.draw_without_rendering()
+    assert max(line.get_linewidth() for line in figure.axes[0].lines) < 3
+    legend = figure.legends[0].get_window_extent()
+    assert not any(legend.overlaps(axes.get_window_extent()) for axes in figure.axes)
+
+
+def test_a_perfect_model_and_images_of_no_class(few, capsys):
+    X, y = few.train
+    model = KNN(k=1, engine="plain").fit(X[y < 5], y[y < 5])
+    assert plots.mistakes(model, X[y < 5], y[y < 5]) is None
+    assert "no mistake" in capsys.readouterr().out
+    title = plots.confusion(model, X, y).axes[0].get_title()
+    assert f"{(y >= 5).sum()} of 60 images belong to no class" in title

@@ -5,6 +5,7 @@ make models ARGS="--seed 1"
 """
 
 import time
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from jitdigits.photo.scenes.glyphs import Glyph, Stock
 from jitdigits.storage import modelfile
 from jitdigits.support.flags import Parser
 
-FINDER_ROUNDS, FINDER_LR = 40, 0.016
+FINDER_ROUNDS, FINDER_LR = 64, 0.016
 CLASSIFIER = {
     "layers": "conv16x5-max2-relu-conv32x3-max2-relu-dense128-relu",
     "output": "softmax",
@@ -71,9 +72,12 @@ def main() -> None:
     parser = Parser(__doc__)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--rounds", type=int, default=FINDER_ROUNDS, help="of the finder's scenes")
+    parser.add_argument("--fonts", type=Path, required=True, help="where npm put tools/fonts.txt")
     args, start = parser.parse_args(), time.perf_counter()
     images, labels = datasets.load().train
-    stock = Stock(images, labels, args.seed)
+    names = Path(__file__).with_name("fonts.txt").read_text().split()
+    files = "node_modules/@fontsource/{0}/files/{0}-latin-400-normal.woff"
+    stock = Stock(images, labels, args.seed, [args.fonts / files.format(name) for name in names])
     make_classifier(images, labels, stock, args.seed)
     make_finder(stock, args.seed, args.rounds)
     print(f"Wrote {reader.SHIPPED} in {time.perf_counter() - start:.0f} s")

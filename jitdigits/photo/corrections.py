@@ -1,13 +1,16 @@
 """Reading back an --out file whose labels a user has corrected, probably in a spreadsheet."""
 
 import csv
+import functools
 import io
 import re
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
 from jitdigits.errors import InputError
+from jitdigits.inputs import containers
 from jitdigits.support import text
 
 _SEPARATOR = re.compile(r"[,;\t|]")
@@ -25,8 +28,8 @@ def page_name(file: str, page: int, pages: int) -> str:
     return file if pages == 1 else f"{file}#page={page}"
 
 
-def _rows(path: Path) -> Iterator[tuple[str, str]]:
-    """Each row's ImageId and Label. A title may stand above the header, and notes beside it."""
+def _rows(path: Path) -> Iterator[tuple[list[str], str]]:
+    """What each row's ImageId may mean, and its Label. There may be a title, and notes."""
     with io.StringIO(text.read(path), newline=None) as file:
         for line in file:
             header = [re.sub(r"[^a-z]", "", name) for name in _SEPARATOR.split(line.lower())]
@@ -36,23 +39,38 @@ def _rows(path: Path) -> Iterator[tuple[str, str]]:
             raise InputError("no header ImageId,Label; correct a file that --out has written")
         separator = _SEPARATOR.findall(line)[0]
         try:
-            rows = list(csv.reader(file, delimiter=separator, skipinitialspace=True))
+            lines = list(file)
+            rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+            exact_rows = list(csv.reader(lines, delimiter=separator))
         except csv.Error:
             raise InputError("this is not a text table; save it as CSV in UTF-8") from None
 
     name_at, label_at = header.index("imageid"), header.index("label")
-    for row in rows:
+    for row, exact in zip(rows, exact_rows, strict=False):
         cells = [cell.strip().removeprefix("'") for cell in row] + [""] * len(header)
         label, spare = cells[label_at], list(filter(None, cells[len(header) :]))
         if spare and label_at != len(header) - 1:
             raise InputError(f"{row} has more cells than the header; put 1,5 in double quotes")
-        yield cells[name_at], ",".join([label, *spare])  # typed by hand, 1,5 may have no quotes
+        names = exact[name_at : name_at + 1]
+        names += [name.removeprefix("'") for name in names] + [cells[name_at]]
+        yield names, ",".join([label, *spare])  # typed by hand, 1,5 may have no quotes
 
 
-def read(path: Path) -> list[Correction]:
-    """A picture is looked for as it is named, and then beside this file."""
-    corrections = []
-    for name, label in _rows(path):
+def read(path: Path, scratch: ExitStack) -> list[Correction]:
+    """A picture is looked for as it is named, and then beside this file; in archives too."""
+    corrections, unpacked = [], functools.cache(lambda file: containers.unpacked(file, scratch))
+
+    def located(name: str) -> Iterator[tuple[Path, int]]:
+        with_page = _PAGE.fullmatch(name)
+        for file, page in [(name, 1), *([(with_page[1], int(with_page[2]))] if with_page else [])]:
+            for picture in (Path(file), path.parent / file):
+                for outer in filter(Path.is_file, picture.parents):
+                    picture = unpacked(outer) / picture.relative_to(outer)
+                if picture.is_file():
+                    yield picture, page
+
+    for names, label in _rows(path):
+        name = names[-1]
         if not name and not label:
             continue
         if not _LABEL.fullmatch(label):
@@ -60,12 +78,9 @@ def read(path: Path) -> list[Correction]:
                 f"the label of {name}, {label!r}, is not digits, spaces and - . , ?; "
                 "in a spreadsheet, keep that column as text"
             )
-        with_page = _PAGE.fullmatch(name)
-        picture = Path(with_page[1] if with_page else name)
-        picture = picture if picture.is_file() else path.parent / picture
-        if not picture.is_file():
+        if not (found := next((place for name in names for place in located(name)), None)):
             raise InputError(f"{name!r} is no picture file; run this where --out was run")
-        corrections.append(Correction(picture, int(with_page[2]) if with_page else 1, label))
+        corrections.append(Correction(*found, label))
     if not corrections:
         raise InputError("no rows below the header; give a picture and its text in each")
     if not any(correction.text for correction in corrections):

@@ -20,6 +20,9 @@ SAME_LINE = 0.62  # the most that a digit may lie above or below its line
 STACKED = 0.2  # a digit that is no further along than this cannot follow on the same line
 
 NUMBER_GAP = 0.6  # a wider gap separates two numbers
+# A grid has so many gaps, and this share of wide ones. Its narrow gaps are LOOSE, and their digits
+# stand nearly as far apart as the others. Its columns are this share of the usual pitch at least.
+FEWEST_IN_GRID, LEAST_WIDE, LOOSE, ALIKE_PITCH, NARROWEST_COLUMN = 6, 0.2, 0.3, 1.6, 0.5
 NARROWEST = 0.45  # a 1 counts as this wide, since people leave it the room of any digit
 SIGN_GAP, SIGN_DOWN = 0.6, 0.75  # how far from a digit a sign may lie, along and down
 SIGN_SCALE = 1.8  # how much its size may differ from what the digit calls for
@@ -68,23 +71,62 @@ def in_rows(digits: list[Character], tilt: float) -> list[list[Character]]:
     return sorted(rows, key=lambda row: np.mean([on_page(d, tilt)[1] for d in row]))
 
 
-def arranged(symbols: list[Character], grey: np.ndarray) -> tuple[list[Line], float]:
-    """The lines and their tilt. `grey` is the picture as dark on light, to look for borders in."""
+def arranged(
+    symbols: list[Character], others: list[Character], grey: np.ndarray, tilt: float
+) -> list[Line]:
+    """`others` are letters and operators. `grey` is dark on light, to look for borders in."""
     digits, signs = [s for s in symbols if not s.is_sign], [s for s in symbols if s.is_sign]
-    tilt = tilt_of(digits)
-    lines = []
-    for row in in_rows(digits, tilt):
+    rows, lines = in_rows(digits, tilt), []
+    grid_pitch = _grid_pitch([pair for row in rows for pair in pairwise(row)], tilt)
+    for row in rows:
         line: Line = [_signs_before(row[0], None, signs, tilt) + row[:1]]
         for left, right in pairwise(row):
             between = _signs_before(right, left, signs, tilt)
             steps = pairwise([left, *between[:1], right])
             is_far = any(_gap(a, b, tilt) > NUMBER_GAP for a, b in steps)
-            if is_far or _has_border(left, right, grey, tilt):
-                line.append([*_signs_before(right, None, between, tilt), right])
+            if grid_pitch and _pitch(left, right, tilt) > NARROWEST_COLUMN * grid_pitch:
+                is_far |= not between or between[0].label == "-"
+            borders = _borders(left, right, grey, tilt)
+            if is_far or borders or _is_between(others, left, right, tilt):
+                number = [*_signs_before(right, None, between, tilt), right]
+                follows_mark = _is_between(others + signs, left, right, tilt)
+                number[0] = number[0]._replace(
+                    follows_mark=follows_mark, empty_cells=max(0, borders - 1)
+                )
+                line.append(number)
             else:
                 line[-1] += [*between[:1], right]
         lines.append(line)
-    return lines, tilt
+    return lines
+
+
+def _grid_pitch(pairs: list[tuple[Character, Character]], tilt: float) -> float | None:
+    """The distance from digit to digit, if the page is a grid of single digits.
+
+    A page of numbers has two kinds of gap. In a grid the narrow gaps are much like the wide ones.
+    """
+    gaps, pitches = (
+        np.array([measure(*pair, tilt) for pair in pairs]) for measure in (_gap, _pitch)
+    )
+    is_wide = gaps > NUMBER_GAP
+    if len(pairs) < FEWEST_IN_GRID or not LEAST_WIDE <= is_wide.mean() < 1:
+        return None
+    are_alike = np.median(pitches[is_wide]) < ALIKE_PITCH * np.median(pitches[~is_wide])
+    is_loose = np.median(gaps[~is_wide]) > LOOSE
+    return float(np.median(pitches)) if are_alike and is_loose else None
+
+
+def _pitch(left: Character, right: Character, tilt: float) -> float:
+    return on_page(right, tilt)[0] - on_page(left, tilt)[0]
+
+
+def _is_between(marks: list[Character], left: Character, right: Character, tilt: float) -> bool:
+    (start, top), (end, bottom) = on_page(left, tilt), on_page(right, tilt)
+    return any(
+        start + left.width / 2 < along < end - right.width / 2
+        and abs(down - (top + bottom) / 2) < max(left.height, right.height) / 2
+        for along, down in (on_page(mark, tilt) for mark in marks)
+    )
 
 
 def _gap(left: Character, right: Character, tilt: float) -> float:
@@ -114,9 +156,14 @@ def _signs_before(
     return sorted(fitting, key=lambda sign: -sign.confidence)[:1]
 
 
-def _has_border(left: Character, right: Character, grey: np.ndarray, tilt: float) -> bool:
-    """Whether a line that is taller than the digits, and about as dark, runs between them."""
-    height, shares = max(left.height, right.height), np.linspace(0, 1, 96)
+def _borders(left: Character, right: Character, grey: np.ndarray, tilt: float) -> int:
+    """How many lines run between two digits that are taller than they, and about as dark.
+
+    Lines that have no room for a digit between them count as one.
+    """
+    height = max(left.height, right.height)
+    count = 48 * max(2, round(_pitch(left, right, tilt) / height))
+    shares = np.linspace(0, 1, count)
     down = np.linspace(-BORDER_REACH, BORDER_REACH, 24)[:, None] * height
     x = left.x + shares * (right.x - left.x) - down * math.sin(tilt)
     y = left.y + shares * (right.y - left.y) + down * math.cos(tilt)
@@ -125,10 +172,16 @@ def _has_border(left: Character, right: Character, grey: np.ndarray, tilt: float
     start, end = np.array([left.width, right.width]) / 2 / max(1, right.x - left.x)
     in_gap = (start < shares) & (shares < 1 - end)
     ink = np.percentile(dark[4:-4, ~in_gap].max(axis=1), 50)
-    return bool(dark.min(axis=0)[in_gap].max(initial=0) > BORDER_INK * max(ink, 1))
+    places = shares[in_gap & (dark.min(axis=0) > BORDER_INK * max(ink, 1))] * (right.x - left.x)
+    return int(np.count_nonzero(np.diff(places, prepend=-np.inf) > height))
 
 
-def table(reading: Reading) -> list[list[str]]:
+def has_digits(line: Line) -> bool:
+    """And not only marks that were left out."""
+    return any(symbol.confidence and not symbol.is_sign for number in line for symbol in number)
+
+
+def table(reading: Reading) -> list[list[Number]]:
     """The numbers in rows and columns. A cell with nothing written in it stays empty."""
 
     def span(number: Number) -> tuple[float, float]:
@@ -138,13 +191,19 @@ def table(reading: Reading) -> list[list[str]]:
             on_page(last, reading.tilt)[0] + max(last.width, last.height) / 2,
         )
 
-    cells = [(row, number) for row, line in enumerate(reading.lines) for number in line]
-    columns: list[dict[int, str]] = []
+    lines = list(filter(has_digits, reading.with_doubts))
+    cells = [(row, number) for row, line in enumerate(lines) for number in line]
+    columns: list[dict[int, Number]] = []
     column_end = -math.inf
     for row, number in sorted(cells, key=lambda cell: sum(span(cell[1]))):
         start, end = span(number)
         if start > column_end or row in columns[-1]:
             columns.append({})
             column_end = end
-        columns[-1][row], column_end = reading.spelt(number), (column_end + end) / 2
-    return [[column.get(row, "") for column in columns] for row in range(len(reading.lines))]
+        columns[-1][row], column_end = number, (column_end + end) / 2
+
+    with_empty = columns[:1]
+    for before, column in pairwise(columns):
+        skipped = [number[0].empty_cells for row, number in column.items() if row in before]
+        with_empty += [{}] * min(skipped, default=0) + [column]
+    return [[column.get(row, []) for column in with_empty] for row in range(len(lines))]

@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image
 
 UNSURE = "?"
+SURE = 0.9  # a digit of less confidence is doubtful
 
 
 class Character(NamedTuple):
@@ -20,6 +21,9 @@ class Character(NamedTuple):
     width: float
     scores: np.ndarray | None = None  # of every class; None for a sign
     image: np.ndarray | None = None  # what a classifier saw
+    # What lies between this symbol and the number before it.
+    follows_mark: bool = False  # a letter, an operator or a dash
+    empty_cells: int = 0  # ruled ones
 
     @property
     def is_sign(self) -> bool:
@@ -38,10 +42,13 @@ Line = list[Number]
 
 @dataclass
 class Reading:
-    picture: Image.Image
+    picture: Image.Image  # as it was read: perhaps shrunk, and then turned
     size: tuple[int, int]  # the width and height that boxes are reported in
+    shrunk_size: tuple[int, int]
+    turn: int  # degrees clockwise
     classes: list[Any]
     lines: list[Line]
+    with_doubts: list[Line]  # the same, with an UNSURE for each possible digit that was left out
     doubt: float = 0  # from 0 to 1: how much the likeliest thing left out looks like a digit
     tilt: float = 0  # of the lines, in radians
     min_confidence: float = 0  # a digit below it is written as UNSURE
@@ -62,12 +69,22 @@ class Reading:
 
     @property
     def numbers(self) -> list[list[str]]:
-        return [list(map(self.spelt, line)) for line in self.lines]
+        return [list(map(self.spelt, line)) for line in self._shown]
+
+    @property
+    def _shown(self) -> list[Line]:
+        return self.with_doubts if self.min_confidence else self.lines
 
     @property
     def text(self) -> str:
-        """A space starts a new line. Labels of several letters are spaced out too."""
-        return (self._gap + " ").join(self._gap.join(line) for line in self.numbers)
+        """A space parts numbers and lines, but a line of single digits alone stays joined.
+        Labels of several letters are spaced out too."""
+
+        def spelt(line: Line) -> str:
+            is_joined = all(len(number) == 1 and not number[0].follows_mark for number in line)
+            return (self._gap if is_joined else " ").join(map(self.spelt, line))
+
+        return (self._gap + " ").join(map(spelt, self._shown))
 
     @property
     def confidence(self) -> float:
@@ -76,15 +93,22 @@ class Reading:
 
     @property
     def digits(self) -> list[dict[str, Any]]:
-        size, scale = self.size * 2, np.tile(np.divide(self.size, self.picture.size), 2)
         return [
             {
                 "label": digit.label,
                 "confidence": float(digit.confidence),
-                "box": np.rint(digit.box * scale).clip(0, size).astype(int).tolist(),
+                "box": self._in_the_file(digit.box),
             }
             for digit in self.found
         ]
+
+    def _in_the_file(self, box: np.ndarray) -> list[int]:
+        """A box of `picture`, turned back and enlarged."""
+        cos, sin = np.cos(np.radians(self.turn)), np.sin(np.radians(self.turn))
+        corners = box[[[0, 1], [2, 1], [0, 3], [2, 3]]] - np.divide(self.picture.size, 2)
+        corners = (corners @ [[cos, -sin], [sin, cos]] / self.shrunk_size + 0.5) * self.size
+        ends = np.concatenate([corners.min(axis=0), corners.max(axis=0)])
+        return np.rint(ends).clip(0, self.size * 2).astype(int).tolist()
 
     def spelt(self, number: Number) -> str:
         return self._gap.join(

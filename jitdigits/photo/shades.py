@@ -13,15 +13,18 @@ DARK, SKEW_PER_BRIGHTNESS, MOST_SKEW = 0.3, 2.2, 0.85
 STANDS_OUT = 80  # grey levels between the ink of a tight crop and its corners
 
 
-def dark_on_light(picture: Image.Image) -> np.ndarray:
+def dark_on_light(picture: Image.Image, is_inverted: bool) -> np.ndarray:
     """8-bit grey levels, from a picture of mode L or RGB."""
     grey = picture.convert("L")
-    is_inverted = is_light_on_dark(grey)
     if picture.mode == "RGB":
         # Yellow ink is dark only in blue, and blue chalk is bright only there.
         extreme = reduce(ImageChops.lighter if is_inverted else ImageChops.darker, picture.split())
         grey = Image.blend(grey, extreme, 0.5)
     return 255 - np.asarray(grey) if is_inverted else np.asarray(grey)
+
+
+def reduced(picture: Image.Image) -> Image.Image:
+    return picture.reduce(-(-max(picture.size) // JUDGED_SIDE))
 
 
 def is_light_on_dark(picture: Image.Image) -> bool:
@@ -30,7 +33,7 @@ def is_light_on_dark(picture: Image.Image) -> bool:
     The edge of a shadow skews them both ways alike. Shades count by their roots, so that pencil on
     dim paper weighs as much as in good light.
     """
-    image = picture.reduce(-(-max(picture.size) // JUDGED_SIDE))
+    image = reduced(picture)
     paper = paper_of_tight_crop(np.asarray(image))
     brightness = (np.median(np.asarray(image)) if paper is None else paper) / 255
     signed, total = 0.0, 1e-9

@@ -1,4 +1,4 @@
-"""Methods side by side: error against time."""
+"""Methods side by side: error against time, or against the size of the training set."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -42,6 +42,25 @@ def error_against_time(points: Sequence[tuple[str, str, float, float]], scored_o
             _spread(axes, labels)
         else:
             figure.legend(loc="outside right upper", fontsize=9, frameon=False)
+    return figure
+
+
+@as_text
+def error_against_size(curves: dict[str, list[tuple[int, float, float, float]]]) -> Figure:
+    """Each method's points are (training images, test accuracy, and its interval's two ends)."""
+    figure = new_figure(8, 5)
+    axes = figure.subplots()
+    for i, (name, points) in enumerate(curves.items()):
+        sizes, *accuracies = np.transpose(sorted(points))
+        error, most, least = 100 * (1 - np.array(accuracies))
+        style: Any = {"marker": "os^Dv"[i % 5], "capsize": 3, "label": short(name, 40)}
+        axes.errorbar(sizes, error, np.abs([error - least, most - error]), **style)
+    axes.set(xlabel="training images", ylabel="test error (%), with its 95% interval")
+    if curves:
+        logarithmic(axes, "x")
+        if all(accuracy < 1 for points in curves.values() for _, accuracy, *_ in points):
+            logarithmic(axes, "y")
+        figure.legend(loc="outside right upper", frameon=False)
     return figure
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
@@ -18,6 +19,8 @@ from jitdigits.support.files import PathLike
 from jitdigits.support.text import one_line
 
 VALIDATION: dict[str, Any] = {"linestyle": "--", "markerfacecolor": "white"}  # its curves' look
+BESIDE: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1.02, 1), "frameon": False}
+MOST_NAMED_LAYERS = 12  # in a legend
 
 Logs = PathLike | Sequence[PathLike] | Mapping[str, PathLike]  # or paths by the name to show
 
@@ -40,7 +43,7 @@ def training(logs: Logs, log_time: bool = False) -> Figure | None:
         return None
 
     validated = any("validation_loss" in epoch for run in runs.values() for epoch in run)
-    figure = new_figure(13 if validated else 10, 3.8)
+    figure = new_figure(14 if validated else 11.5, max(3.8, 0.25 * len(runs) * (1 + validated)))
     by_epoch, by_time, *errors = figure.subplots(1, 2 + validated)
     legend: list[tuple[Any, str]] = []
     for i, (name, run) in enumerate(runs.items()):
@@ -58,7 +61,7 @@ def training(logs: Logs, log_time: bool = False) -> Figure | None:
         shown = 1 + bool(np.isfinite(column["validation_loss"]).any())
         legend += zip(drawn[:shown], [name, f"{name}, validation"], strict=False)
 
-    by_epoch.legend(*zip(*legend, strict=True))
+    figure.legend(*zip(*legend, strict=True), loc="outside right upper", frameon=False)
     by_time.set(xlabel="training time (s)")
     for axes in (by_epoch, by_time):
         axes.set(ylabel="loss")
@@ -83,7 +86,8 @@ def _style(i: int, epochs: int) -> dict[str, Any]:
 def _is_covered(run: list[losslog.Epoch], later: list[list[losslog.Epoch]]) -> bool:
     """Whether a curve that is drawn later would hide this one."""
     return any(
-        all(
+        len(other) >= len(run)
+        and all(
             math.isclose(a["loss"], b["loss"], rel_tol=0.1)
             for a, b in zip(run, other, strict=False)
         )
@@ -100,18 +104,13 @@ def _epoch_axis(axes: Any, epochs: Sequence[float]) -> None:
 @as_text
 def learning_curves(models: Mapping[str, Any]) -> Figure:
     """The loss and accuracy of fitted networks, by name. Validation curves are dashed."""
-    runs = {one_line(name): getattr(model, "history_", []) for name, model in models.items()}
-    if not runs or not all(runs.values()):
-        raise InputError(
-            "learning curves need networks that have been trained for an epoch or more"
-        )
-    figure = new_figure(11, 4)
-    draw_curves(figure, runs)
+    runs, figure = _histories(models), new_figure(11, 4)
+    losses, accuracies = figure.subplots(1, 2)
+    draw_curves(losses, accuracies, runs)
     return figure
 
 
-def draw_curves(figure: Any, runs: Mapping[str, list[losslog.Epoch]]) -> None:
-    losses, accuracies = figure.subplots(1, 2)
+def draw_curves(losses: Any, accuracies: Any, runs: Mapping[str, list[losslog.Epoch]]) -> None:
     for axes, scale, training_key, validation_key in (
         (losses, 1, "loss", "validation_loss"),
         (accuracies, 100, "training_accuracy", "validation_accuracy"),
@@ -131,4 +130,41 @@ def draw_curves(figure: Any, runs: Mapping[str, list[losslog.Epoch]]) -> None:
     if any("validation_loss" in epochs[-1] for epochs in runs.values()):
         legend["validation"] = legend["training"] | VALIDATION
     samples = [Line2D([], [], **style) for style in legend.values()]
-    accuracies.legend(samples, legend, loc="upper left", bbox_to_anchor=(1.02, 1), frameon=False)
+    accuracies.legend(samples, legend, **BESIDE)
+
+
+@as_text
+def gradient_norms(models: Mapping[str, Any]) -> Figure:
+    """The size of each layer's gradient during training, with a panel for each network."""
+    runs, figure = _histories(models), new_figure(1.5 + 3.3 * len(models), 3.6)
+    panels = figure.subplots(1, len(runs), sharey=True, squeeze=False)[0]
+    for axes, (name, epochs) in zip(panels, runs.items(), strict=True):
+        draw_norms(axes, epochs, has_legend=axes is panels[-1])
+        axes.set(title=name)
+        axes.label_outer()
+    return figure
+
+
+def draw_norms(axes: Any, epochs: list[losslog.Epoch], has_legend: bool = True) -> None:
+    """The first layer is the darkest."""
+    known = [epoch for epoch in epochs if "gradient_norms" in epoch]
+    layers = np.transpose([epoch["gradient_norms"] for epoch in known])
+    for n, norms in enumerate(layers):
+        colour = colormaps["viridis"](0.85 * n / max(1, len(layers) - 1))
+        style = _style(n, len(known)) | {"color": colour, "label": f"layer {n + 1}"}
+        axes.plot([epoch["epoch"] for epoch in known], norms, **style)
+    _epoch_axis(axes, [1, len(epochs)])
+    axes.set(ylabel="norm of the gradient")
+    if layers.any():
+        logarithmic(axes, "y")
+    if has_legend and 0 < len(layers) <= MOST_NAMED_LAYERS:
+        axes.legend(**BESIDE)
+
+
+def _histories(models: Mapping[str, Any]) -> dict[str, list[losslog.Epoch]]:
+    runs = {one_line(name): getattr(model, "history_", []) for name, model in models.items()}
+    if not runs or not all(runs.values()):
+        raise InputError(
+            "learning curves need networks that have been trained for an epoch or more"
+        )
+    return runs

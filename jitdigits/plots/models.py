@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from jitdigits.classifier import Classifier
 from jitdigits.inputs import arrays
 from jitdigits.inputs.labelled import Labelled
-from jitdigits.plots.curves import draw_curves
+from jitdigits.plots.curves import draw_curves, draw_norms
 from jitdigits.plots.figures import as_text, grid, new_figure, short, show
 from jitdigits.support.text import one_line
 
@@ -22,7 +22,9 @@ def summary(model: Classifier, images: np.ndarray, labels: np.ndarray) -> Figure
     lower: Any = figure
     if epochs:
         upper, lower = np.ravel(figure.subfigures(2, height_ratios=[3.5, 5.5]))  # type: ignore
-        draw_curves(upper, {"": epochs})
+        losses, accuracies, norms = upper.subplots(1, 3)
+        draw_curves(losses, accuracies, {"": epochs})
+        draw_norms(norms, epochs)
     left, right = lower.subfigures(1, 2)
     _confusion(left, model, labels, model.classes_[scores.argmax(axis=1)])
     _mistakes(right, model, images, labels, scores, 20, 5)
@@ -44,7 +46,10 @@ def _confusion(figure: Any, model: Classifier, labels: np.ndarray, predicted: np
     figure.colorbar(
         axes.imshow(mistakes, cmap="Reds", vmax=1.5 * mistakes.max() + 1), label="mistakes"
     )
-    axes.set(xlabel="predicted", ylabel="true", title=f"{counts.trace() / len(labels):.2%} correct")
+    title = f"{counts.trace() / len(labels):.2%} correct"
+    if unknown := len(labels) - counts.sum():
+        title += f"\n{unknown:,} of {len(labels):,} images belong to no class of the model"
+    axes.set(xlabel="predicted", ylabel="true", title=title)
     if len(counts) <= 62:
         names = [one_line(label)[:24] for label in model.classes_]
         axes.set_xticks(range(len(names)), names, rotation=90 * (max(map(len, names)) > 2))
@@ -54,11 +59,17 @@ def _confusion(figure: Any, model: Classifier, labels: np.ndarray, predicted: np
 
 
 @as_text
-def mistakes(model: Classifier, images: np.ndarray, labels: np.ndarray, count: int = 24) -> Figure:
+def mistakes(
+    model: Classifier, images: np.ndarray, labels: np.ndarray, count: int = 24
+) -> Figure | None:
     """The wrong answers that the model was surest of."""
+    scores = model.confidences(images)
+    if model.correct(model.classes_[scores.argmax(axis=1)], labels).all():
+        print(f"The model makes no mistake on these {len(labels):,} images.")
+        return None
     rows = max(1, math.ceil(min(count, len(labels)) / 8))
     figure = new_figure(10, 0.5 + rows * (1.8 if _has_words(model) else 1.5))
-    _mistakes(figure, model, images, labels, model.confidences(images), count, 8)
+    _mistakes(figure, model, images, labels, scores, count, 8)
     return figure
 
 
@@ -73,7 +84,8 @@ def _mistakes(
 ) -> None:
     wrong = np.flatnonzero(scores.argmax(axis=1) != arrays.class_numbers(model.classes_, labels))
     worst = wrong[np.argsort(-scores[wrong].max(axis=1), kind="stable")[:count]]
-    figure.suptitle(f"The {len(worst)} most confident of {len(wrong)} mistakes")
+    title = f"The {len(worst)} most confident of {len(wrong)} mistakes"
+    figure.suptitle(title if len(wrong) else "No mistakes")
     rows, shown = math.ceil(min(count, len(labels)) / columns), model.checked_images(images)
     has_words = _has_words(model)
     for place, i in enumerate(worst, 1):

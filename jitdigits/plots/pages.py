@@ -7,11 +7,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from jitdigits.photo.reading import Reading
+from jitdigits.photo.reading import SURE, Reading
 from jitdigits.plots.figures import as_text, new_figure, short, show
 from jitdigits.support.text import one_line
-
-SURE = 0.9  # a digit below this confidence is drawn in red
 
 
 @as_text

@@ -62,7 +62,7 @@ def _for_picture(path: Path, file: str, model: Model | None, least: float) -> It
             reading = read_page(page, model)
         reading.min_confidence = least
         entry = {"file": file, "page": page.number, "text": reading.text}
-        entry |= {key: getattr(reading, key) for key in ("confidence", "numbers", "digits")}
+        entry |= {key: getattr(reading, key) for key in ("confidence", "turn", "numbers", "digits")}
         yield Answer(name, entry, reading)
 
 
@@ -70,7 +70,7 @@ def _for_set(source: Source, file: str, model: Model | None, args: argparse.Name
     """The images of a data set go to a classifier as they are. Its test images, if it has any."""
     classifier = model if isinstance(model, Classifier) else _default_classifier()
     source.options.follow(classifier)
-    images, _, ids, id_name = source.unlabelled(source.first_images("FILE", prefer_test=True))
+    images, _, ids, id_name, _ = source.unlabelled(source.first_images("FILE", prefer_test=True))
     with blaming(file):
         scores = classifier.confidences(images)
     labels, sureness = classifier.classes_[scores.argmax(axis=1)], scores.max(axis=1)
@@ -116,14 +116,17 @@ def _for_path(
         try:
             yield from _for_picture(file, shown, model, args.min_confidence)
         except USER_ERRORS as error:
-            yield _failure(shown, InputError(describe(error).replace(str(file), shown)))
+            yield _failure(shown, error, file)
 
 
-def _failure(file: str, error: BaseException) -> Answer:
-    print(f"error: {describe(error)}", file=sys.stderr)
+def _failure(file: str, error: BaseException, path: Path | None = None) -> Answer:
+    if isinstance(error, MemoryError):
+        error = InputError(f"{file}: out of memory; shrink it, or close other programs")
+    cause = describe(error).replace(str(path or file), file)
+    print(f"error: {cause}", file=sys.stderr)
     nothing = {"text": "", "confidence": 0.0, "numbers": [], "digits": []}
-    return Answer(file, {"file": file, **nothing, "error": describe(error)})
+    return Answer(file, {"file": file, **nothing, "error": cause})
 
 
 def outputs(args: argparse.Namespace) -> Outputs:
-    return {"--plot": args.plot, "--json": args.json, "--out": args.out, "--table": args.table}
+    return {f"--{name}": getattr(args, name) for name in ("plot", "json", "out", "table", "review")}

@@ -1,12 +1,12 @@
-"""Printing the answers, and writing them as JSON, CSV and a plot."""
+"""Printing the answers, and writing them to the files that the flags name."""
 
 import argparse
 from typing import Any
 
 from jitdigits import methods
 from jitdigits.errors import notify
-from jitdigits.photo import lines
 from jitdigits.photo.reading import Reading
+from jitdigits.prediction import review, sheets
 from jitdigits.prediction.answers import for_files, outputs
 from jitdigits.support import text
 from jitdigits.support.files import check_outputs, check_png, replacing, write_json
@@ -19,13 +19,15 @@ def predict(args: argparse.Namespace) -> bool:
     """Returns whether every file could be read."""
     check_outputs(outputs(args), [*args.files, args.model])
     check_png("--plot", args.plot)
+    sheets.check_name(args.table)
     model = None if args.model is None else methods.load_model(args.model)
 
     count = 0  # of images in tables
     entries: list[dict[str, Any]] = []
     plotted: list[tuple[str, Reading]] = []
     labels: list[tuple[object, str]] = []  # for --out
-    cells: list[list[str]] = []  # for --table
+    tables: list[sheets.Table] = []
+    reviewed: list[dict[str, Any]] = []
     heading = "ImageId"
     for name, entry, reading, ids, id_name in for_files(args.files, model, args):
         entries.append(entry)
@@ -42,7 +44,10 @@ def predict(args: argparse.Namespace) -> bool:
             heading = id_name or heading
             count += len(entry["digits"])
             shown = f"{len(entry['digits'])} images" if args.out else shown
-        cells += [*(lines.table(reading) if reading else entry["numbers"]), []]
+        if args.table:
+            tables.append(sheets.table_of(entry, reading))
+        if args.review and reading:
+            reviewed.append(review.page_of(name, reading))
         confidence = f"{entry['confidence']:.3f}"
         print(text.one_line(name), text.one_line(shown), confidence, sep="\t", flush=True)
 
@@ -50,8 +55,12 @@ def predict(args: argparse.Namespace) -> bool:
         write_json(args.json, {"format": JSON_FORMAT, "files": entries})
     if args.out and labels:
         text.write_csv(args.out, [(heading, "Label"), *labels])
-    if args.table and cells:
-        text.write_csv(args.table, cells[:-1])  # an empty row parts the pictures
+    if tables:
+        sheets.write(args.table, tables)
+    if args.review:
+        if len(reviewed) < len(entries):
+            notify(f"--review shows the {len(reviewed)} pictures that were read, and nothing else")
+        review.write(args.review, reviewed)
     if args.plot:
         _plot(args.plot, plotted, len(entries))
     return not any("error" in entry for entry in entries)

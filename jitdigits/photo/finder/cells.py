@@ -14,13 +14,14 @@ from jitdigits.photo.finder.loss import MEASURE_SPAN
 CELL = 4  # pixels
 
 # A cell's class says what is centred there. 0 to 9 are the digits.
-MINUS, POINT, COMMA, LETTER, NOTHING = range(10, 15)
+MINUS, POINT, COMMA, LETTER, OPERATOR, NOTHING = range(10, 16)  # a bracket is an operator too
 CLASSES, IGNORED = NOTHING + 1, 255
 CHARACTERS = "0123456789-.,"
 
 # Its measures: the centre's x and y, the logarithms of height and width, and whether it is print.
 MEASURES = 5
 OFFSET_SPAN, LOG_SPAN = 12, 3  # the range of each that a byte holds
+PRINT_FROM = -0.1  # print is taught as 0.2 and handwriting as -0.2, which is far more common
 USUAL_HEIGHT, USUAL_WIDTH = 19, 10
 
 # Only symbols of these heights count. Clearly smaller and larger ones are "nothing", so that the
@@ -111,7 +112,7 @@ def measured(z: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray
             CELL * (rows + 0.5) + OFFSET_SPAN * y,
             USUAL_HEIGHT * np.exp(LOG_SPAN * height),
             USUAL_WIDTH * np.exp(LOG_SPAN * width),
-            is_print > 0,
+            is_print > PRINT_FROM,
         ]
     )
 

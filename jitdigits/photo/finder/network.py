@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from jitdigits import compat
 from jitdigits.errors import blaming
 from jitdigits.jit import engines
 from jitdigits.jit.buffers import register_floats
@@ -21,7 +22,7 @@ from jitdigits.network.layers import (
     forward_pass,
 )
 from jitdigits.network.weights import Shapes, Weights
-from jitdigits.photo.finder.cells import CELL, CLASSES, MEASURES, NOTHING
+from jitdigits.photo.finder.cells import CELL, CLASSES, MEASURES, NOTHING, OPERATOR
 from jitdigits.photo.finder.loss import cell_losses
 from jitdigits.storage import modelfile
 from jitdigits.storage.modelfile import ModelFile
@@ -101,6 +102,7 @@ class Finder(Weights):
     @classmethod
     def from_file(cls, stored: ModelFile) -> Self:
         finder = cls()
+        compat.add_class_to_finder(stored, len(finder.shapes()), OPERATOR)
         finder.restore_weights(stored, OPTIMISERS[OPTIMISER])
         return finder
 

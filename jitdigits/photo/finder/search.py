@@ -35,9 +35,9 @@ class Votes(NamedTuple):
     p: np.ndarray  # (votes, classes)
 
 
-def zooms(shape: tuple[int, ...]) -> list[float]:
-    """The sizes that a picture is read at, largest first."""
-    largest = min(MOST_ZOOM, math.sqrt(MOST_PIXELS / math.prod(shape)))
+def zooms(shape: tuple[int, ...], area: int | None = None) -> list[float]:
+    """The sizes to read at, largest first. A turned picture's `area` leaves out its corners."""
+    largest = min(MOST_ZOOM, math.sqrt(MOST_PIXELS / (area or math.prod(shape))))
     count = 1 + math.floor(math.log(largest * shape[0] / LEAST_HEIGHT, STEP))
     return [largest / STEP**k for k in range(count)]
 

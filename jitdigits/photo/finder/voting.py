@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 from jitdigits.errors import InputError
 from jitdigits.photo.finder import context, search
 from jitdigits.photo.finder.candidate import Candidate
-from jitdigits.photo.finder.cells import HEIGHTS, NOTHING
+from jitdigits.photo.finder.cells import HEIGHTS, NOTHING, OPERATOR
 from jitdigits.photo.finder.network import Finder
 from jitdigits.photo.finder.search import Votes
 
@@ -16,6 +16,7 @@ SAME_X, SAME_Y, SAME_HEIGHT = 0.14, 0.25, 1.35
 OFF_SIZE_WEIGHT = 0.3  # of a vote cast at a size at which its symbol was not taught
 MOST_OVERLAP = 0.6  # the share of a box that may lie in another
 CLEAR, MOST_PARTS = 0.95, 6  # a digit may hide this many clear look-alikes, as an 8 does two 0s
+FAR_SMALLER = 2.5
 FAIR, SIDE_BY_SIDE, AS_TALL = 0.75, 0.22, 1.35  # two digits whose boxes may overlap all the same
 LEAST_DIGIT = 0.55  # the quality, times the likeness to the main writing, at which a digit is read
 LEAST_SIGN = 0.7  # the same for the presence of a sign, which any speck may resemble
@@ -25,9 +26,11 @@ FAINTEST = 0.05  # the darkness of ink, below which there is only the grain of t
 Doubts = list[tuple[Candidate, float]]  # what is left out, and how much it looks like a lost digit
 
 
-def candidates(grey: np.ndarray, finder: Finder) -> tuple[list[Candidate], Doubts]:
+def candidates(
+    grey: np.ndarray, finder: Finder, area: int | None = None
+) -> tuple[list[Candidate], Doubts]:
     """The digits and signs to read in a picture of dark on light, and the rest."""
-    sizes = search.zooms(grey.shape)
+    sizes = search.zooms(grey.shape, area)
     return settled(pooled(search.votes(grey, finder, sizes), sizes))
 
 
@@ -63,7 +66,8 @@ def _mean(votes: Votes, sizes: list[float]) -> Candidate:
     suitable = sum(HEIGHTS[0] <= height * zoom <= HEIGHTS[1] for zoom in sizes)
     needed = 1 if suitable == 1 else 2
     presence = sum(by_size[-needed:]) / needed
-    return Candidate(x, y, height, width, is_print > 0.5, ink, p / p.sum(), presence, sum(by_size))
+    is_print = is_print > context.PRINT_SHARE
+    return Candidate(x, y, height, width, is_print, ink, p / p.sum(), presence, sum(by_size))
 
 
 def settled(candidates: list[Candidate]) -> tuple[list[Candidate], Doubts]:
@@ -77,6 +81,8 @@ def settled(candidates: list[Candidate]) -> tuple[list[Candidate], Doubts]:
     main = context.main_writing(digits)
     signs = [c for c in candidates if c.is_sign]
     signs = [c for c in signs if c.presence * context.likeness(c, main) >= LEAST_SIGN]
+    operators = [c for c in apart if c.label == OPERATOR and c.presence >= LEAST_SIGN]
+    signs = [sign for sign in signs if not any(_holds(sign, c) for c in operators)]  # a + has a -
     apart = [c for c in apart if not any(_is_sign_enlarged(c, sign) for sign in signs)]
     doubts = [(c, c.quality * context.likeness(c, main)) for c in apart]
     kept = [c for c, doubt in doubts if c.is_digit and doubt >= LEAST_DIGIT]
@@ -91,6 +97,7 @@ def without_overlaps(candidates: list[Candidate]) -> list[Candidate]:
     low, high = boxes[:, :2] - boxes[:, 2:] / 2, boxes[:, :2] + boxes[:, 2:] / 2
     areas, is_free, kept = boxes[:, 2] * boxes[:, 3], np.ones(len(ranked), bool), []
     qualities = np.array([c.quality for c in ranked])
+    presences, labels = np.array([c.presence for c in ranked]), np.array([c.label for c in ranked])
     for k, candidate in enumerate(ranked):
         if is_free[k]:
             common = (np.minimum(high, high[k]) - np.maximum(low, low[k])).clip(0).prod(axis=1)
@@ -98,9 +105,13 @@ def without_overlaps(candidates: list[Candidate]) -> list[Candidate]:
             if candidate.quality > FAIR:  # slanted digits overlap, and yet stand side by side
                 is_aside = np.abs(boxes[:, 0] - candidate.x) > SIDE_BY_SIDE * candidate.height
                 is_as_tall = np.abs(np.log(boxes[:, 3] / candidate.height)) < np.log(AS_TALL)
+                is_aside &= (labels != candidate.label) | (candidate.label == 1)  # or seen twice
                 rivals &= ~(is_aside & is_as_tall & (qualities > FAIR))
             is_free[k] = False
-            if np.count_nonzero(rivals & (qualities > CLEAR)) <= MOST_PARTS:
+            # A bracket, or a doubtful shape, may lie around a digit that is far smaller.
+            is_inside = rivals & (qualities > FAIR) & (FAR_SMALLER * boxes[:, 3] < candidate.height)
+            hides_a_digit = candidate.quality < FAIR and is_inside.any()
+            if np.count_nonzero(rivals & (presences > CLEAR)) <= MOST_PARTS and not hides_a_digit:
                 is_free &= ~rivals
                 kept.append(candidate)
     return kept

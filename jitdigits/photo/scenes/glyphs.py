@@ -1,6 +1,7 @@
-"""The stock of shapes that scenes are written with: MNIST, the pen paths of hands.py, and print."""
+"""The stock of shapes that scenes are written with: MNIST, the pen paths of hands.py, and fonts."""
 
 import string
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -67,25 +68,26 @@ def penned(path: str, count: int, rng: np.random.Generator) -> list[Glyph]:
     ]
 
 
-def printed(name: str) -> dict[str, Glyph]:
-    """A font's characters."""
-    file = Path(matplotlib.get_data_path()) / "fonts" / "ttf" / f"{name}.ttf"
+def characters(file: Path, is_solid: bool) -> dict[str, Glyph]:
+    """A font's letters, digits and signs."""
     font = ImageFont.truetype(file, FONT_SIZE)
-    height = -font.getbbox("8", anchor="ms")[1]
+    height = -font.getbbox("8" if is_solid else "d", anchor="ms")[1]  # a script's digits vary
     glyphs = {}
     for character in string.ascii_letters + string.digits + "$#%&:*()?!=+":
-        image = Image.new("L", (2 * FONT_SIZE, 2 * FONT_SIZE))
-        middle = FONT_SIZE, FONT_SIZE + height / 2
-        ImageDraw.Draw(image).text(middle, character, 255, font, anchor="ms")
-        path = centre_line(np.asarray(image) > 110) - (FONT_SIZE - 0.5, FONT_SIZE - 0.5, 0)
+        image = Image.new("L", (3 * FONT_SIZE, 3 * FONT_SIZE))
+        middle = 1.5 * FONT_SIZE
+        ImageDraw.Draw(image).text((middle, middle + height / 2), character, 255, font, anchor="ms")
+        path = centre_line(np.asarray(image) > 110) - (middle - 0.5, middle - 0.5, 0)
         width = font.getlength(character) / height
-        glyphs[character] = Glyph((path / height).astype(np.float32), width, is_solid=True)
+        glyphs[character] = Glyph((path / height).astype(np.float32), width, is_solid)
     return glyphs
 
 
 class Stock:
-    def __init__(self, images: np.ndarray, labels: np.ndarray, seed: int) -> None:
-        """From MNIST's training images, or some of them."""
+    def __init__(
+        self, images: np.ndarray, labels: np.ndarray, seed: int, scripts: Sequence[Path] = ()
+    ) -> None:
+        """From MNIST's training images, or some of them, and any fonts of handwriting."""
         rng, each = np.random.default_rng(seed), max(10, len(images) // 200)
         self.mnist: list[list[Glyph]] = [[] for _ in range(10)]
         for image, label in zip(images, labels.tolist(), strict=True):
@@ -96,4 +98,7 @@ class Stock:
             for paths in hands.DIGITS.values()
         ]
         self.signs = [glyph for path in hands.SIGNS for glyph in penned(path, each, rng)]
-        self.fonts = list(map(printed, FONTS))
+        self.brackets = [glyph for path in hands.BRACKETS for glyph in penned(path, each, rng)]
+        folder = Path(matplotlib.get_data_path(), "fonts", "ttf")
+        self.fonts = [characters(folder / f"{name}.ttf", is_solid=True) for name in FONTS]
+        self.scripts = [characters(file, is_solid=False) for file in scripts] or self.fonts

@@ -10,7 +10,7 @@ from jitdigits.photo.scenes.glyphs import Stock
 from jitdigits.photo.scenes.writer import Writer
 
 # The heights of the writing in pixels, and each range's share. Only the first is to be found.
-HEIGHTS = {(15, 24.5): 0.74, (3, 12): 0.08, (28, 55): 0.12, (55, 260): 0.06}
+HEIGHTS = {(15, 24.5): 0.72, (3, 12): 0.08, (26, 55): 0.15, (55, 260): 0.05}
 
 
 def write_page(canvas: Canvas, stock: Stock) -> None:
@@ -24,7 +24,7 @@ def write_page(canvas: Canvas, stock: Stock) -> None:
 
     canvas.contrast = darkness * min(1, 0.2 + hand.pen.radius)
 
-    layouts = {lines: 0.62, table: 0.16, boxes: 0.06, scattered: 0.1, clutter: 0.06}
+    layouts = {lines: 0.59, table: 0.17, boxes: 0.06, scattered: 0.1, clutter: 0.05, noise: 0.03}
     layout = random.choices(list(layouts), list(layouts.values()))[0]
     layout(canvas, hand, font)
     if layout in (lines, scattered) and random.random() < 0.28:
@@ -34,14 +34,17 @@ def write_page(canvas: Canvas, stock: Stock) -> None:
 
 def lines(canvas: Canvas, hand: Writer, font: Writer) -> None:
     uniform, height = hand.uniform, hand.height
-    share_of_words = canvas.random.choice([0, 0, 0, 0, 0, 0, 0.15, 0.15, 0.9])
+    share_of_words = canvas.random.choice([0, 0, 0, 0, 0, 0.2, 0.5, 0.9])
+    share_of_sums = canvas.random.choice([0, 0, 0, 0, 0.7])
     y = -canvas.bottom + uniform(0.2, 0.9) * min(height, 2 * canvas.bottom)
     while y < canvas.bottom + height / 3:
         x = start = -canvas.right + uniform(-0.6 * height, 15)
         while x < canvas.right:
             if hand.chance(share_of_words):
-                x = (font if hand.chance(0.85) else hand).word(x, y, canvas.right)
+                x = (font if hand.chance(0.3) else hand).word(x, y, canvas.right)
                 x += height * uniform(0.3, 0.8)
+            elif hand.chance(share_of_sums):
+                x = hand.operator(hand.number(x, y, x + height) + height * uniform(0, 0.4), y)
             else:
                 x = hand.number(x, y, canvas.right) + height * uniform(0.4, 1.6)
         if hand.chance(0.15):  # an underline, or a line to write on
@@ -60,6 +63,17 @@ def scattered(canvas: Canvas, hand: Writer, font: Writer) -> None:
             if hand.chance(share):
                 middle = x + step * uniform(0.35, 0.65), y + step * uniform(0.35, 0.65)
                 hand.digit(canvas.random.randrange(10), *middle, centred=True)
+    if hand.chance(0.4):  # of a matrix
+        hand.bracket(uniform(-1, 0.7) * reach, uniform(-9, 9), uniform(2, 5))
+
+
+def noise(canvas: Canvas, hand: Writer, font: Writer) -> None:
+    """No writing, but a rough surface such as a carpet, or a broken picture."""
+    values = np.random.default_rng(canvas.random.getrandbits(32)).random((HEIGHT, WIDTH), "f")
+    zoom = 5 ** hand.uniform(0, 1)
+    box = 0, 0, WIDTH / zoom, HEIGHT / zoom
+    rough = Image.fromarray(values).resize((WIDTH, HEIGHT), Image.Resampling.BICUBIC, box)
+    canvas.lines[:] = np.asarray(rough).clip(0, 1) * min(1, hand.uniform(0.2, 1.5))
 
 
 def clutter(canvas: Canvas, hand: Writer, font: Writer) -> None:
@@ -76,13 +90,15 @@ def clutter(canvas: Canvas, hand: Writer, font: Writer) -> None:
         else:
             draw.ellipse((x, y, x + size * uniform(0.2, 1), y + size * uniform(0.2, 1)), shade)
     canvas.lines[:] = np.asarray(things.reduce(2)) / 255
+    if hand.chance(0.35):  # sheets of paper on a desk
+        canvas.lines[:] = canvas.lines.max() - canvas.lines
     canvas.contrast = uniform(0.2, 2.5)
 
 
 def table(canvas: Canvas, hand: Writer, font: Writer) -> None:
     """Cells of one digit, as in a sudoku, or of a number each."""
     uniform = hand.uniform
-    tall, is_wide = max(hand.height, 6) * uniform(1.15, 2), hand.chance(0.25)
+    tall, is_wide = max(hand.height, 6) * uniform(1.15, 2), hand.chance(0.35)
     wide = tall * (uniform(1.5, 3) if is_wide else uniform(0.8, 1.15))
     xs = np.arange(-canvas.right - uniform(0, wide), canvas.right + wide, wide).tolist()
     ys = np.arange(-canvas.bottom - uniform(0, tall), canvas.bottom + tall, tall).tolist()
@@ -94,12 +110,15 @@ def table(canvas: Canvas, hand: Writer, font: Writer) -> None:
         canvas.rule((-canvas.right, y), (canvas.right, y), bold if hand.chance(0.3) else pen)
 
     share_of_print, share_empty = canvas.random.choice([0, 0.35]), uniform(0, 0.6) ** 2
+    share_of_words = canvas.random.choice([0, 0.4, 0.8])
     for y in ys[:-1]:
         for x in xs[:-1]:
             writer = font if hand.chance(share_of_print) else hand
             if hand.chance(share_empty):
                 continue
-            if is_wide:
+            if is_wide and hand.chance(share_of_words):
+                writer.word(x + hand.height * uniform(0.05, 0.4), y + tall / 2, x + wide - tall / 2)
+            elif is_wide:
                 at = x + hand.height * uniform(0.1, 0.6)
                 while at < x + wide - 0.8 * hand.height:
                     at += writer.digit(canvas.random.randrange(10), at, y + tall / 2)

@@ -6,12 +6,12 @@ Lengths are in heights of a digit unless they say otherwise.
 
 import math
 
-from jitdigits.photo.finder.cells import COMMA, IGNORED, LETTER, MINUS, POINT, Symbol
+from jitdigits.photo.finder.cells import COMMA, IGNORED, LETTER, MINUS, OPERATOR, POINT, Symbol
 from jitdigits.photo.scenes.canvas import Canvas, Pen
-from jitdigits.photo.scenes.glyphs import Glyph, Stock
+from jitdigits.photo.scenes.glyphs import Glyph, Stock, upright
 
 LETTERS = "eeeeeettttaaaaooooiiiinnnnsssshhrrrrddllluuccmmwfggyppbbvkjxqz"  # about as in English
-LIKE_DIGITS = "OoIlSsZzgqB"  # alone, such a letter might be a digit
+LIKE_DIGITS = "OoIlSsZzgqBbGDQiJT"  # alone, such a letter might be a digit
 GAPS = {"touching": (-0.14, 0.08), "near": (0.03, 0.4), "apart": (0.3, 1.6)}
 
 
@@ -22,7 +22,7 @@ class Writer:
         self.canvas, self.stock, self.height, self.is_print = canvas, stock, height, is_print
         self.random = random = canvas.random
         self.uniform = uniform = random.uniform
-        self.font = random.choice(stock.fonts)
+        self.font = random.choice(stock.fonts if is_print else stock.scripts)
         self.share_of_paths = random.choice([0.1, 0.25, 0.5])
         self.wide = math.exp(uniform(-0.3, 0.1) if is_print else random.triangular(-0.6, 0.4, -0.1))
         self.slant = 0 if is_print else random.triangular(-0.3, 0.5, 0)
@@ -39,14 +39,23 @@ class Writer:
         self, label: int, x: float, y: float, size: float = 1, centred: bool = False
     ) -> float:
         """Write a digit from x onwards, or centred there. Returns its width in pixels."""
-        if self.is_print:
-            glyph = self.font[str(label)]
+        if label == 1 and not self.is_print and self.chance(0.07):  # as straight as a ruler
+            half, width = self.height * size / 2, 2 * self.pen.radius
+            x += 0 if centred else width / 2
+            drawn = self.canvas.stroke((x, y - half), (x, y + half), self.pen)
         else:
-            shapes = self.stock.paths if self.chance(self.share_of_paths) else self.stock.mnist
-            glyph = self.random.choice(shapes[label])
-        drawn, width = self._draw(glyph, x, y, size, centred)
+            drawn, width = self._draw(self._form_of(label), x, y, size, centred)
         self.canvas.symbols.append(drawn._replace(label=label, is_print=self.is_print))
         return width
+
+    def _form_of(self, label: int) -> Glyph:
+        glyph = self.font[str(label)]
+        if self.is_print:
+            return glyph
+        if self.chance(0.08):
+            return upright(glyph.path[:, :2], glyph.path[:, 2])
+        shapes = self.stock.paths if self.chance(self.share_of_paths) else self.stock.mnist
+        return self.random.choice(shapes[label])
 
     def number(self, x: float, y: float, end: float) -> float:
         """Write digits from x, perhaps with a sign and separators. Returns where they end."""
@@ -58,7 +67,7 @@ class Writer:
         if self.chance(0.1):
             x = self._minus(x, y)
         elif self.chance(0.15):
-            x = self._sign(x, y)
+            x = self.operator(x, y)
         for left in range(count, 0, -1):
             if x > end:
                 return x
@@ -83,22 +92,36 @@ class Writer:
         if self.chance(0.08):
             x = self._separator(x, y)
         if self.chance(0.12):
-            x = self._minus(x, y, longest=3) if self.chance(0.6) else self._sign(x, y)
+            x = self._minus(x, y, longest=3) if self.chance(0.6) else self.operator(x, y)
+        elif self.chance(0.03):  # as in 2x
+            x = self._letter(self.random.choice("xxxyan"), x + 0.1 * height, y, LETTER)
         return x
 
     def word(self, x: float, y: float, end: float) -> float:
-        letters = "".join(self.random.choices(LETTERS, k=self.random.randint(1, 9)))
+        letters = "".join(self.random.choices(LETTERS, k=max(1, self.random.randint(0, 9))))
         letters = self.random.choice([letters, letters, letters.title(), letters.upper()])
         is_clear = len(letters) > 2 or not set(letters) & set(LIKE_DIGITS)
         for letter in letters:
             if x < end:
-                drawn, width = self._draw(self.font[letter], x, y)
-                label = LETTER if is_clear else IGNORED
-                self._note(drawn._replace(is_print=self.is_print), label)
-                x += width
-        if self.chance(0.25):
+                x = self._letter(letter, x, y, LETTER if is_clear else IGNORED)
+        if len(letters) == 1 and is_clear and not self.is_print and self.chance(0.6):
+            size, form = self.uniform(0.4, 0.7), self._form_of(self.random.choice([1, 1, 2, 2, 3]))
+            drawn, width = self._draw(form, x, y + self.height * (0.6 - size / 2), size)
+            self.canvas.symbols.append(drawn._replace(label=LETTER))  # a subscript is no number
+            x += width
+        elif self.chance(0.2):
             x += self._draw(self.font[self.random.choice(":::?!)")], x, y)[1]
         return x
+
+    def _letter(self, letter: str, x: float, y: float, label: int) -> float:
+        font = (
+            self.font
+            if self.is_print or self.chance(0.6)
+            else self.random.choice(self.stock.scripts)
+        )
+        drawn, width = self._draw(font[letter], x, y, 1 + self.unsteady * self.uniform(-0.1, 0.25))
+        self._note(drawn._replace(is_print=self.is_print), label)
+        return x + width
 
     def _draw(
         self, glyph: Glyph, x: float, y: float, size: float = 1, centred: bool = False
@@ -138,11 +161,20 @@ class Writer:
             self._note(self.canvas.stroke((x, y), tail, self.pen, uniform(0, 0.25)), COMMA)
         return x + height * uniform(0.1, 0.3)
 
-    def _sign(self, x: float, y: float) -> float:
-        """Such as $ or #, which is "nothing"."""
-        if self.is_print or self.chance(0.35):
-            glyph = self.font[self.random.choice("$$$$##%&*(=+")]
+    def operator(self, x: float, y: float) -> float:
+        """Such as +, $ or a bracket. Returns where it ends."""
+        if self.chance(0.2):
+            return self.bracket(x, y, self.uniform(1, 1.5))
+        if self.is_print or self.chance(0.3):
+            glyph = self.font[self.random.choice("$$$##%&*=++")]
+            size = self.uniform(0.7, 1.15)
         else:
-            glyph = self.random.choice(self.stock.signs)
-        size = self.uniform(0.7, 1.15) / max(1, glyph.width)
-        return x + self._draw(glyph, x, y, size)[1] + self.height * self.uniform(0.05, 0.5)
+            glyph, size = self.random.choice(self.stock.signs), self.uniform(0.5, 1.1)
+        drawn, width = self._draw(glyph, x, y, size / max(1, glyph.width))
+        self._note(drawn, OPERATOR)
+        return x + width + self.height * self.uniform(0.05, 0.5)
+
+    def bracket(self, x: float, y: float, size: float) -> float:
+        drawn, width = self._draw(self.random.choice(self.stock.brackets), x, y, size)
+        self.canvas.symbols.append(drawn._replace(label=OPERATOR))
+        return x + width + self.height * self.uniform(0.05, 0.4)

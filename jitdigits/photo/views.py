@@ -1,0 +1,136 @@
+"""Which way to look at a picture: dark on light or light on dark, upright or turned.
+
+The likeliest way comes first. Others are tried only if it reads poorly, and must do clearly better.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, ImageFilter, ImageStat
+
+from jitdigits.classifier import Classifier
+from jitdigits.photo import connected, shades
+from jitdigits.photo.finder import voting
+from jitdigits.photo.finder.candidate import Candidate
+from jitdigits.photo.finder.cells import CHARACTERS, COMMA, MINUS, POINT
+from jitdigits.photo.finder.network import Finder
+from jitdigits.photo.reading import SURE, UNSURE, Character
+
+POOR = 0.6  # a reading is poor if fewer of its digits are sure
+CLEARLY = 1.5  # another view needs this many times the sure digits
+FEWEST_TURNED = 3  # and a turned one this many more, so that a 6 or a 69 stays as it is
+FEWEST_LIGHT = 2  # sure digits, before a picture that looked dark on light is read as the reverse
+MANY = 10  # marks, which specks alone seldom give
+LEAST_SKEW, LEAST_ORDER = 12, 0.1  # degrees, and the share of the edges that must agree on them
+LEAST_DOUBT = 0.2  # from which something that was left out is shown as a possible digit
+PRESENT = 0.8  # the presence at which something is surely written
+
+
+class View(NamedTuple):
+    picture: Image.Image
+    grey: np.ndarray  # as dark on light
+    symbols: list[Character]  # the digits and signs, in no order
+    doubt: float  # how much the likeliest thing left out looks like a digit
+    left_out: list[Character] = []  # what might be digits
+    others: list[Character] = []  # letters and operators
+    is_inverted: bool = False
+    turn: int = 0  # degrees clockwise
+
+    @property
+    def sure_digits(self) -> int:
+        return sum(s.confidence >= SURE for s in self.symbols if not s.is_sign)
+
+    @property
+    def telling_digits(self) -> int:
+        """The sure ones, but for those that are the same upside down or are a dash on its side."""
+        sure = [s for s in self.symbols if s.confidence >= SURE and not s.is_sign]
+        return sum(symbol.label not in (0, 1, 8) for symbol in sure)
+
+    @property
+    def is_poor(self) -> bool:
+        possible = sum(not symbol.is_sign for symbol in self.symbols + self.left_out)
+        return self.sure_digits < POOR * max(1, possible, (len(self.others) - MANY) / 4)
+
+    @property
+    def marks(self) -> int:
+        return len(self.symbols + self.left_out + self.others)
+
+
+def best(picture: Image.Image, model: Finder | Classifier) -> View:
+    is_inverted = shades.is_light_on_dark(picture.convert("L"))
+    view = _view(picture, model, is_inverted)
+    if isinstance(model, Classifier) or not view.is_poor:
+        return view
+
+    other = _view(picture, model, not is_inverted)
+    marks, needed = max(view.marks, other.marks), CLEARLY * view.sure_digits
+    if other.marks > CLEARLY * view.marks and other.marks > MANY:  # whichever way the page lies
+        is_inverted = other.is_inverted
+    if other.is_inverted:  # which is rare, and so is a date stamp more often than the writing
+        needed = FEWEST_LIGHT - 1 if view.sure_digits == 0 else math.inf
+    if other.sure_digits > needed:
+        view, is_inverted = other, other.is_inverted
+
+    if view.is_poor and marks >= FEWEST_TURNED:
+        needed = max(CLEARLY * view.telling_digits, view.telling_digits + FEWEST_TURNED)
+        skew = _skew(view.grey)
+        for turn in filter(None, range(skew, skew + 360, 90)):
+            turned = _view(picture, model, is_inverted, turn % 360)
+            if turned.telling_digits >= needed:
+                view, needed = turned, turned.telling_digits + 1
+    return view
+
+
+def _skew(grey: np.ndarray) -> int:
+    """The turn that squares a page's edges and ruling with the picture, if they are far off."""
+    image = Image.fromarray(grey)
+    small = np.asarray(shades.reduced(image).filter(ImageFilter.GaussianBlur(1)), float)
+    if min(small.shape) < 2:
+        return 0
+    down, across = np.gradient(small)
+    edges = across + 1j * down
+    order = (edges**4).sum() / max((abs(edges) ** 4).sum(), 1e-9)  # a quarter turn counts as none
+    degrees = -round(np.degrees(np.angle(order)) / 4)
+    return degrees if abs(degrees) > LEAST_SKEW and abs(order) > LEAST_ORDER else 0
+
+
+def _view(
+    picture: Image.Image, model: Finder | Classifier, is_inverted: bool, turn: int = 0
+) -> View:
+    area = picture.width * picture.height
+    if turn:
+        filling = tuple(map(int, ImageStat.Stat(picture).median))
+        picture = picture.rotate(-turn, Image.Resampling.BILINEAR, True, fillcolor=filling)
+    grey = shades.dark_on_light(picture, is_inverted)
+    view = _seen(picture, grey, model, area)
+    if not view.symbols and (paper := shades.paper_of_tight_crop(grey)) is not None:
+        # A bold digit that fills the frame looks like a shadow, until it has paper around it.
+        margin = max(grey.shape) // 2
+        framed = np.pad(grey, margin, constant_values=paper)
+        inner = _seen(Image.fromarray(framed), framed, model, framed.size)
+        symbols = [s._replace(x=s.x - margin, y=s.y - margin) for s in inner.symbols]
+        view = View(picture, grey, symbols, inner.doubt)
+    return view._replace(is_inverted=is_inverted, turn=turn)
+
+
+def _seen(picture: Image.Image, grey: np.ndarray, model: Finder | Classifier, area: int) -> View:
+    if isinstance(model, Classifier):
+        return View(picture, grey, *connected.read(picture, grey, model))
+    kept, rest = voting.candidates(grey, model, area)
+    left_out = [Character(UNSURE, 0, *c[:4], c.p[:MINUS]) for c, d in rest if d >= LEAST_DOUBT]
+    others = [c for c, d in rest if d < LEAST_DOUBT and c.presence > PRESENT and not c.is_digit]
+    doubt = max((doubt for _, doubt in rest), default=0) ** 2  # most faint marks are nothing
+    symbols = [_as_character(c, grey.shape[1]) for c in kept]
+    return View(picture, grey, symbols, doubt, left_out, [Character("", 0, *c[:4]) for c in others])
+
+
+def _as_character(candidate: Candidate, width: float) -> Character:
+    label, p = candidate.label, candidate.presence * candidate.p
+    if label == 1 and min(candidate.x, width - candidate.x) < candidate.width:
+        p = p / 2  # a stroke along the picture's edge may be a part of anything
+    if candidate.is_digit:
+        return Character(label, float(p[label]), *candidate[:4], p[:MINUS])
+    # A point and a comma are easily confused, and either one separates the digits.
+    confidence = p[MINUS] if label == MINUS else p[POINT] + p[COMMA]
+    return Character(CHARACTERS[label], float(confidence), *candidate[:4])
