@@ -56,7 +56,7 @@ def fine_tuning(data: Dataset, args: argparse.Namespace) -> Iterator[Row]:
         accuracies = []
         for seed in range(FEW_SEEDS):
             few = new.take(slice(seed * FEW_IMAGES, (seed + 1) * FEW_IMAGES))
-            model = CNN(**PRESETS["fast"] | {"epochs": 100, "lr": 0.003, "seed": seed})
+            model = CNN(**PRESETS["fast"]).set_params(epochs=100, lr=0.003, seed=seed)
             with collecting_notices():  # that the last layer is new
                 accuracies.append(model.fit(*few, start_from=start).score(*test))
         yield Fact(f"test accuracy {name}", f"{statistics.mean(accuracies):.1%}")

@@ -4,8 +4,6 @@ import sys
 from types import ModuleType
 from typing import Any
 
-import numpy as np
-
 from jitdigits import kernels
 from jitdigits.jit import compiler
 
@@ -44,6 +42,8 @@ def adopt_pickle_of_format_1(model: Any, attributes: dict[str, Any], style: type
 
 def add_class_to_finder(stored: Any, layers: int, place: int) -> None:
     """A finder of format 2 knows no operators. It gets that class, and never chooses it."""
+    import numpy as np  # not at the top, which runs before Ctrl-C is made quiet
+
     if stored.array("format", np.int64, ()) < 3:
         for name, value in ((f"W{layers}", 0), (f"b{layers}", -20)):
             if (

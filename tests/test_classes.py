@@ -124,15 +124,19 @@ def test_predicting_needs_a_fit_and_the_same_size(model, small):
         model.fit(*small.train.take(slice(20))).predict(small.test.images[:, 1:])
 
 
+MAY_BE_ABSENT = {"probe_answers", "white", "paper", "known_images", "training_accuracy"}
+MAY_BE_ABSENT |= {"gradient_norms", "best_weights", "last_weights"}
+
+
 @pytest.mark.parametrize("version", ["format1", "format3"])
 @pytest.mark.parametrize("method", QUICK)
 def test_any_damaged_entry_is_refused(method, version):
     sound = dict(np.load(FIXTURES / version / f"{method}.npz"))
     for name, array in sound.items():
         faults = [None, np.full(array.shape, np.nan), np.stack([array, array])]
-        if name == "probe_answers":  # format 1 has none
+        if name in MAY_BE_ABSENT or (name == "steps" and method != "cnn"):
             faults.remove(None)
-        if array.dtype.kind == "i" and name not in ("classes", "data_checksum"):
+        if array.dtype.kind == "i" and name not in ("classes", "data_checksum", "known_images"):
             faults.append(array - 2**40)
         for fault in faults:
             np.savez(
@@ -143,7 +147,7 @@ def test_any_damaged_entry_is_refused(method, version):
 
 
 def test_newer_and_foreign_files(tmp_path):
-    np.savez("new.npz", format=3)
+    np.savez("new.npz", format=4)
     np.savez("pickled.npz", format=np.array([{}]))
     (tmp_path / "cut.npz").write_bytes((FIXTURES / "format1" / "mlp.npz").read_bytes()[:900])
     causes = {"new.npz": "newer", "pickled.npz": "pickled", "cut.npz": "damaged"}

@@ -192,7 +192,7 @@ def test_a_step_may_call_python_and_its_kernels_may_raise(engine, monkeypatch):
     model, step, seen = CNN(layers="relu", batch=32, epochs=2, engine=engine), CNN.step, []
     monkeypatch.setattr(CNN, "step", lambda *a, **k: [*step(*a, **k), lambda: seen.append(1)])
     model.fit(X, y)
-    assert len(seen) == 8  # two epochs, of two batches, of two shards
+    assert len(seen) == 2 * (4 + 4)  # in each epoch four shards, and again for the gradients' norms
 
     monkeypatch.setattr(CNN, "step", lambda *a, **k: [*step(*a, **k), partial(refuse, y)])
     with pytest.raises(ValueError, match="refused"):

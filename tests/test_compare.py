@@ -50,7 +50,7 @@ def test_a_grid_is_ranked_on_validation(cli, small, small_folder):
     direct = [MLP(lr=0.03, seed=seed).fit(*train).score(*held) for seed in (0, 1)]
     assert float(rows["mlp lr=0.03"][0]) == pytest.approx(np.mean(direct))
     assert Path("comparison/results.md").read_text("utf-8") == out
-    assert len(list(Path().glob("comparison/runs/*/run.log"))) == 10
+    assert len(list(Path().glob("comparison/runs/*/run.log"))) == 8  # KNN uses no seed
 
 
 def test_only_what_is_missing_is_run(cli, small):

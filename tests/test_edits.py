@@ -29,7 +29,7 @@ def _copy(monkeypatch, small):
     copy_project()
     monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
     X, y = small.train.images[:16, 4::4, 4::4], small.train.labels[:16] % 3
-    np.savez("set.npz", x_train=X, y_train=y, x_test=X[:2], y_test=y[:2])
+    np.savez("set.npz", x_train=X, y_train=y, x_test=X[:2] // 2, y_test=y[:2])
 
 
 def answers(method, engine, **env):

@@ -1,5 +1,6 @@
 """The finder's kernels against their twins, its scenes, and teaching it a hand."""
 
+import contextlib
 import os
 from difflib import SequenceMatcher
 from pathlib import Path
@@ -81,7 +82,9 @@ def test_targets_read_back(x, y, height, width, is_print):
     rows, columns = np.nonzero(wanted[0] == 7)
     measured = cells.measured(12 * (wanted[1:, rows, columns] / 255 - 0.5), rows, columns)
     assert len(rows) and np.allclose(measured.T, [x, y, height, width, is_print], 0.01, 0.05)
-    assert (cells.targets([Symbol(7, x, y, 2.2 * height, width)], (32, 40))[0] == 14).all()
+    assert (
+        cells.targets([Symbol(7, x, y, 2.2 * height, width)], (32, 40))[0] == cells.NOTHING
+    ).all()
 
 
 def test_a_drawn_bar_is_traced_back():
@@ -152,7 +155,7 @@ def test_corrections_as_spreadsheets_save_them(content):
         Path("mine", name).touch()
     Path("mine/c.csv").write_bytes(content.encode())
     expected = [(Path("mine/a.png"), 1, "-1,5 7"), (Path("mine/b é.pdf"), 2, "")]
-    assert corrections.read(Path("mine/c.csv")) == expected
+    assert corrections.read(Path("mine/c.csv"), contextlib.ExitStack()) == expected
 
 
 def test_teach_refuses_what_it_cannot_use(cli):

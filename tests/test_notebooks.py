@@ -114,9 +114,7 @@ def test_the_lab_shows_what_it_says_and_survives_its_exercises():
 
     kinds, edited = run("lab", edits=SUGGESTIONS)
     assert "error" not in kinds, edited
-    assert "lr 10: training diverged" in edited and kinds.count("image/png") == 10 + len(
-        SUGGESTIONS
-    )
+    assert "relu: training diverged" in edited and kinds.count("image/png") == 10 + len(SUGGESTIONS)
     assert edited.splitlines()[-1] == printed.splitlines()[-1]  # the final score
 
 

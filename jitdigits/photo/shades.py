@@ -11,6 +11,7 @@ JUDGED_SIDE = 400  # pixels: enough to tell which shade is the paper
 # paper it takes more skew, since a lamp or a date stamp may be all that it shows.
 DARK, SKEW_PER_BRIGHTNESS, MOST_SKEW = 0.3, 2.2, 0.85
 STANDS_OUT = 80  # grey levels between the ink of a tight crop and its corners
+ROUGHEST = 0.25  # the share of a tight crop's pixels that may be edges
 
 
 def dark_on_light(picture: Image.Image, is_inverted: bool) -> np.ndarray:
@@ -53,4 +54,6 @@ def paper_of_tight_crop(grey: np.ndarray) -> int | None:
     rim = 2 + min(grey.shape) // 30
     sides = stands_out[:rim], stands_out[-rim:], stands_out[:, :rim], stands_out[:, -rim:]
     inside = stands_out[rim:-rim, rim:-rim]
-    return paper if all(side.any() for side in sides) and 3 * inside.sum() > inside.size else None
+    is_noise = np.count_nonzero(stands_out[1:] != stands_out[:-1]) > ROUGHEST * stands_out.size
+    fills = all(side.any() for side in sides) and 3 * inside.sum() > inside.size
+    return paper if fills and not is_noise else None

@@ -48,9 +48,14 @@ class View(NamedTuple):
         return sum(symbol.label not in (0, 1, 8) for symbol in sure)
 
     @property
-    def is_poor(self) -> bool:
+    def is_mostly_sure(self) -> bool:
         possible = sum(not symbol.is_sign for symbol in self.symbols + self.left_out)
-        return self.sure_digits < POOR * max(1, possible, (len(self.others) - MANY) / 4)
+        return self.sure_digits >= POOR * max(1, possible)
+
+    @property
+    def is_poor(self) -> bool:
+        """Turned digits may also pass for letters."""
+        return not self.is_mostly_sure or self.sure_digits < POOR * (len(self.others) - MANY) / 4
 
     @property
     def marks(self) -> int:
@@ -65,8 +70,8 @@ def best(picture: Image.Image, model: Finder | Classifier) -> View:
 
     other = _view(picture, model, not is_inverted)
     marks, needed = max(view.marks, other.marks), CLEARLY * view.sure_digits
-    if other.marks > CLEARLY * view.marks and other.marks > MANY:  # whichever way the page lies
-        is_inverted = other.is_inverted
+    if other.marks > CLEARLY * view.marks and (is_inverted or other.marks > MANY):
+        is_inverted = other.is_inverted  # marks show whichever way the page lies
     if other.is_inverted:  # which is rare, and so is a date stamp more often than the writing
         needed = FEWEST_LIGHT - 1 if view.sure_digits == 0 else math.inf
     if other.sure_digits > needed:
@@ -77,7 +82,7 @@ def best(picture: Image.Image, model: Finder | Classifier) -> View:
         skew = _skew(view.grey)
         for turn in filter(None, range(skew, skew + 360, 90)):
             turned = _view(picture, model, is_inverted, turn % 360)
-            if turned.telling_digits >= needed:
+            if turned.telling_digits >= needed and turned.is_mostly_sure:
                 view, needed = turned, turned.telling_digits + 1
     return view
 
@@ -104,14 +109,19 @@ def _view(
         picture = picture.rotate(-turn, Image.Resampling.BILINEAR, True, fillcolor=filling)
     grey = shades.dark_on_light(picture, is_inverted)
     view = _seen(picture, grey, model, area)
-    if not view.symbols and (paper := shades.paper_of_tight_crop(grey)) is not None:
+    if not view.sure_digits and (paper := shades.paper_of_tight_crop(grey)) is not None:
         # A bold digit that fills the frame looks like a shadow, until it has paper around it.
         margin = max(grey.shape) // 2
         framed = np.pad(grey, margin, constant_values=paper)
         inner = _seen(Image.fromarray(framed), framed, model, framed.size)
         symbols = [s._replace(x=s.x - margin, y=s.y - margin) for s in inner.symbols]
-        view = View(picture, grey, symbols, inner.doubt)
+        if _surest(inner) >= _surest(view):
+            view = View(picture, grey, symbols, inner.doubt)
     return view._replace(is_inverted=is_inverted, turn=turn)
+
+
+def _surest(view: View) -> float:
+    return max((symbol.confidence for symbol in view.symbols), default=0)
 
 
 def _seen(picture: Image.Image, grey: np.ndarray, model: Finder | Classifier, area: int) -> View:

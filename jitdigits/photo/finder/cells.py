@@ -21,7 +21,7 @@ CHARACTERS = "0123456789-.,"
 # Its measures: the centre's x and y, the logarithms of height and width, and whether it is print.
 MEASURES = 5
 OFFSET_SPAN, LOG_SPAN = 12, 3  # the range of each that a byte holds
-PRINT_FROM = -0.1  # print is taught as 0.2 and handwriting as -0.2, which is far more common
+PRINT_FROM = -0.05  # print is taught as 0.2 and handwriting as -0.2, which is far more common
 USUAL_HEIGHT, USUAL_WIDTH = 19, 10
 
 # Only symbols of these heights count. Clearly smaller and larger ones are "nothing", so that the

@@ -23,7 +23,7 @@ SIZES = (0.15, 0.33, 0.6, 3.5, 7), (0, 0.5, 1, 1, 0)
 PRINT_SIZES = (0.3, 0.62, 0.75, 3.5, 7), (0, 0.4, 1, 1, 0)
 INKS = (0.18, 0.33, 0.6), (0, 0.55, 1)
 COMPANY = (1, 4), (0, 0.9)  # small handwriting is believed all the same, by its neighbours' number
-PRINT_SHARE = 0.3  # the network sees 60% of print as such, and 1% of handwriting
+PRINT_SHARE = 0.3  # the network sees only half of all print as such, but hardly any handwriting
 PRINT_WEIGHT = 0.15  # so that one handwritten digit outweighs the ten of a date stamp
 
 

@@ -66,8 +66,7 @@ def _mean(votes: Votes, sizes: list[float]) -> Candidate:
     suitable = sum(HEIGHTS[0] <= height * zoom <= HEIGHTS[1] for zoom in sizes)
     needed = 1 if suitable == 1 else 2
     presence = sum(by_size[-needed:]) / needed
-    is_print = is_print > context.PRINT_SHARE
-    return Candidate(x, y, height, width, is_print, ink, p / p.sum(), presence, sum(by_size))
+    return Candidate(x, y, height, width, is_print > 0.5, ink, p / p.sum(), presence, sum(by_size))
 
 
 def settled(candidates: list[Candidate]) -> tuple[list[Candidate], Doubts]:
