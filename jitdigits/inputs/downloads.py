@@ -98,6 +98,8 @@ def _download(mirrors: list[str], checksum: str, path: Path) -> None:
                     file.write(fetched.read_bytes())
             return
         except OSError as error:
+            if path.exists():  # another run was quicker, and Windows replaces no file in use
+                return
             if error.errno in (errno.ENOSPC, errno.EACCES):  # no other mirror would help
                 raise
             faults.append(f"{mirror}: {type(error).__name__}")

@@ -8,7 +8,7 @@ from jitdigits.inputs.style import stroke_width
 from jitdigits.photo.connected.joining import join_strokes
 from jitdigits.photo.connected.mark import Mark
 
-MAX_MARKS = 5000
+MAX_MARKS = 2500
 FAINTEST, DARK = 0.09, 0.3  # the least darkness that can be ink, and that surely is
 # As shares of the main writing's darkness: where a mark's outline lies, and what it must reach.
 OUTLINE, LEAST_LEVEL = 0.3, 0.42
@@ -48,7 +48,7 @@ def _connected(
     areas = np.bincount(labels[darkness > max(threshold, least_level)], minlength=count + 1)
     boxes, (height, width) = ndimage.find_objects(labels), darkness.shape
     found = []
-    for number in np.argsort(-areas, kind="stable")[:MAX_MARKS]:
+    for number in np.argsort(-areas, kind="stable")[: 2 * MAX_MARKS]:
         if areas[number] < 3:
             break
         rows, columns = boxes[number - 1]
@@ -66,6 +66,10 @@ def _connected(
         mark = Mark(np.stack([x, y], axis=1), box, level, stroke, float(on_edge))
         if not _is_edge(mark, darkness.shape) and _is_on_paper(mark, labels, grey):
             found.append(mark)
+        if len(found) == MAX_MARKS:  # the rest are smaller, so they are dust if this one is
+            if mark.size > SMALLEST_PIECE * typical(found).size:
+                raise InputError(f"over {MAX_MARKS:,} marks; crop the picture to the digits")
+            break
     return found
 
 
@@ -120,8 +124,6 @@ def symbols(marks: list[Mark], shape: tuple[int, ...]) -> tuple[list[Mark], floa
     main = typical(writing)
     marks = [m for m in marks if m.size > SMALLEST_PIECE * main.size]
     marks = [m for m in marks if m.stroke < THICKEST * main.stroke]
-    if len(marks) >= MAX_MARKS / 2:
-        raise InputError(f"over {MAX_MARKS // 2:,} marks; crop the picture to the digits")
     marks = join_strokes(marks, main)
     main = typical([mark for mark in marks if _is_writing(mark, shape)] or [main])
 
