@@ -86,6 +86,7 @@ def test_an_underline_and_squared_paper(page):
     assert read(np.uint8(np.asarray(picture) * squares[..., None])).numbers == [["20583"]]
 
 
+@pytest.mark.slow
 def test_print_beside_the_writing_is_not_read_but_a_lost_digit_is_felt(page):
     picture = page(["      ", "  305 ", "      "], size=60)
     alone = read(picture)
@@ -128,6 +129,7 @@ def test_single_digits_under_each_condition(mnist, condition):
     assert right >= 0.9 * COUNT
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("with_classifier", [False, True])
 def test_a_tight_black_digit_on_a_transparent_ground(mnist, with_classifier):
     model = predict_digits.load_model() if with_classifier else None
@@ -203,7 +205,9 @@ def test_min_confidence(cli, page):
     assert_refused(cli(predict_digits, *flags, 2), "--min-confidence")
 
 
-@pytest.mark.parametrize("turn", [90, 180, 270, 130])
+@pytest.mark.parametrize(
+    "turn", [180, *(pytest.param(turn, marks=pytest.mark.slow) for turn in (90, 270, 130))]
+)
 def test_a_turned_page(page, turn):
     upright = page(["2347", "5437", "7423"], pitch=1.5, leading=1.5, boxes=True)
     reading = read(upright.rotate(turn, Image.Resampling.BILINEAR, True, fillcolor=(90, 80, 70)))

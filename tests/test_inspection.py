@@ -107,6 +107,7 @@ def test_onnx_takes_pixels_on_the_scale_of_training():
     assert_allclose(run_onnx("m.onnx", X // 16)[0], model.predict_proba(X // 16), atol=1e-3)
 
 
+@pytest.mark.slow
 def test_onnx_is_as_accurate_as_the_preset(cli, mnist):
     flags = "--preset fast --epochs 1 --train-limit 6000 --json r.json --onnx m.onnx"
     cli(cnn_mnist, *flags.split())

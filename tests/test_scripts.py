@@ -196,6 +196,7 @@ def test_the_interpreter_runs_the_same_source(cli, small, method):
         assert np.load("m.npz")["probe_answers"] == pytest.approx(expected[1], rel=1e-3, abs=3e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", TINY)
 def test_without_bounds_checks_as_users_run_it(cli, small_folder, method):
     flags = ["--data", small_folder, *(["--epochs", 2] if "--epochs" in TINY[method] else [])]

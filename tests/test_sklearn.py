@@ -97,6 +97,7 @@ def test_calibration_wants_a_column_for_each_class(flat):
     assert pairs.shape == (200, 45) and (pairs == unset).all()
 
 
+@pytest.mark.slow
 def test_bagging_in_other_processes(flat):
     bag = BaggingClassifier(MLP(hidden=512, epochs=3, threads=1), 2, n_jobs=2, random_state=0)
     assert bag.fit(*flat[0]).score(*flat[1]) > 0.7
@@ -139,6 +140,7 @@ OF_NETWORKS = {"check_dont_overwrite_parameters": "the public W and b end in no 
 OF_SVM = {"check_non_transformer_estimators_n_iter": "the solver's steps are not kept as n_iter_"}
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     "model",

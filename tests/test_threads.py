@@ -94,6 +94,7 @@ def test_any_number_of_threads_gives_the_same_bits(eight_cores, model, teams):
         assert_array_equal(other, one)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model", [MLP(hidden=471, rotate=9), MLP(hidden=471), CNN(layers="conv3x3-relu", batch=64)]
 )
