@@ -90,6 +90,7 @@ SUGGESTIONS = [
     ('"64-64-64", lr=0.01', '"64-64-64-64-64", lr=0.1'),
     ('{"batch": 32}', '{"batch": 32, "lr": 0.32}'),
     ('{"batch": 32}', '{"batch": 32, "optimizer": "adam", "lr": 0.001}'),
+    ('{"batch": 32}', '{"batch": 32, "lr": 1e7}'),  # diverges, whatever the processor's rounding
     ('"decay": 5', '"decay": 50'),
     ("< 0.2", "< 0"),
     ("h, rng = 0.01", "h, rng = 2"),
@@ -114,7 +115,8 @@ def test_the_lab_shows_what_it_says_and_survives_its_exercises():
 
     kinds, edited = run("lab", edits=SUGGESTIONS)
     assert "error" not in kinds, edited
-    assert "relu: training diverged" in edited and kinds.count("image/png") == 10 + len(SUGGESTIONS)
+    assert "batch 32: training diverged" in edited
+    assert kinds.count("image/png") == 10 + len(SUGGESTIONS)
     assert edited.splitlines()[-1] == printed.splitlines()[-1]  # the final score
 
 
