@@ -88,11 +88,14 @@ def _calling_stand_ins(value: Any) -> Any:
     return Kernel(copy, borrows=not edits.is_edited(value))  # as none of ours makes an array
 
 
-def calls_on_engine(engine: str, calls: list[Any]) -> list[Any]:
-    """The same for a list of calls, each `partial(kernel, *arguments)`."""
-    known: dict[int, Any] = {}
+def calls_on_engine(engine: str, calls: list[Any], swaps: dict | None = None) -> list[Any]:
+    """The same for a list of calls, each `partial(kernel, *arguments)`. Lists that share a dict
+    of `swaps` check each kernel for edits only once."""
+    known = {} if swaps is None else swaps
 
     def swapped(value: Any) -> Any:
+        if not isinstance(value, Kernel | Choice):
+            return value
         if id(value) not in known:
             known[id(value)] = on_engine(engine, value)
         return known[id(value)]

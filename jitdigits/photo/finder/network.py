@@ -13,14 +13,7 @@ from jitdigits.jit.buffers import register_floats
 from jitdigits.jit.program import Calls
 from jitdigits.kernels.optimisers import OPTIMISERS
 from jitdigits.network import layer_list
-from jitdigits.network.layers import (
-    ActivationLayer,
-    BatchNorm,
-    Layer,
-    Shard,
-    backward_pass,
-    forward_pass,
-)
+from jitdigits.network.layers import ActivationLayer, Layer, Shard, backward_pass, forward_pass
 from jitdigits.network.weights import Shapes, Weights
 from jitdigits.photo.finder.cells import CELL, CLASSES, MEASURES, NOTHING, OPERATOR
 from jitdigits.photo.finder.loss import cell_losses
@@ -82,11 +75,12 @@ class Finder(Weights):
         x = planes[..., None] / np.float32(255)  # (2, height, width, 1 image)
         none = np.empty(0)
         shard = Shard(x, none, none, none, self.W, self.b, self.statistics_, _no_buffer, none)
+        swaps: dict = {}
         for layer in layer_list.parse(LAYERS.replace("same", ""), planes.shape):
-            in_place = isinstance(layer, ActivationLayer | BatchNorm)
+            in_place = isinstance(layer, ActivationLayer)
             layer.shard, layer.x = shard, x
             layer.y = x = x if in_place else np.empty((*layer.target, 1), np.float32)
-            for call in engines.calls_on_engine("tuned", layer.forward()):
+            for call in engines.calls_on_engine("tuned", layer.forward(), swaps):
                 call()
             del layer.x, layer.y
         return x[..., 0]
