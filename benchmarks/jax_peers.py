@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from benchmarks.timing import as_floats
+from benchmarks.timing import as_floats, seconds
 from jitdigits.inputs.labelled import Labelled
 
 Weights = list[Any]
@@ -21,6 +21,11 @@ ACTIVATIONS = {
     "leaky": jax.nn.leaky_relu,
     "tanh": jnp.tanh,
     "sigmoid": jax.nn.sigmoid,
+}
+# Options of XLA. A step on one image is often quicker unshared.
+ONE_THREAD: dict[str, Any] = {
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    "xla_cpu_multi_thread_eigen": False,
 }
 
 
@@ -59,19 +64,21 @@ def _start(weights: Weights) -> Any:
     return weights, zeros, zeros, jnp.float32(1)
 
 
-def _scanned(step: Any, weights: Weights, part: Labelled, batch: int) -> Callable[[], None]:
+def _scanned(step: Any, weights: Weights, part: Labelled, batch: int) -> Callable[[], float]:
+    """What times an epoch on one thread and on all, and gives the lesser time."""
     X, y = jnp.asarray(as_floats(part.images)), jnp.asarray(part.labels, jnp.int32)
 
-    @jax.jit
     def scan(X: Any, y: Any, batches: Any) -> Any:
         return jax.lax.scan(lambda state, i: step(state, X[i], y[i]), _start(weights), batches)
 
-    def epoch() -> None:
-        losses = np.asarray(scan(X, y, _batches(len(y), batch))[1])
+    def epoch(jitted: Any) -> None:
+        losses = np.asarray(jitted(X, y, _batches(len(y), batch))[1])
         assert losses[-len(losses) // 10 :].mean() < losses[:10].mean(), "JAX does not learn"
 
-    epoch()
-    return epoch
+    both = [jax.jit(scan), jax.jit(scan, compiler_options=ONE_THREAD)]
+    for jitted in both:
+        epoch(jitted)  # which compiles it
+    return lambda: min(seconds(epoch, jitted) for jitted in both)
 
 
 def mlp_epoch(
@@ -83,7 +90,7 @@ def mlp_epoch(
     momentum: float = 0,
     decay: float = 0,
     dropout: float = 0,
-) -> Callable[[], None]:
+) -> Callable[[], float]:
     """The arguments are the MLP's settings."""
 
     def loss(weights: Weights, x: Any, y: Any, t: Any) -> Any:
@@ -113,7 +120,7 @@ def _sgd_step(loss: Any, lr: float, state: Any, x: Any, y: Any) -> Any:
     return (jax.tree.map(lambda w, g: w - lr * g, state[0], g), *state[1:]), value
 
 
-def ann_epoch(part: Labelled) -> Callable[[], None]:
+def ann_epoch(part: Labelled) -> Callable[[], float]:
     def loss(weights: Weights, x: Any, y: Any) -> Any:
         W1, b1, W2, b2 = weights
         return _squared_error(jax.nn.sigmoid(jax.nn.sigmoid(x @ W1 + b1) @ W2 + b2), y)

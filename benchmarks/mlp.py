@@ -64,7 +64,7 @@ def _jax(data: Dataset, **settings: Any) -> dict[str, Callable[[], float]]:
         return {}
     from benchmarks import jax_peers
 
-    return {"JAX": partial(seconds, jax_peers.mlp_epoch(data.train, **settings))}
+    return {"JAX": jax_peers.mlp_epoch(data.train, **settings)}
 
 
 def _pytorch(data: Dataset, batch: int) -> dict[str, Callable[[], float]]:

@@ -33,7 +33,7 @@ def run(data: Dataset, args: argparse.Namespace) -> Iterator[Row]:
     if has("jax"):
         from benchmarks import jax_peers
 
-        ann["JAX"] = partial(seconds, jax_peers.ann_epoch(data.train))
+        ann["JAX"] = jax_peers.ann_epoch(data.train)
         cnn["JAX"] = partial(seconds, jax_peers.cnn_epoch(data.train))
     if has("torch"):
         from benchmarks import pytorch
