@@ -9,6 +9,7 @@ from itertools import groupby
 from pathlib import Path
 
 import numpy as np
+import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image
 
@@ -127,3 +128,8 @@ def assert_refused(outcome, *words):
     assert status != 0 and len(lines) == 1, err
     assert all(word in lines[0] for word in words), err
     assert "Epoch" not in out
+
+
+def slow(*values, **options):
+    """A test's parameters, for a case that `make test` leaves out."""
+    return pytest.param(*values, marks=pytest.mark.slow, **options)

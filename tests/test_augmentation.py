@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import twins
-from helpers import random_images
+from helpers import random_images, slow
 from jitdigits import augmentation
 from jitdigits.augmentation import Paper, Warp
 from jitdigits.kernels.warp import warp
@@ -46,7 +46,7 @@ def test_flip_mirrors_about_half_of_the_images():
 
 @pytest.mark.parametrize(
     "make",
-    [lambda: MLP(rotate=8, epochs=2), KNN, lambda: SVM(virtual=1)],
+    [slow(lambda: MLP(rotate=8, epochs=2)), KNN, slow(lambda: SVM(virtual=1))],
     ids=["mlp", "knn", "svm"],
 )
 def test_deskewing_is_the_same_on_light_paper(small, make):

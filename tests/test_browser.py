@@ -115,6 +115,7 @@ def test_draw_reload_and_draw_again(address):
         browser.close()
 
 
+@pytest.mark.slow
 def test_the_review_page_by_keyboard(cli, tmp_path):
     names = ["=a,<b>&$pages.jpg", " 'b.jpg"]
     for name in names:

@@ -50,6 +50,7 @@ def test_first_runs_at_once_then_damage_then_an_edit():
     assert probe() == ["2.0", "0"]
 
 
+@pytest.mark.slow
 def test_a_kernel_in_ones_own_script_follows_its_edits():
     script = (
         "import numpy as np"

@@ -47,6 +47,7 @@ def model(request):
     return class_of(request.param)(**QUICK[request.param])
 
 
+@pytest.mark.slow
 def test_scikit_learn(model, small):
     X, y = small.train.images.reshape(600, -1), small.train.labels
     assert is_classifier(model) and clone(model).get_params() == model.get_params()

@@ -1,7 +1,6 @@
 """The CNN's real step, on both engines, against its twin and central differences."""
 
 from functools import partial
-from itertools import product
 
 import numpy as np
 import pytest
@@ -10,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import twins
 from cnn_mnist import CNN, PRESETS
-from helpers import go_on, random_images
+from helpers import go_on, random_images, slow
 from jitdigits.errors import InputError
 from jitdigits.jit.compiler import kernel
 from jitdigits.kernels import dropout
@@ -48,10 +47,8 @@ def assert_moved_down_the_gradient(before, after, loss, samples=8):
             assert old[i] - new[i] == pytest.approx(slope, rel=1e-3, abs=4e-7)
 
 
-@pytest.mark.parametrize(
-    ("engine", "output"),
-    list(product(ENGINES, ["sigmoid", "softmax"])),
-)
+@pytest.mark.parametrize("engine", ["tuned", slow("plain")])
+@pytest.mark.parametrize("output", ["sigmoid", "softmax"])
 @pytest.mark.parametrize(("layers", "shape"), LAYERS)
 @pytest.mark.parametrize(("count", "skips", "smoothing"), [(7, False, 0), (131, True, 0.1)])
 def test_outputs_and_gradients(engine, layers, shape, output, count, skips, smoothing):

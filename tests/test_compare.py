@@ -73,6 +73,7 @@ def test_only_what_is_missing_is_run(cli, small):
     assert "0 of 3" in cli(compare_methods, *flags)[2]
 
 
+@pytest.mark.slow
 def test_every_published_row_comes_from_one_run(cli, small, small_folder):
     rows = compare_methods.classic_rows(compare_methods._parser().parse_args([]))
     assert sum(row.published is not None for row in rows) == 10

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from helpers import ROOT, copy_project, edit, python, start
+from helpers import ROOT, copy_project, edit, python, slow, start
 from jitdigits.jit import edits, engines
 
 DENSE = "jitdigits/kernels/dense.py"
@@ -52,15 +52,15 @@ def test_every_stand_in_is_for_the_textbook_as_it_stands():
     ("method", "file", "old", "new", "named"),
     [
         ("mlp", DENSE, "-= step * x[i]", "-= step * x[i] + lr * W[j, i]", "sgd_update"),
-        ("ann", DENSE, "total = b[j]", "total = 99 * b[j]", "matvec"),
+        slow("ann", DENSE, "total = b[j]", "total = 99 * b[j]", "matvec"),
         ("mlp", "mlp_mnist.py", "    # Forward.", "    W[0][0] += 0.1", "sgd_step uses W"),
-        ("mlp", "mlp_mnist.py", "    # Forward.", "    x = x * x", "sgd_step uses x"),
-        ("mlp", DENSE, "(255)", "(255) - 0.5", "scaled_pixels"),
+        slow("mlp", "mlp_mnist.py", "    # Forward.", "    x = x * x", "sgd_step uses x"),
+        slow("mlp", DENSE, "(255)", "(255) - 0.5", "scaled_pixels"),
         ("mlp", *RELU_AS_TANH, None),
-        ("mlp", "mlp_mnist.py", "dz[0], lr)", "dz[0], 9 * lr)", None),
+        slow("mlp", "mlp_mnist.py", "dz[0], lr)", "dz[0], 9 * lr)", None),
         ("cnn", "jitdigits/kernels/conv.py", "z_row[:] = b[o]", "z_row[:] = 1", "conv_forward"),
-        ("cnn", "jitdigits/kernels/pool.py", "top = max(top,", "top = min(top,", "max_pool"),
-        ("cnn", *RELU_AS_TANH, None),
+        slow("cnn", "jitdigits/kernels/pool.py", "top = max(top,", "top = min(top,", "max_pool"),
+        slow("cnn", *RELU_AS_TANH, None),
         (
             "knn",
             "jitdigits/kernels/neighbours.py",
@@ -68,7 +68,7 @@ def test_every_stand_in_is_for_the_textbook_as_it_stands():
             "abs(difference)",
             "squared_distance",
         ),
-        (
+        slow(
             "svm",
             "jitdigits/kernels/smo.py",
             "-gamma * total",
@@ -87,7 +87,9 @@ def test_both_engines_follow_an_edit(method, file, old, new, named):
     assert named in notices[0] if named else not notices
 
 
-@pytest.mark.parametrize("flags", ["--batch 4", "--momentum 0.5", "--optimizer adam --dropout 0.2"])
+@pytest.mark.parametrize(
+    "flags", ["--batch 4", slow("--momentum 0.5"), slow("--optimizer adam --dropout 0.2")]
+)
 @pytest.mark.parametrize(
     "change",
     [

@@ -17,7 +17,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 import predict_digits
 import scenes
-from helpers import ROOT, assert_refused
+from helpers import ROOT, assert_refused, slow
 from jitdigits.errors import InputError, Notice
 from jitdigits.photo import corrections, lines
 from jitdigits.photo.reading import Character, Reading
@@ -205,9 +205,7 @@ def test_min_confidence(cli, page):
     assert_refused(cli(predict_digits, *flags, 2), "--min-confidence")
 
 
-@pytest.mark.parametrize(
-    "turn", [180, *(pytest.param(turn, marks=pytest.mark.slow) for turn in (90, 270, 130))]
-)
+@pytest.mark.parametrize("turn", [180, slow(90), slow(270), slow(130)])
 def test_a_turned_page(page, turn):
     upright = page(["2347", "5437", "7423"], pitch=1.5, leading=1.5, boxes=True)
     reading = read(upright.rotate(turn, Image.Resampling.BILINEAR, True, fillcolor=(90, 80, 70)))
@@ -222,7 +220,7 @@ def test_upright_wins_without_clear_evidence(page, digits):
     assert read(page([digits])).text == digits
 
 
-@pytest.mark.parametrize("light", [1, 0.4])
+@pytest.mark.parametrize("light", [1, slow(0.4)])
 def test_paper_on_a_dark_desk(page, light):
     desk = Image.new("RGB", (800, 600), (35, 25, 20))
     desk.paste(page(["4096", "1375"], size=30, pen=0.05), (200, 200))

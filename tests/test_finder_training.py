@@ -98,6 +98,7 @@ def test_a_drawn_bar_is_traced_back():
     assert ink.max() == 0.5
 
 
+@pytest.mark.slow
 def test_scenes_depend_on_the_seed_alone_and_the_finder_reads_them(stock):
     one, same, other = ([s.scene() for _ in range(60)] for s in map(Studio, [stock] * 3, (0, 0, 1)))
     assert np.array_equal(one, same) and not np.array_equal(one, other)

@@ -174,6 +174,7 @@ def test_spoilt_pixels_are_named(cli, few, spoil, words):
 
 
 @pytest.mark.parametrize("name", ["d.csv", "d.parquet"])
+@pytest.mark.slow
 def test_a_long_table_is_read_in_batches(mnist, monkeypatch, name):
     monkeypatch.setattr(text, "BLOCK", 1 << 16)
     monkeypatch.setattr(tables, "BATCH_CELLS", 1 << 17)

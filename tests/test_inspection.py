@@ -14,7 +14,7 @@ import mlp_mnist
 import twins
 from ann_mnist import ANN
 from cnn_mnist import CNN
-from helpers import assert_refused, random_images
+from helpers import assert_refused, random_images, slow
 from jitdigits import augmentation
 from jitdigits.errors import InputError
 from jitdigits.kernels.activations import ACTIVATIONS
@@ -28,7 +28,8 @@ MODELS = {
     "ann": ANN(hidden=9, slope=0.3, epochs=2),
     "cnn": CNN(layers=EVERY_LAYER, epochs=2, batch=16),
 }
-each_model = pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
+CASES = [slow(model) if name in ("dropout", "cnn") else model for name, model in MODELS.items()]
+each_model = pytest.mark.parametrize("model", CASES, ids=MODELS)
 
 
 def twin_outputs(model, X):
@@ -56,6 +57,7 @@ def test_the_input_gradient_is_the_central_difference(model):
     assert_allclose(model.activations(X)[-1], twin_outputs(model, X), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_activations():
     X, y = random_images(0, 19, (9, 10))
     mlp, cnn = (MODELS[name].fit(X, y) for name in ("mlp", "cnn"))

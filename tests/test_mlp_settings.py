@@ -6,13 +6,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import mlp_mnist
 import twins
-from helpers import go_on, random_images
+from helpers import go_on, random_images, slow
 from jitdigits.kernels import dropout
 from mlp_mnist import MLP
 
 SETTINGS = [
     {"hidden": "none"},
-    {"activation": "tanh", "loss": "squared"},
     {"batch": 64},
     {"batch": 150, "momentum": 0.5},
     {"momentum": 0.9},
@@ -23,9 +22,10 @@ SETTINGS = [
     {"class_weight": "balanced", "batch": 9},
 ]
 SETTINGS += [  # each of these is another step to compile
-    pytest.param(settings, marks=pytest.mark.slow)
+    slow(settings)
     for settings in [
         {"hidden": "none", "batch": 5},
+        {"activation": "tanh", "loss": "squared"},
         {"loss": "squared", "batch": 7},
         *({"activation": name, "batch": size} for name in twins.ACTIVATIONS for size in (1, 7)),
     ]
@@ -65,7 +65,7 @@ def assert_follows_its_twin(model, X, y, masks=lambda: None):
     assert epoch["validation_loss"] == pytest.approx(mean_loss(model, expected, y), rel=1e-3)
 
 
-@pytest.mark.parametrize("engine", ["tuned", "plain"])
+@pytest.mark.parametrize("engine", ["tuned", slow("plain")])
 @pytest.mark.parametrize("settings", SETTINGS, ids=str)
 def test_follows_its_twin(settings, engine):
     X, y = random_images(1, 157, (5, 7))
@@ -89,7 +89,7 @@ def test_dropout_follows_its_twin():
 
 @pytest.mark.parametrize(
     "settings",
-    [{"hidden": None}, {"batch": 64, "optimizer": "adam", "dropout": 0.3}, {"momentum": 0.5}],
+    [{"hidden": None}, slow({"batch": 64, "optimizer": "adam", "dropout": 0.3}), {"momentum": 0.5}],
     ids=str,
 )
 def test_resuming_on_other_threads_is_exact(settings):

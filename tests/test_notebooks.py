@@ -10,7 +10,7 @@ import pytest
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 
-from helpers import FIXTURES, ROOT
+from helpers import FIXTURES, ROOT, slow
 from knn_mnist import KNN
 
 
@@ -55,7 +55,7 @@ def test_training_plots():
     assert run("training_plots")[0].count("image/png") == 3
 
 
-@pytest.mark.parametrize("has_test_file", [True, False])
+@pytest.mark.parametrize("has_test_file", [True, slow(False)])
 def test_inspect_model(small, has_test_file):
     for name, (images, labels) in (("mine.csv", small.train), ("held.csv", small.test)):
         np.savetxt(name, np.column_stack([labels, images.reshape(len(labels), -1)]), "%d", ",")

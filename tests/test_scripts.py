@@ -19,7 +19,7 @@ import knn_mnist
 import mlp_mnist
 import mlp_xor
 import svm_mnist
-from helpers import FIXTURES, ROOT, assert_refused, python, start, write_idx_set
+from helpers import FIXTURES, ROOT, assert_refused, python, slow, start, write_idx_set
 from jitdigits import command
 from jitdigits.errors import InputError
 from jitdigits.storage import losslog
@@ -210,10 +210,10 @@ def test_without_bounds_checks_as_users_run_it(cli, small_folder, method):
 @pytest.mark.parametrize(
     ("script", "flags", "layers"),
     [
-        (mlp_mnist, "--preset fast --hidden 300-20", 3),
+        slow(mlp_mnist, "--preset fast --hidden 300-20", 3),
         (ann_mnist, "", 2),
         (cnn_mnist, "", 3),
-        (cnn_mnist, "--preset fast --layers conv9x3same-norm-leaky-max2-drop20-dense9-tanh", 4),
+        slow(cnn_mnist, "--preset fast --layers conv9x3same-norm-leaky-max2-drop20-dense9-tanh", 4),
     ],
 )
 def test_check_gradients_passes_sound_code(cli, script, flags, layers, engine):

@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 
 from ann_mnist import ANN
 from cnn_mnist import CNN
-from helpers import ROOT, python, random_images, start
+from helpers import ROOT, python, random_images, slow, start
 from jitdigits.jit import signals, team
 from jitdigits.kernels.tuned import tiling
 from mlp_mnist import MLP
@@ -66,10 +66,6 @@ def eight_cores(monkeypatch):
 
 def learnt(model, X, y):
     return np.append(model.fit(X, y).snapshot(), [epoch["loss"] for epoch in model.history_])
-
-
-def slow(*values):
-    return pytest.param(*values, marks=pytest.mark.slow)
 
 
 @pytest.mark.parametrize(
