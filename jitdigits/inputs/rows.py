@@ -121,10 +121,12 @@ class Layout(Dialect):
         self.as_numbers = pixels + self.plan.one_hot
         is_colour = arrays.colour_side(len(self.plan.pixels) - (len(self.plan.label) == 2))
         self.pixel_count = len(pixels) // 3 if is_colour else len(pixels)
+        is_whole = all(rows[0][c].isdigit() for c in self.as_numbers)
+        self.kinds = ("uint8", "float32") if is_whole else ("float32",)  # to try, in this order
 
     def parse(self, batch: list[Line]) -> tuple[np.ndarray, np.ndarray]:
         """Of these lines, the columns `as_numbers` and the columns `as_text`."""
-        for kind in ("uint8", "float32") if self.width <= WIDEST_FOR_ARROW else ():
+        for kind in self.kinds if self.width <= WIDEST_FOR_ARROW else ():
             with contextlib.suppress(ValueError):  # then the slow way finds out where the fault is
                 return self._parse_at_once(batch, kind)
         values = np.empty((len(batch), len(self.as_numbers)), np.float32)
@@ -162,7 +164,8 @@ class Layout(Dialect):
 
 def split_batch(numbers: Any, words: Any) -> tuple[np.ndarray, np.ndarray]:
     """Two of Arrow's record batches as a matrix of numbers and one of text."""
-    values = np.asarray(numbers.to_tensor(null_to_nan=any(c.null_count for c in numbers.columns)))
+    # A copy, since Arrow would not hand its own memory back to the system.
+    values = np.array(numbers.to_tensor(null_to_nan=any(c.null_count for c in numbers.columns)))
     if not math.isfinite(float(values.min()) + float(values.max())):
         raise ValueError("a cell is NaN")
     values = values if values.dtype == np.uint8 else compact(values.astype(np.float32, copy=False))
