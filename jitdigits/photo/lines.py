@@ -22,7 +22,7 @@ STACKED = 0.2  # a digit that is no further along than this cannot follow on the
 NUMBER_GAP = 0.6  # a wider gap separates two numbers
 # A grid has so many gaps, and this share of wide ones. Its narrow gaps are LOOSE, and their digits
 # stand nearly as far apart as the others. Its columns are this share of the usual pitch at least.
-FEWEST_IN_GRID, LEAST_WIDE, LOOSE, ALIKE_PITCH, NARROWEST_COLUMN = 6, 0.2, 0.3, 1.6, 0.5
+FEWEST_IN_GRID, LEAST_WIDE, LOOSE, ALIKE_PITCH, NARROWEST_COLUMN = 3, 0.2, 0.3, 1.6, 0.5
 NARROWEST = 0.45  # a 1 counts as this wide, since people leave it the room of any digit
 SIGN_GAP, SIGN_DOWN = 0.6, 0.75  # how far from a digit a sign may lie, along and down
 SIGN_SCALE = 1.8  # how much its size may differ from what the digit calls for
