@@ -1,6 +1,7 @@
 """Kernels run with bounds checks in every test, and no test touches the user's cache."""
 
 import os
+import sys
 
 os.environ["NUMBA_BOUNDSCHECK"] = "1"
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
@@ -31,6 +32,12 @@ settings.load_profile("seeded")
 def _scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path / "cache" / name)
+
+
+@pytest.fixture(autouse=True)
+def _no_notebook(monkeypatch):
+    """Once a test has imported ipykernel, slow work in later ones would draw progress bars."""
+    monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
 
 
 @pytest.fixture(scope="session")

@@ -68,6 +68,7 @@ print(total(np.float32([-2, 3]), np.zeros(2, np.float32)), sum(total.stats.cache
     assert outputs == [["3.0", "0"], ["3.0", "1"], ["4.0", "0"], ["6.0", "0"]]
 
 
+@pytest.mark.slow
 def test_an_edit_that_is_reloaded_and_reverted_leaves_no_trace():
     session = """
 import importlib, pathlib, numpy as np

@@ -220,6 +220,7 @@ def test_a_norm_of_one_value_is_refused(layers):
         CNN(layers=layers, batch=1).fit(*random_images(0, 6, (8, 8)))
 
 
+@pytest.mark.slow
 def test_the_general_preset_learns_8x8_images():
     from sklearn.datasets import load_digits
 

@@ -53,7 +53,7 @@ def test_every_stand_in_is_for_the_textbook_as_it_stands():
     [
         ("mlp", DENSE, "-= step * x[i]", "-= step * x[i] + lr * W[j, i]", "sgd_update"),
         slow("ann", DENSE, "total = b[j]", "total = 99 * b[j]", "matvec"),
-        ("mlp", "mlp_mnist.py", "    # Forward.", "    W[0][0] += 0.1", "sgd_step uses W"),
+        slow("mlp", "mlp_mnist.py", "    # Forward.", "    W[0][0] += 0.1", "sgd_step uses W"),
         slow("mlp", "mlp_mnist.py", "    # Forward.", "    x = x * x", "sgd_step uses x"),
         slow("mlp", DENSE, "(255)", "(255) - 0.5", "scaled_pixels"),
         ("mlp", *RELU_AS_TANH, None),
@@ -61,7 +61,7 @@ def test_every_stand_in_is_for_the_textbook_as_it_stands():
         ("cnn", "jitdigits/kernels/conv.py", "z_row[:] = b[o]", "z_row[:] = 1", "conv_forward"),
         slow("cnn", "jitdigits/kernels/pool.py", "top = max(top,", "top = min(top,", "max_pool"),
         slow("cnn", *RELU_AS_TANH, None),
-        (
+        slow(
             "knn",
             "jitdigits/kernels/neighbours.py",
             "difference * difference",
@@ -75,7 +75,7 @@ def test_every_stand_in_is_for_the_textbook_as_it_stands():
             "-gamma * total * 99",
             "kernel_value",
         ),
-        ("svm", "svm_mnist.py", "< problem.tolerance", "< 1.99", "smo"),
+        slow("svm", "svm_mnist.py", "< problem.tolerance", "< 1.99", "smo"),
     ],
 )
 def test_both_engines_follow_an_edit(method, file, old, new, named):
@@ -113,6 +113,7 @@ def test_an_edit_that_a_run_has_no_use_for_is_named():
     ]
 
 
+@pytest.mark.slow
 def test_inspection_follows_an_edit_to_the_step():
     code = (
         "import numpy as np; from mlp_mnist import MLP; X = np.load('set.npz')['x_train']\n"
@@ -140,6 +141,7 @@ def test_comments_and_layout_are_no_edit():
     assert answers("mlp", "tuned")[1] == []
 
 
+@pytest.mark.slow
 def test_a_saved_model_notices_that_the_mathematics_has_changed():
     answers("mlp", "tuned")
     load = "-c", "from mlp_mnist import MLP; MLP.load('m.npz')"
@@ -183,6 +185,7 @@ def test_an_editors_lock_file_is_ignored():
         ),
     ],
 )
+@pytest.mark.slow
 def test_check_gradients_names_the_layer(script, file, old, new, layer):
     edit(file, old, new)
     process = start(*script.split(), "--check-gradients")

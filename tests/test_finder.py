@@ -104,7 +104,9 @@ def test_one_digit_outweighs_a_long_date_stamp(page):
     assert read(picture).text == "0"
 
 
-@pytest.mark.parametrize("kind", ["words", "paper", "squared", "noise", "flat", "sliver"])
+@pytest.mark.parametrize(
+    "kind", [slow("words"), "paper", slow("squared"), slow("noise"), "flat", "sliver"]
+)
 def test_no_digits(kind):
     rng, shape = np.random.default_rng(0), (240, 320)
     light = scenes.uneven(shape, rng) * scenes.shadow(shape, rng)
@@ -205,7 +207,8 @@ def test_min_confidence(cli, page):
     assert_refused(cli(predict_digits, *flags, 2), "--min-confidence")
 
 
-@pytest.mark.parametrize("turn", [180, slow(90), slow(270), slow(130)])
+@pytest.mark.parametrize("turn", [180, 90, 270, 130])
+@pytest.mark.slow
 def test_a_turned_page(page, turn):
     upright = page(["2347", "5437", "7423"], pitch=1.5, leading=1.5, boxes=True)
     reading = read(upright.rotate(turn, Image.Resampling.BILINEAR, True, fillcolor=(90, 80, 70)))
@@ -220,7 +223,8 @@ def test_upright_wins_without_clear_evidence(page, digits):
     assert read(page([digits])).text == digits
 
 
-@pytest.mark.parametrize("light", [1, slow(0.4)])
+@pytest.mark.parametrize("light", [1, 0.4])
+@pytest.mark.slow
 def test_paper_on_a_dark_desk(page, light):
     desk = Image.new("RGB", (800, 600), (35, 25, 20))
     desk.paste(page(["4096", "1375"], size=30, pen=0.05), (200, 200))
@@ -228,6 +232,7 @@ def test_paper_on_a_dark_desk(page, light):
 
 
 @pytest.mark.parametrize("sign", "+÷×=")
+@pytest.mark.slow
 def test_an_operator_parts_two_numbers(page, sign):
     picture = page(["3 7"], size=50)
     three, seven = (digit["box"] for digit in read(picture).digits)
@@ -237,6 +242,7 @@ def test_an_operator_parts_two_numbers(page, sign):
     assert read(picture).text == "3 7"
 
 
+@pytest.mark.slow
 def test_a_straight_stroke_is_a_one_and_random_bytes_are_nothing():
     pad = Image.new("L", (280, 280), "white")
     ImageDraw.Draw(pad).line([140, 40, 140, 240], "black", 14)
@@ -262,6 +268,11 @@ def test_columns_come_from_the_whole_page():
     assert tabled(grid) == [list("01234")] * 3
     assert tabled([list(enumerate([20, 35, 62, 77, 92]))] * 3) == [["01", "234"]] * 3
     assert tabled([[(7, 20), (9, 60), ("?", 100), (5, 140)]]) == [list("79?5")]
+
+
+def test_a_short_row_of_evenly_spaced_digits_stays_whole():
+    assert tabled([list(enumerate([20, 42, 68, 90]))]) == [list("0123")]  # gaps of 0.5 and 0.7
+    assert tabled([list(enumerate([20, 35, 62, 77]))]) == [["01", "23"]]
 
 
 def test_an_empty_ruled_column_stays():

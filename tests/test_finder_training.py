@@ -110,6 +110,7 @@ def test_scenes_depend_on_the_seed_alone_and_the_finder_reads_them(stock):
     assert len(right) > 300 and np.mean(right) > 0.9
 
 
+@pytest.mark.slow
 def test_a_new_finder_learns(stock, monkeypatch):
     monkeypatch.setattr(learning, "ROUND", 48)
     finder = network.Finder.new(np.random.default_rng(0))

@@ -40,6 +40,7 @@ def test_real_digits(mnist):
     assert_exact(*mnist.train.take(slice(5003)), mnist.test.images[:301], 7)
 
 
+@pytest.mark.slow
 def test_large_images_do_not_overflow():
     X = np.full((5, 300, 301), 255, np.uint8)
     X[1], X[2, :150], X[3, 0, 0] = 0, 0, 254

@@ -18,13 +18,13 @@ SETTINGS = [
     {"decay": 0.1},
     {"optimizer": "adam", "lr": 0.001},
     {"optimizer": "adam", "lr": 0.001, "batch": 70, "decay": 0.2, "momentum": 0.7},
-    {"class_weight": "balanced"},
-    {"class_weight": "balanced", "batch": 9},
 ]
 SETTINGS += [  # each of these is another step to compile
     slow(settings)
     for settings in [
         {"hidden": "none", "batch": 5},
+        {"class_weight": "balanced"},
+        {"class_weight": "balanced", "batch": 9},
         {"activation": "tanh", "loss": "squared"},
         {"loss": "squared", "batch": 7},
         *({"activation": name, "batch": size} for name in twins.ACTIVATIONS for size in (1, 7)),
@@ -89,7 +89,11 @@ def test_dropout_follows_its_twin():
 
 @pytest.mark.parametrize(
     "settings",
-    [{"hidden": None}, slow({"batch": 64, "optimizer": "adam", "dropout": 0.3}), {"momentum": 0.5}],
+    [
+        {"hidden": None},
+        slow({"batch": 64, "optimizer": "adam", "dropout": 0.3}),
+        slow({"momentum": 0.5}),
+    ],
     ids=str,
 )
 def test_resuming_on_other_threads_is_exact(settings):

@@ -10,7 +10,7 @@ import pytest
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 
-from helpers import FIXTURES, ROOT, slow
+from helpers import FIXTURES, ROOT
 from knn_mnist import KNN
 
 
@@ -55,7 +55,8 @@ def test_training_plots():
     assert run("training_plots")[0].count("image/png") == 3
 
 
-@pytest.mark.parametrize("has_test_file", [True, slow(False)])
+@pytest.mark.parametrize("has_test_file", [True, False])
+@pytest.mark.slow
 def test_inspect_model(small, has_test_file):
     for name, (images, labels) in (("mine.csv", small.train), ("held.csv", small.test)):
         np.savetxt(name, np.column_stack([labels, images.reshape(len(labels), -1)]), "%d", ",")
@@ -128,6 +129,7 @@ def test_the_lab_shows_what_it_says_and_survives_its_exercises():
         ("draw_a_digit", {"MODEL": "typo.npz"}, "MODEL: typo.npz"),
     ],
 )
+@pytest.mark.slow
 def test_a_slip_is_one_line_that_names_the_variable(few, tmp_path, monkeypatch, name, names, words):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("USERPROFILE", str(tmp_path))

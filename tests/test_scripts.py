@@ -175,6 +175,7 @@ TINY = {
 
 
 @pytest.mark.parametrize("method", TINY)
+@pytest.mark.slow
 def test_the_interpreter_runs_the_same_source(cli, small, method):
     """The plain engine must also do without the tuned kernels altogether."""
     parts = [
