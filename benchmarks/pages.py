@@ -1,4 +1,4 @@
-"""Writing one run's figures into the README and docs/results.md, and drawing the README's plots.
+"""Writing the benchmarks' figures into the README and docs/results.md, and drawing the README's plots.
 
 A page marks each place with `<!-- results: NAME -->` and `<!-- end -->`.
 """
@@ -31,7 +31,7 @@ def write(root: Path, results: dict[str, list[Row]], processor: str, software: s
     main_job = next(row for row in every if isinstance(row, Trained) and row.name == "mlp")
 
     blocks = {name: markdown(rows) for name, rows in results.items()}
-    blocks["machine"] = f"The tables come from one run on {processor}, with {software}."
+    blocks["machine"] = f"The tables were measured on {processor}, with {software}."
     headlines: list[Row] = [race for race in races if race.work.startswith(HEADLINES)]
     blocks["headlines"] = (
         f"On {processor}, the ten epochs take {time(main_job.train_seconds)}.\n"
