@@ -1,4 +1,4 @@
-"""Writing the benchmarks' figures into the README and docs/results.md, and drawing the README's plots.
+"""Writing the figures into the README and docs/results.md, and drawing the README's plots.
 
 A page marks each place with `<!-- results: NAME -->` and `<!-- end -->`.
 """
