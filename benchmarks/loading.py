@@ -45,6 +45,6 @@ def run(data: Dataset, args: argparse.Namespace) -> Iterator[Row]:
         path = Path(folder, "photo.jpg")
         Image.fromarray(np.asarray(grey)[..., None] + noise).save(path, quality=90)
         read = partial(seconds, predict_digits.read, path)
-        assert [d.label for d in predict_digits.read(path).found] == list(data.test.labels[:6])
+        assert predict_digits.read(path).text == "".join(map(str, data.test.labels[:6]))
         taken = medians({OURS: read}, args.repeats)[OURS]
         yield Fact("reading six digits in a 12-megapixel JPEG", time(taken))

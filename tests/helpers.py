@@ -130,6 +130,6 @@ def assert_refused(outcome, *words):
     assert "Epoch" not in out
 
 
-def slow(*values, **options):
+def slow(*values):
     """A test's parameters, for a case that `make test` leaves out."""
-    return pytest.param(*values, marks=pytest.mark.slow, **options)
+    return pytest.param(*values, marks=pytest.mark.slow)
