@@ -5,70 +5,77 @@
 
     s(z) = 1 / (1 + exp(-0.01 z)),  h = s(W1 x + b1),  o = s(W2 h + b2),  loss = ½ Σ (o - y)²
 
-The kernels that `sgd_step` calls are in jitdigits/kernels/: dense.py, activations.py and losses.py.
+The kernels are in jitdigits/kernels/: dense.py, activations.py and losses.py.
 """
 
-import jitdigits.interrupts  # noqa: F401 (first, so that Ctrl-C is quiet during the slow imports)
-
-# isort: split
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numba import njit
 
 from jitdigits import command
-from jitdigits.jit.compiler import Kernel, kernel
 from jitdigits.kernels.activations import sigmoid, sigmoid_backward
-from jitdigits.kernels.dense import matvec, matvec_backward, sgd_update
+from jitdigits.kernels.dense import argmax, matvec, matvec_backward, scaled_pixels, sgd_update
 from jitdigits.kernels.losses import sigmoid_squared_error_backward, squared_error
-from jitdigits.network import Arrays, Buffers, DenseNetwork, file_order
+from jitdigits.network.base import Epochs, Validation
+from jitdigits.network.dense_network import DenseNetwork
+from jitdigits.network.options import file_order
+from jitdigits.network.per_sample import Arrays, Buffers, Functions, Masks, Samples
 from jitdigits.settings import Presets, number, setting, whole
 from jitdigits.storage import losslog
 from jitdigits.support.stopwatch import Stopwatch
 
 PRESETS: Presets = {"classic": {}}
+SLOPE = 0.01  # or the --slope
 
 
-@kernel
-def sloped_sigmoid(z: np.ndarray, slope: float, a: np.ndarray) -> None:
-    """a = 1 / (1 + exp(-slope z)). Leaves slope z in z."""
+@njit
+def sloped_sigmoid(z: np.ndarray, a: np.ndarray) -> None:
+    """a = 1 / (1 + exp(-SLOPE z)). Leaves SLOPE z in z."""
     for j in range(len(z)):
-        z[j] *= slope
+        z[j] *= np.float32(SLOPE)
     sigmoid(z, a)
 
 
-@kernel
-def sgd_step(
-    W: Arrays,
-    b: Arrays,
-    W_next: Arrays,  # W itself, unless only the gradients are wanted
-    b_next: Arrays,
-    buffers: Buffers,
-    x: np.ndarray,
-    label: int,
-    lr: float,
-    slope: float,
-) -> float:
-    """Learn from one image x, and return its loss before the step. Shapes are for 784-300-10."""
-    (z1, z2), (h, o), (d1, d2), dh = buffers.z, buffers.a, buffers.dz, buffers.da[0]
+@njit
+def forward(W: Arrays, b: Arrays, x: np.ndarray, z: Arrays, a: Arrays) -> None:
+    """From an image x to the outputs o. Kernels write into their last argument."""
+    h, o = a
+    matvec(W[0], x, b[0], z[0])  # (300, 784) x (784,) -> (300,)
+    sloped_sigmoid(z[0], h)  # (300,)
+    matvec(W[1], h, b[1], z[1])  # (10, 300) x (300,) -> (10,)
+    sloped_sigmoid(z[1], o)  # (10,)
 
-    # Forward.
-    matvec(W[0], x, b[0], z1)  # (300, 784) x (784,) -> (300,)
-    sloped_sigmoid(z1, slope, h)  # (300,)
-    matvec(W[1], h, b[1], z2)  # (10, 300) x (300,) -> (10,)
-    sloped_sigmoid(z2, slope, o)  # (10,)
-    L = squared_error(z2, o, label)
-    if lr == 0:  # only predicting
-        return L
 
-    # Backward. The method leaves the slope out of both gradients, on purpose.
+@njit
+def loss_of(z: Arrays, a: Arrays, label: int) -> float:
+    return squared_error(z[1], a[1], label)
+
+
+@njit
+def backward(W: Arrays, b: Arrays, buffers: Buffers, label: int, lr: float) -> None:
+    """The method leaves the slope out of both gradients, on purpose."""
+    x, _, (h, o), (d1, d2), (dh, _) = buffers
     sigmoid_squared_error_backward(o, label, d2)  # d2 = (o - y) o (1 - o)
     matvec_backward(W[1], d2, dh)  # (10, 300)ᵀ x (10,) -> (300,)
     sigmoid_backward(h, dh, d1)  # d1 = (W2ᵀ d2) h (1 - h)
-    sgd_update(W_next[1], b_next[1], h, d2, lr)  # (10, 300) -= lr (10,) x (300,)ᵀ
-    sgd_update(W_next[0], b_next[0], x, d1, lr)  # (300, 784) -= lr (300,) x (784,)ᵀ
-    return L
+    sgd_update(W[1], b[1], h, d2, lr)  # (10, 300) -= lr (10,) x (300,)ᵀ
+    sgd_update(W[0], b[0], x, d1, lr)  # (300, 784) -= lr (300,) x (784,)ᵀ
+
+
+@njit
+def train_on(
+    W: Arrays, b: Arrays, buffers: Buffers, masks: Masks, samples: Samples, first: int, end: int
+) -> None:
+    """A step of SGD for each image in a slice of the epoch."""
+    images, order, labels, rates, _, losses, answers = samples
+    x, z, a = buffers[:3]
+    for s in range(first, end):
+        scaled_pixels(images, order, s, x)  # x = images[order[s]] / 255
+        forward(W, b, x, z, a)
+        losses[s], answers[s] = loss_of(z, a, labels[s]), argmax(a[1])
+        backward(W, b, buffers, labels[s], rates[s])
 
 
 @dataclass(kw_only=True, eq=False)
@@ -76,13 +83,16 @@ class ANN(DenseNetwork):
     method = "ann"
 
     hidden: int = setting(300, whole(1), "width of the hidden layer", fixed=True)
-    slope: float = setting(0.01, number(above=0), "the sigmoid is 1 / (1 + exp(-slope z))")
+    slope: float = setting(SLOPE, number(above=0), "the sigmoid is 1 / (1 + exp(-slope z))")
     epochs: int = 100
     lr: float = 0.1
     shuffle: bool = False
 
-    def step(self, recipe: dict[str, Any]) -> tuple[Kernel, tuple[Any, ...]]:
-        return sgd_step, (np.float32(recipe["slope"]),)
+    def functions(self) -> Functions:
+        return Functions(forward, loss_of, train_on)  # which the engine rebuilds on faster kernels
+
+    def swaps(self) -> dict[str, float]:
+        return {"SLOPE": self.settings_["slope"]}
 
     def initial_weights(self, rng: np.random.Generator) -> None:
         """Weights and biases start uniform in ±1."""
@@ -93,15 +103,15 @@ class ANN(DenseNetwork):
         """The true gradient has the slope of each sigmoid, which the step leaves out."""
         return super().pixel_gradients(images, targets) * self.settings_["slope"] ** 2
 
-    def train(self, images: np.ndarray, targets: np.ndarray, held: Any) -> Iterator[losslog.Epoch]:
-        trainer = self.trainer(targets)  # it calls sgd_step for each image in turn
-        record = self.recorder(images, targets, held)
-        for epoch in self.epochs_left(held):  # 0, 1, 2, ...
+    def train(self, images: np.ndarray, labels: np.ndarray, validation: Validation) -> Epochs:
+        trainer = self.trainer(labels)  # it calls train_on
+        record = self.recorder(images, labels, validation)
+        for epoch in self.epochs_left(validation):  # 0, 1, 2, ...
             with Stopwatch() as watch:
                 rng = np.random.default_rng([self.seed, 1 + epoch])  # so that resuming is exact
-                order = rng.permutation(len(images)) if self.shuffle else file_order(targets)
-                warp, rates = self.warp(rng), self.rates(epoch, len(images))
-                loss, accuracy = trainer.train(images, targets, order, warp, rates, rng)
+                order = rng.permutation(len(images)) if self.shuffle else file_order(labels)
+                rates = self.learning_rates(epoch, len(images))
+                loss, accuracy = trainer.run(images, labels, order, rates, rng)
             yield record(loss, accuracy, watch.seconds)
 
 
@@ -114,11 +124,11 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     with Stopwatch(announce=True) as watch:
         command.say("Initializing neural network...")
-        images, targets = command.begin(model, data, args)
+        images, labels = command.begin(model, data, args)
 
         command.say("Training neural network...")
         with losslog.start(args.log, model.history_) as log:
-            for epoch in model.train(images, targets, data.validation):
+            for epoch in model.train(images, labels, data.validation):
                 command.save(model, args)  # after every epoch, so that Ctrl-C loses little
                 log.write(losslog.line(epoch))
                 command.say(losslog.sentence(epoch))

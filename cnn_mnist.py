@@ -10,23 +10,19 @@ dense100, norm (batch norm), drop30 (dropout, in percent), and the activations. 
 with an output for each class, is added for you. jitdigits/network/layers.py defines them.
 """
 
-import jitdigits.interrupts  # noqa: F401 (first, so that Ctrl-C is quiet during the slow imports)
-
-# isort: split
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
 
 import numpy as np
 
 from jitdigits import command
-from jitdigits.jit.program import Calls
-from jitdigits.kernels.losses import LOSSES, Loss
-from jitdigits.network import LayeredNetwork, TrainingOptions, file_order, layer_list
-from jitdigits.network.layers import Layer, Shard, backward_pass, forward_pass
-from jitdigits.network.shards import shard_losses, smooth_labels, weigh_images
+from jitdigits.kernels.losses import LOSSES, shard_losses, smooth_labels, weigh_images
+from jitdigits.network import layer_list
+from jitdigits.network.base import Epochs, Validation
+from jitdigits.network.layered_network import LayeredNetwork
+from jitdigits.network.layers import Layer, Shard
+from jitdigits.network.options import TrainingOptions, file_order
 from jitdigits.settings import Presets, choice, number, one_of, setting
 from jitdigits.storage import losslog
 from jitdigits.support.stopwatch import Stopwatch
@@ -84,6 +80,29 @@ PRESETS: Presets = {
 }
 
 
+def step(layers: list[Layer], shard: Shard) -> None:
+    """Take a shard, some 16 images of a batch, forward and backward. The gradients add up.
+
+    Each layer's x is the y of the one below. In the classic network, these feature maps are
+
+        (1, 28, 28, n) -conv-> (6, 24, 24, n) -pool-> (6, 12, 12, n)
+                       -conv-> (12, 8, 8, n)  -pool-> (12, 4, 4, n)  -dense-> (10, 1, 1, n)
+    """
+    for layer in layers:
+        layer.forward()
+    z, dz = layers[-1].y[:, 0, 0], layers[-1].dy[:, 0, 0]  # (10, n); dz means dL/dz
+
+    shard_losses(z, shard.labels, shard.outputs, shard.losses, dz)
+    if shard.smoothing:
+        smooth_labels(shard.smoothing, z, shard.labels, shard.outputs, shard.losses, dz)
+
+    if shard.needs_gradient:
+        weigh_images(shard.labels, shard.class_weights, dz)
+        for layer in reversed(layers):
+            if layer.needs_dy:
+                layer.backward()
+
+
 @dataclass(kw_only=True, eq=False)
 class CNN(TrainingOptions, LayeredNetwork):
     method = "cnn"
@@ -102,27 +121,8 @@ class CNN(TrainingOptions, LayeredNetwork):
     lr: float = 1.0
     batch: int = 50
 
-    def step(self, layers: list[Layer], shard: Shard, loss: Loss, smoothing: float) -> Calls:
-        """List the kernel calls that take a shard, some 16 images of a batch, forward and backward.
-
-        This computes nothing: it runs once, and the trainer makes its calls for every shard. To
-        see live values, add a call such as `lambda: print(z[:, 0])` and use --threads 1.
-
-        Each layer's x is the y of the one below. In the classic network, these feature maps are
-
-            (1, 28, 28, n) -conv-> (6, 24, 24, n) -pool-> (6, 12, 12, n)
-                           -conv-> (12, 8, 8, n)  -pool-> (12, 4, 4, n)  -dense-> (10, 1, 1, n)
-        """
-        z, dz = layers[-1].y[:, 0, 0], layers[-1].dy[:, 0, 0]  # (10, n)
-        scored = z, shard.labels, shard.outputs, shard.losses, dz
-        calls = forward_pass(layers)
-        calls.append(partial(shard_losses, loss, *scored))
-        if smoothing:
-            calls.append(partial(smooth_labels, loss, np.array([smoothing]), *scored))
-        if shard.needs_gradient:
-            calls.append(partial(weigh_images, shard.labels, shard.class_weights, dz))
-            calls += backward_pass(layers)
-        return calls
+    def functions(self) -> Callable:
+        return step  # which the engine rebuilds on faster kernels
 
     def initial_weights(self, rng: np.random.Generator) -> None:
         """Weights start uniform in ±sqrt(6 / (fan_in + fan_out)), and biases at 0."""
@@ -133,15 +133,15 @@ class CNN(TrainingOptions, LayeredNetwork):
                 limit = np.sqrt(6 / ((W.shape[0] + W.shape[1]) * math.prod(W.shape[2:])))
                 W[:] = rng.uniform(-limit, limit, W.shape)
 
-    def train(self, images: np.ndarray, targets: np.ndarray, held: Any) -> Iterator[losslog.Epoch]:
-        trainer = self.trainer(targets)  # after each batch, it moves the weights down the gradient
-        record = self.recorder(images, targets, held)
-        for epoch in self.epochs_left(held):  # 0, 1, 2, ...
+    def train(self, images: np.ndarray, labels: np.ndarray, validation: Validation) -> Epochs:
+        trainer = self.trainer(labels)  # it calls step, and after each batch moves the weights
+        record = self.recorder(images, labels, validation)
+        for epoch in self.epochs_left(validation):  # 0, 1, 2, ...
             with Stopwatch() as watch:
                 rng = np.random.default_rng([self.seed, 1 + epoch])  # so that resuming is exact
-                order = rng.permutation(len(images)) if self.shuffle else file_order(targets)
-                warp, rates = self.warp(rng), self.rates(epoch, len(images))
-                loss, accuracy = trainer.train(images, targets, order, warp, rates, rng)
+                order = rng.permutation(len(images)) if self.shuffle else file_order(labels)
+                rates = self.learning_rates(epoch, len(images))
+                loss, accuracy = trainer.run(images, labels, order, rates, rng)
             yield record(loss, accuracy, watch.seconds)
 
 
@@ -154,11 +154,11 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     with Stopwatch(announce=True) as watch:
         command.say("Initializing neural network...")
-        images, targets = command.begin(model, data, args)
+        images, labels = command.begin(model, data, args)
 
         command.say("Training neural network...")
         with losslog.start(args.log, model.history_) as log:
-            for epoch in model.train(images, targets, data.validation):
+            for epoch in model.train(images, labels, data.validation):
                 command.save(model, args)  # after every epoch, so that Ctrl-C loses little
                 log.write(losslog.line(epoch))
                 command.say(losslog.sentence(epoch))

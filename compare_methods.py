@@ -9,9 +9,6 @@
 Each finished run is kept under --out, so the same command goes on where it was stopped.
 """
 
-import jitdigits.interrupts  # noqa: F401 (first, so that Ctrl-C is quiet during the slow imports)
-
-# isort: split
 import argparse
 import contextlib
 import math
@@ -241,7 +238,7 @@ def _parser() -> Parser:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    args = _parser().parse_args(argv)
+    args = _parser().parse(argv)
     if args.quick:
         args.train_limit = args.train_limit or QUICK_IMAGES[0]
         args.test_limit = args.test_limit or QUICK_IMAGES[1]

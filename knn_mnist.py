@@ -8,9 +8,6 @@
 The search is exact: equal distances go to the earlier image, and a tied vote to the lowest label.
 """
 
-import jitdigits.interrupts  # noqa: F401 (first, so that Ctrl-C is quiet during the slow imports)
-
-# isort: split
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -18,10 +15,9 @@ from typing import Any, Self
 import numpy as np
 
 from jitdigits import command, settings
+from jitdigits.engine import on_engine
 from jitdigits.errors import InputError
 from jitdigits.features import OnFeatures
-from jitdigits.jit.compiler import uncompiled
-from jitdigits.jit.engines import on_engine
 from jitdigits.kernels.neighbours import nearest
 from jitdigits.knn.queries import by_pieces, reranked
 from jitdigits.settings import Presets, setting, whole
@@ -34,7 +30,6 @@ PRESETS: Presets = {
 }
 
 
-@uncompiled
 def brute_force(images: np.ndarray, threads: int) -> Callable[[np.ndarray, int], Any]:
     """A search of these images. Its stand-in, jitdigits/knn/index.py, skips most distances."""
 

@@ -8,25 +8,35 @@
 
     z1 = W1 x + b1,  a1 = relu(z1),  p = softmax(W2 a1 + b2),  loss = -log p[label]
 
-The kernels that `sgd_step` calls are in jitdigits/kernels/dense.py, one for each equation.
+@njit has Numba compile a function. jitdigits/kernels/dense.py has a kernel for each equation.
 """
 
-import jitdigits.interrupts  # noqa: F401 (first, so that Ctrl-C is quiet during the slow imports)
-
-# isort: split
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numba import njit
 
 from jitdigits import command
-from jitdigits.jit.compiler import Kernel, kernel
-from jitdigits.kernels.activations import ACTIVATIONS, Activation, activate_backward
-from jitdigits.kernels.dense import matvec, matvec_backward, sgd_update
-from jitdigits.kernels.dropout import multiply
-from jitdigits.kernels.losses import LOSSES, Loss
-from jitdigits.network import Arrays, Buffers, DenseNetwork, TrainingOptions, file_order
+from jitdigits.kernels.activations import ACTIVATIONS
+from jitdigits.kernels.dense import (
+    argmax,
+    cross_entropy,
+    matvec,
+    matvec_backward,
+    relu,
+    relu_backward,
+    scaled_pixels,
+    sgd_update,
+    softmax,
+    softmax_cross_entropy_backward,
+)
+from jitdigits.kernels.dropout import dropout, dropout_backward
+from jitdigits.kernels.losses import LOSSES
+from jitdigits.network.base import Epochs, Validation
+from jitdigits.network.dense_network import DenseNetwork
+from jitdigits.network.options import TrainingOptions, file_order
+from jitdigits.network.per_sample import Arrays, Buffers, Functions, Masks, Samples
 from jitdigits.settings import Presets, number, one_of, setting, widths
 from jitdigits.storage import losslog
 from jitdigits.support.stopwatch import Stopwatch
@@ -40,44 +50,51 @@ PRESETS: Presets = {
 }
 
 
-@kernel
-def sgd_step(
-    W: Arrays,
-    b: Arrays,
-    W_next: Arrays,  # W itself or, with a batch or an optimiser, where the moves add up
-    b_next: Arrays,
-    buffers: Buffers,
-    x: np.ndarray,
-    label: int,
-    lr: float,
-    activation: Activation,
-    loss: Loss,
-    skip_below: float,
-) -> float:
-    """Learn from one image x, and return its loss before the step. Shapes are for 784-128-10."""
-    z, a, mask, h, dz, da, dh = buffers  # one vector for each layer; dz means dL/dz
-    top = len(b) - 1
-
-    # Forward.
+@njit
+def forward(W: Arrays, b: Arrays, x: np.ndarray, z: Arrays, a: Arrays, masks: Masks = None) -> None:
+    """From an image x to the probabilities a[-1]. Kernels write into their last argument."""
     matvec(W[0], x, b[0], z[0])  # (128, 784) x (784,) -> (128,)
-    for n in range(top):
-        activation.forward(z[n], a[n])  # (128,); in `classic`, relu
-        multiply(mask[n], a[n], h[n])  # dropout; in `classic`, the mask is all ones
-        matvec(W[n + 1], h[n], b[n + 1], z[n + 1])  # (10, 128) x (128,) -> (10,)
-    loss.output(z[top], a[top])  # (10,); softmax, which gives the probabilities
-    L = loss.value(z[top], a[top], label)  # cross_entropy
-    if lr == 0 or skip_below > L:  # only predicting, or --skip-below, which `classic` has at 0
-        return L
+    for n in range(len(W) - 1):
+        relu(z[n], a[n])  # (128,); or the --activation
+        if masks is not None:
+            dropout(masks[n], a[n])
+        matvec(W[n + 1], a[n], b[n + 1], z[n + 1])  # (10, 128) x (128,) -> (10,)
+    softmax(z[-1], a[-1])  # (10,)
 
-    # Backward. Each layer hands the gradient down before its own weights change.
-    loss.backward(a[top], label, dz[top])  # (10,); softmax_cross_entropy_backward
-    for n in range(top - 1, -1, -1):
-        matvec_backward(W[n + 1], dz[n + 1], dh[n])  # (10, 128)ᵀ x (10,) -> (128,)
-        multiply(mask[n], dh[n], da[n])
-        activate_backward(activation, z[n], a[n], da[n], dz[n])  # (128,); relu_backward
-        sgd_update(W_next[n + 1], b_next[n + 1], h[n], dz[n + 1], lr)  # -= lr (10,) x (128,)ᵀ
-    sgd_update(W_next[0], b_next[0], x, dz[0], lr)  # (128, 784) -= lr (128,) x (784,)ᵀ
-    return L
+
+@njit
+def loss_of(z: Arrays, a: Arrays, label: int) -> float:
+    return cross_entropy(z[-1], a[-1], label)
+
+
+@njit
+def backward(W: Arrays, b: Arrays, buffers: Buffers, masks: Masks, label: int, lr: float) -> None:
+    """Hand the gradient down the layers, and then move their weights. dz means dL/dz."""
+    x, z, a, dz, da = buffers
+    softmax_cross_entropy_backward(a[-1], label, dz[-1])  # (10,)
+    for n in range(len(W) - 2, -1, -1):
+        matvec_backward(W[n + 1], dz[n + 1], da[n])  # (10, 128)ᵀ x (10,) -> (128,)
+        if masks is not None:
+            dropout_backward(masks[n], da[n])
+        relu_backward(z[n], da[n], dz[n])  # (128,)
+    for n in range(1, len(W)):
+        sgd_update(W[n], b[n], a[n - 1], dz[n], lr)  # (10, 128) -= lr (10,) x (128,)ᵀ
+    sgd_update(W[0], b[0], x, dz[0], lr)  # (128, 784) -= lr (128,) x (784,)ᵀ
+
+
+@njit
+def train_on(
+    W: Arrays, b: Arrays, buffers: Buffers, masks: Masks, samples: Samples, first: int, end: int
+) -> None:
+    """A step of SGD for each image in a slice of the epoch."""
+    images, order, labels, rates, skip_below, losses, answers = samples
+    x, z, a = buffers[:3]
+    for s in range(first, end):
+        scaled_pixels(images, order, s, x)  # x = images[order[s]] / 255
+        forward(W, b, x, z, a, masks)
+        losses[s], answers[s] = loss_of(z, a, labels[s]), argmax(a[-1])
+        if losses[s] >= skip_below:  # always, without --skip-below
+            backward(W, b, buffers, masks, labels[s], rates[s])
 
 
 @dataclass(kw_only=True, eq=False)
@@ -93,24 +110,23 @@ class MLP(TrainingOptions, DenseNetwork):
     epochs: int = 10
     lr: float = 0.01
 
-    def step(self, recipe: dict[str, Any]) -> tuple[Kernel, tuple[Any, ...]]:
-        activation, loss = ACTIVATIONS[recipe["activation"]], LOSSES[recipe["loss"]]
-        return sgd_step, (activation, loss, recipe["skip_below"])
+    def functions(self) -> Functions:
+        return Functions(forward, loss_of, train_on)  # which the engine rebuilds on faster kernels
 
     def initial_weights(self, rng: np.random.Generator) -> None:
         """Weights start normal with deviation sqrt(1 / inputs), and biases at 0."""
         for W in self.W:  # (outputs, inputs)
             W[:] = rng.normal(0, np.sqrt(1 / W.shape[1]), W.shape)
 
-    def train(self, images: np.ndarray, targets: np.ndarray, held: Any) -> Iterator[losslog.Epoch]:
-        trainer = self.trainer(targets)  # it calls sgd_step for each image in turn
-        record = self.recorder(images, targets, held)
-        for epoch in self.epochs_left(held):  # 0, 1, 2, ...
+    def train(self, images: np.ndarray, labels: np.ndarray, validation: Validation) -> Epochs:
+        trainer = self.trainer(labels)  # it calls train_on
+        record = self.recorder(images, labels, validation)
+        for epoch in self.epochs_left(validation):  # 0, 1, 2, ...
             with Stopwatch() as watch:
                 rng = np.random.default_rng([self.seed, 1 + epoch])  # so that resuming is exact
-                order = rng.permutation(len(images)) if self.shuffle else file_order(targets)
-                warp, rates = self.warp(rng), self.rates(epoch, len(images))
-                loss, accuracy = trainer.train(images, targets, order, warp, rates, rng)
+                order = rng.permutation(len(images)) if self.shuffle else file_order(labels)
+                rates = self.learning_rates(epoch, len(images))
+                loss, accuracy = trainer.run(images, labels, order, rates, rng)
             yield record(loss, accuracy, watch.seconds)
 
 
@@ -123,11 +139,11 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     with Stopwatch(announce=True) as watch:
         command.say("Initializing neural network...")
-        images, targets = command.begin(model, data, args)
+        images, labels = command.begin(model, data, args)
 
         command.say("Training neural network...")
         with losslog.start(args.log, model.history_) as log:
-            for epoch in model.train(images, targets, data.validation):
+            for epoch in model.train(images, labels, data.validation):
                 command.save(model, args)  # after every epoch, so that Ctrl-C loses little
                 log.write(losslog.line(epoch))
                 command.say(losslog.sentence(epoch))

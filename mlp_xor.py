@@ -5,15 +5,13 @@ python mlp_xor.py
 h = sigmoid(W1 x + b1),  o = sigmoid(W2 h + b2),  loss = (o - y)² / 2
 """
 
-import jitdigits.interrupts  # (first, so that Ctrl-C is quiet during the slow imports)
-
-# isort: split
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numba import njit
 
-from jitdigits.jit.compiler import kernel
+from jitdigits.engine import compiled
+from jitdigits.errors import one_line_errors
 from jitdigits.kernels.activations import sigmoid, sigmoid_backward
 from jitdigits.kernels.dense import matvec, matvec_backward, sgd_update
 from jitdigits.support.flags import Parser, number, typed, whole
@@ -24,9 +22,11 @@ Y = np.array([0.0, 1.0, 1.0, 0.0])
 HIDDEN = 4
 REPORT_EVERY = 100_000
 
+Weights = tuple[np.ndarray, ...]  # W1, b1, W2, b2
 
-@kernel
-def forward(weights: Any, x: np.ndarray, h: np.ndarray, o: np.ndarray) -> None:
+
+@njit
+def forward(weights: Weights, x: np.ndarray, h: np.ndarray, o: np.ndarray) -> None:
     W1, b1, W2, b2 = weights
     matvec(W1, x, b1, h)  # (4, 2) x (2,) -> (4,)
     sigmoid(h, h)
@@ -34,8 +34,8 @@ def forward(weights: Any, x: np.ndarray, h: np.ndarray, o: np.ndarray) -> None:
     sigmoid(o, o)
 
 
-@kernel
-def train(weights: Any, lr: float, epochs: int) -> float:
+@njit
+def train(weights: Weights, lr: float, epochs: int) -> float:
     """Update the weights in place. Returns the mean squared error of the last epoch."""
     W1, b1, W2, b2 = weights
     h, dh, dz1 = np.empty(HIDDEN), np.empty(HIDDEN), np.empty(HIDDEN)  # dh means dL/dh
@@ -60,20 +60,20 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--epochs", type=count, default=1_000_000, help="default: 1000000")
     parser.add_argument("--lr", type=typed(number(above=0)), default=0.01, help="default: 0.01")
     parser.add_argument("--seed", type=count, default=0, help="default: 0")
-    args = parser.parse_args(argv)
+    args = parser.parse(argv)
 
     rng = np.random.default_rng(args.seed)
     shapes = (HIDDEN, 2), (HIDDEN,), (1, HIDDEN), (1,)  # of W1, b1, W2 and b2
     weights = tuple(rng.uniform(-0.5, 0.5, shape) for shape in shapes)
-    with jitdigits.interrupts.quiet_exits(), Stopwatch(announce=True):
+    with one_line_errors(), Stopwatch(announce=True):
         for done in range(0, args.epochs, REPORT_EVERY):
             epochs = min(REPORT_EVERY, args.epochs - done)
-            error = train(weights, args.lr, epochs)
+            error = compiled(train)(weights, args.lr, epochs)  # train, with a cache
             print(f"Epoch {done + epochs}, Mean Squared Error: {error:.6f}")
 
         h, o = np.empty(HIDDEN), np.empty(1)
         for x, y in zip(X, Y, strict=True):
-            forward(weights, x, h, o)
+            compiled(forward)(weights, x, h, o)
             print(f"Input: {x[0]:.0f} {x[1]:.0f}, Expected: {y:.0f}, Predicted: {o[0]:.6f}")
 
 

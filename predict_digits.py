@@ -12,9 +12,6 @@ The confidence is that of the least certain digit. It also falls when something 
 digit was left out.
 """
 
-import jitdigits.interrupts  # noqa: F401 (first, so that Ctrl-C is quiet during the slow imports)
-
-# isort: split
 import os
 import sys
 from collections.abc import Sequence
@@ -81,7 +78,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     add = parser.section("teaching it your handwriting")
     add("--teach", metavar="FILE.csv", help="an --out file with its labels corrected")
     add("--save", metavar="FILE.npz", help="where to write the tuned reader")
-    words = list(sys.argv[1:] if argv is None else argv)
+    words = parser.words(argv)
     end = words.index("--") if "--" in words else len(words)  # which argparse would lose sight of
     args = parser.parse_intermixed_args(words[:end])
     args.files += words[end + 1 :]

@@ -10,9 +10,6 @@ A pair's decision is f(x) = Σ y[i] α[i] K(x[i], x) + b. The α come from the d
 vectors.
 """
 
-import jitdigits.interrupts  # noqa: F401 (first, so that Ctrl-C is quiet during the slow imports)
-
-# isort: split
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,9 +18,8 @@ from typing import Any, Self
 import numpy as np
 
 from jitdigits import command, settings
+from jitdigits.engine import compiled, on_engine
 from jitdigits.inputs.arrays import class_weights
-from jitdigits.jit.compiler import uncompiled
-from jitdigits.jit.engines import on_engine
 from jitdigits.kernels.smo import (
     best_partner,
     extremes,
@@ -51,7 +47,6 @@ PRESETS: Presets = {
 }
 
 
-@uncompiled
 def smo(
     problem: Problem, images: np.ndarray, y: np.ndarray, C: np.ndarray
 ) -> tuple[np.ndarray, float, bool]:
@@ -77,7 +72,6 @@ def smo(
     return a, intercept(g, a, low, high), False
 
 
-@uncompiled
 def solve_pairs(problem: Problem, images: np.ndarray, pairs: Pairs) -> None:
     """One against one. Its stand-in, jitdigits/svm/solver.py, moves many α at a time."""
 
@@ -149,7 +143,7 @@ class SVM(SupportVectors):
 
         def vote(f: np.ndarray) -> np.ndarray:
             wins = np.zeros((len(f), len(self.classes_)))
-            pairwise_vote(f, wins)
+            compiled(pairwise_vote)(f, wins)
             return wins / (len(self.classes_) - 1)
 
         return self.decisions(images, vote)

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from benchmarks.timing import as_floats, seconds
-from jitdigits.inputs.labelled import Labelled
+from jitdigits.inputs.arrays import Labelled
 
 Weights = list[Any]
 ACTIVATIONS = {

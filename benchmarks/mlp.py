@@ -19,7 +19,7 @@ from benchmarks.pages import FIRST_RUN, WHOLE_RUN
 from benchmarks.rows import OURS, Fact, Race, Row, time
 from benchmarks.timing import has, medians, process, script, seconds
 from jitdigits.datasets import Dataset
-from jitdigits.jit.buffers import aligned
+from jitdigits.engine.buffers import aligned
 from jitdigits.settings import flag
 from jitdigits.support.threads import core_count
 from mlp_mnist import MLP

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from jitdigits.inputs.labelled import Labelled
+from jitdigits.inputs.arrays import Labelled
 from jitdigits.support.threads import core_count
 
 

@@ -1,11 +1,12 @@
-"""Deskewing and augmentation: the random choices behind kernels/warp.py."""
+"""Deskewing and augmentation: the random choices behind kernels/resampling.py."""
 
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jitdigits.kernels.warp import moments, warp
+from jitdigits.engine import compiled
+from jitdigits.kernels.resampling import moments, resample
 from jitdigits.support.threads import in_parallel, pieces
 
 SMOOTHNESS = 4 / 28  # of the Gaussian that smooths an elastic field, as a share of the image
@@ -35,7 +36,7 @@ class Paper(NamedTuple):
 BLACK_PAPER = Paper()
 
 
-class Warp:
+class Augmentation:
     """Deskews and distorts each image anew. The random choices are drawn first, then applied."""
 
     def __init__(
@@ -54,6 +55,7 @@ class Warp:
         self.limits = np.array([np.radians(rotate), zoom, zoom, shift, shift])
         self.is_random = bool(self.limits.any() or elastic or self.flip)
         self.is_active = self.is_random or self.deskew
+        self.resample = compiled(resample) if self.is_active else resample
         self.fields = np.zeros((1, *shape), np.float32)
         if elastic:
             self.fields = elastic_fields(shape, rng) * np.float32(elastic * min(shape))
@@ -75,12 +77,12 @@ class Warp:
         return maps, picks
 
     def apply(self, images: np.ndarray, which: np.ndarray, draws: Any, out: np.ndarray) -> None:
-        """out = images[which], warped as drawn. A warp that is not active needs no draws."""
+        """out = images[which], distorted as drawn. If nothing is active, it needs no draws."""
         if self.is_active:
             chosen, outside = images.take(which, axis=0), self.paper.level
             if self.deskew:
                 chosen, outside = self.paper.as_ink(chosen), 0
-            warp(chosen, self.deskew, draws[0], self.fields, draws[1], outside, out)
+            self.resample(chosen, self.deskew, draws[0], self.fields, draws[1], outside, out)
         else:
             images.take(which, axis=0, out=out, mode="clip")  # "raise" would copy twice
 
@@ -106,7 +108,7 @@ def elastic_fields(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarr
 def deskew(images: np.ndarray, threads: int, paper: Paper = BLACK_PAPER) -> np.ndarray:
     """Each image with its centre of mass in the middle, sheared until it stands upright."""
     result = np.empty_like(images)
-    upright = Warp(images.shape[1:], {"deskew": True}, np.random.default_rng(0), paper)
+    upright = Augmentation(images.shape[1:], {"deskew": True}, np.random.default_rng(0), paper)
 
     def straighten(part: slice) -> None:
         result[part] = upright(images, np.arange(part.start, part.stop))
@@ -126,9 +128,9 @@ def deskew_backward(
     """
     _, height, width = images.shape
     v, u = np.indices((height, width)) - np.reshape([height - 1, width - 1], (2, 1, 1)) / 2
-    result = np.zeros_like(gradient)
+    result, moments_of = np.zeros_like(gradient), compiled(moments)
     for image, given, own in zip(paper.as_ink(images), gradient, result, strict=True):
-        centre_y, centre_x, slant = moments(image)
+        centre_y, centre_x, slant = moments_of(image)
         y, x = centre_y + v, centre_x + u + slant * v
         for row, column in product(np.floor([y, y + 1]), np.floor([x, x + 1])):
             inside = (row >= 0) & (row < height) & (column >= 0) & (column < width)

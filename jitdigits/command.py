@@ -3,19 +3,17 @@
 import argparse
 import atexit
 import gc
-import importlib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, TypeVar
 
-from jitdigits import data_flags, datasets, methods, results
+from jitdigits import data_flags, datasets, results
 from jitdigits.classifier import Classifier
 from jitdigits.datasets import Dataset
 from jitdigits.errors import InputError, notify, one_line_errors
-from jitdigits.jit import edits
+from jitdigits.jit import cache, edits
 from jitdigits.metrics import evaluate
-from jitdigits.network import gradient_check, onnx_file
 from jitdigits.network.base import Examples, Network
 from jitdigits.settings import Presets, declared, flag, preset
 from jitdigits.support.files import Outputs, check_outputs, check_png, protect
@@ -42,7 +40,7 @@ def parse(
     cls: type[Model], presets: Presets, description: str | None, argv: Sequence[str] | None
 ) -> tuple[argparse.Namespace, Model]:
     """The flags, and the model that they describe: a new one, or the one to --resume."""
-    args = _parser(cls, presets, description).parse_args(argv)
+    args = _parser(cls, presets, description).parse(argv)
     given = {name: value for name, value in vars(args).items() if name in declared(cls)}
     earlier = args.resume or args.start_from
     if args.load and (given.keys() - {"threads"} or args.preset or earlier or args.save):
@@ -63,6 +61,8 @@ def parse(
     if getattr(model, "patience", 0) and not args.validation:
         raise InputError("--patience needs images to judge by; add --validation, such as 5000")
     if args.onnx:
+        from jitdigits.network import onnx_file
+
         onnx_file.require_onnx()
     check_png("--plot", args.plot)
     check_png("--preview", args.preview)
@@ -94,25 +94,17 @@ def outputs(args: argparse.Namespace) -> Outputs:
 def load_data(
     args: argparse.Namespace, quietly: bool = False, more_outputs: Outputs | None = None
 ) -> Dataset:
-    """`datasets.load` with the data flags. Meanwhile another thread imports Numba."""
-    atexit.register(gc.freeze)  # or Python spends a tenth of a second tidying Numba's objects
+    """`datasets.load` with the data flags. Meanwhile another thread starts Numba."""
+    gc.freeze()  # Numba's objects are many, and none is garbage, so spare the collector them
+    atexit.register(gc.freeze)
     guard = partial(protect, {**outputs(args), **(more_outputs or {})})
     limits = {"train_limit": args.train_limit, "validation": args.validation}
     with ThreadPoolExecutor(1) as helper:
-        helper.submit(_start_numba)  # if that fails, it fails again where a kernel is called
+        helper.submit(cache.start_runtime)  # if that fails, it fails again where a kernel is called
         report = (lambda _: None) if quietly else say
         data = datasets.load(**data_flags.given(args), **limits, say=report, guard=guard)
         results.show_data(data, args.preview)
     return data
-
-
-def _start_numba() -> None:
-    gc.disable()  # Numba's objects are many, and none is garbage, so spare the collector them
-    try:
-        importlib.import_module("jitdigits.jit.cache").start_runtime()
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def begin(model: Network, data: Dataset, args: argparse.Namespace) -> Examples:
@@ -143,6 +135,9 @@ def test(
 
 def without_training(model: Classifier, args: argparse.Namespace) -> None:
     """All of --check-gradients, or of --load."""
+    from jitdigits import methods
+    from jitdigits.network import gradient_check
+
     if args.check_gradients and not args.load and isinstance(model, Network):
         gradient_check.check(model)
         return edits.notice_unused()

@@ -6,19 +6,21 @@ import os
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from jitdigits.errors import InputError, blaming, notify
-from jitdigits.inputs import arrays, containers, downloads
-from jitdigits.inputs.found import Found, Options
-from jitdigits.inputs.labelled import Labelled
-from jitdigits.inputs.sources import Guard, Source, Unlabelled
+from jitdigits.inputs import arrays, downloads
+from jitdigits.inputs.arrays import Labelled
+from jitdigits.inputs.found import Found, Guard, Options, Unlabelled
 from jitdigits.settings import checked
 from jitdigits.splits import first_copies, hold_out, hold_out_last
 from jitdigits.support.files import PathLike
 from jitdigits.support.flags import number, optional, switch, whole
+
+if TYPE_CHECKING:
+    from jitdigits.inputs.sources import Source
 
 HELD_OUT = 0.2  # the share that becomes the test set when there is none
 side = whole(1, math.isqrt(arrays.MAX_PIXELS))  # the check of --resize
@@ -61,7 +63,8 @@ def load(
         counted_from_0, test = options.counts_from_0, files.test_set()
         if options.counts_from_0 and not counted_from_0:  # only the test set has shown it
             train = files.training_set()
-        files.main[0].notice_unread()
+        if data not in downloads.MIRRORS:
+            files.main[0].notice_unread()
 
     if test is None:
         train, test = hold_out(train, HELD_OUT)
@@ -177,23 +180,28 @@ class _Files(contextlib.ExitStack):
                 f"for data given by path, and {data if is_named else test_data} is a named set"
             )
 
-    def _source(self, flag: str, name: PathLike) -> Source:
-        if name in downloads.MIRRORS:
-            return Source(downloads.fetch(str(name)), Options(), self, self.guard)
+    def _source(self, flag: str, name: PathLike) -> "Source":
+        from jitdigits.inputs.sources import Source  # and the reader of every format
+
         return Source(_path(flag, name), self.options, self, self.guard)
 
     @cached_property
-    def main(self) -> tuple[Source, list[Found]]:
+    def main(self) -> tuple["Source", list[Found]]:
         source = self._source("--data", self.data)
         return source, source.first_images("--data")
 
     def training_set(self) -> Labelled:
-        source, images = self.main
-        part = source.labelled(images, self.labels, "--labels")
+        if self.data in downloads.MIRRORS:
+            part = downloads.read(str(self.data), "train", self.guard)
+        else:
+            source, images = self.main
+            part = source.labelled(images, self.labels, "--labels")
         self.options.classes = np.unique(part.labels)
         return part
 
     def test_set(self) -> Labelled | None:
+        if (name := self.test_data or self.data) in downloads.MIRRORS:
+            return downloads.read(str(name), "t10k", self.guard)
         if self.test_data:
             source = self._source("--test-data", self.test_data)
             images = source.first_images("--test-data", prefer_test=True)
@@ -214,7 +222,7 @@ class _Files(contextlib.ExitStack):
 def _path(flag: str, name: PathLike) -> Path:
     """It may go on inside a file, as digits.zip/train.csv does."""
     path = Path(os.path.expanduser(name))
-    if not name or not (path.exists() or containers.is_inside_a_file(path)):
+    if not name or not (path.exists() or any(map(Path.is_file, path.parents))):
         named = f", or one of {', '.join(downloads.MIRRORS)}" if flag.endswith("data") else ""
         raise InputError(f"{flag} {name}: no such file or folder; give a path{named}")
     return path.absolute()

@@ -20,6 +20,10 @@ class Diverged(InputError):
     """Training blew up."""
 
 
+class KernelError(InputError):
+    """A slip in edited code. Its message has a few lines."""
+
+
 class Notice(UserWarning):
     """The run goes on, but the user should know."""
 
@@ -62,7 +66,7 @@ def describe(error: BaseException) -> str:
         return f"{error.filename or 'cannot write'}: {error.strerror}; {remedy}"
     if isinstance(error, MemoryError):
         return "out of memory; use fewer images (--train-limit) or a smaller model"
-    return " ".join(str(error).splitlines())
+    return str(error) if isinstance(error, KernelError) else " ".join(str(error).splitlines())
 
 
 @contextlib.contextmanager

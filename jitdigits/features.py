@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jitdigits.classifier import Classifier
+from jitdigits.engine import compiled
 from jitdigits.inputs.arrays import as_rows
 from jitdigits.kernels.directions import direction_features
 from jitdigits.settings import one_of
@@ -26,10 +27,10 @@ def gaussians(size: int) -> np.ndarray:
 def directions(images: np.ndarray, threads: int) -> np.ndarray:
     count, height, width = images.shape
     features = np.empty((count, GRID, GRID, DIRECTIONS), np.uint8)
-    weights = gaussians(height), gaussians(width)
+    weights, find = (gaussians(height), gaussians(width)), compiled(direction_features)
 
     def fill(part: slice) -> None:
-        direction_features(images[part].copy(), *weights, features[part])
+        find(images[part].copy(), *weights, features[part])
 
     parts = pieces(count, max(1, PIXELS_IN_A_CALL // (height * width)))
     in_parallel(fill, parts, threads, "Finding directions")

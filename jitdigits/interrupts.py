@@ -1,9 +1,8 @@
-"""Ctrl-C stops a command within a second, with no traceback. Each script imports this first.
+"""Ctrl-C stops a command within a second, with no traceback.
 
 Python raises KeyboardInterrupt only between its own instructions, and Numba's compiler may swallow
 it. So a thread listens for the signal too, and ends the process if it has not ended by itself.
 It also removes the scratch files when the process is terminated.
-This module uses the standard library alone, so that it is at work before the slow imports start.
 """
 
 import contextlib
@@ -16,21 +15,16 @@ import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 GRACE_SECONDS = 0.7  # for the command to stop by itself
 STATUS = 130  # what shells expect after Ctrl-C
-COMMANDS = {
-    *("mlp_mnist", "mlp_xor", "ann_mnist", "cnn_mnist", "knn_mnist", "svm_mnist"),
-    *("predict_digits", "compare_methods"),
-}
 
 _unfinished: set[Path] = set()
-_announced = threading.Lock()
+_announced, _is_watching = threading.Lock(), threading.Event()
 
 
 def announce() -> None:
-    if _announced.acquire(blocking=False) or not _is_watching:
+    if _announced.acquire(blocking=False) or not _is_watching.is_set():
         print("Interrupted.", file=sys.stderr, flush=True)
 
 
@@ -64,7 +58,7 @@ def _remove(path: Path) -> None:
         path.unlink()
 
 
-def _watch(listener: socket.socket, _speaker: socket.socket) -> None:
+def _listen(listener: socket.socket, _speaker: socket.socket) -> None:
     while (number := listener.recv(1)[0]) not in (signal.SIGINT, signal.SIGTERM):
         pass
     if number == signal.SIGINT:
@@ -75,32 +69,19 @@ def _watch(listener: socket.socket, _speaker: socket.socket) -> None:
     os._exit(128 + number)  # noqa: SLF001
 
 
-def _quiet_excepthook(kind: type[BaseException], *details: Any) -> None:
-    if issubclass(kind, KeyboardInterrupt):
-        announce()
-        os._exit(STATUS)  # noqa: SLF001
-    sys.__excepthook__(kind, *details)
-
-
-def _is_command() -> bool:
-    """Not in a program or a notebook that merely imports us: its Ctrl-C is its own affair."""
-    program = Path(sys.argv[0] if sys.argv else "").stem.replace("-", "_")
+def watch() -> None:
+    """For a process that is one of our commands. Another program's Ctrl-C is its own affair."""
     is_main_thread = threading.current_thread() is threading.main_thread()
     is_default = signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    return program in COMMANDS and is_main_thread and is_default
-
-
-_is_watching = _is_command()
-if _is_watching:
-    sys.excepthook = _quiet_excepthook
+    if _is_watching.is_set() or not (is_main_thread and is_default):
+        return
+    _is_watching.set()
     sys.unraisablehook = lambda fault: (
         None if fault.exc_type is KeyboardInterrupt else sys.__unraisablehook__(fault)
     )
-    _listener, _speaker = socket.socketpair()
-    _speaker.setblocking(False)
-    signal.set_wakeup_fd(_speaker.fileno())  # Python writes each signal's number there at once
-    if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
-        signal.signal(
-            signal.SIGTERM, lambda *_: threading.Event().wait()
-        )  # until _watch has tidied
-    threading.Thread(target=_watch, args=(_listener, _speaker), daemon=True).start()
+    listener, speaker = socket.socketpair()
+    speaker.setblocking(False)
+    signal.set_wakeup_fd(speaker.fileno())  # Python writes each signal's number there at once
+    if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:  # wait until `_listen` has tidied
+        signal.signal(signal.SIGTERM, lambda *_: threading.Event().wait())
+    threading.Thread(target=_listen, args=(listener, speaker), daemon=True).start()

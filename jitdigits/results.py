@@ -9,7 +9,7 @@ import numpy as np
 
 from jitdigits.classifier import Classifier
 from jitdigits.datasets import Dataset
-from jitdigits.inputs.labelled import Labelled
+from jitdigits.inputs.arrays import Labelled
 from jitdigits.metrics import Report
 from jitdigits.support.files import replacing, write_json
 from jitdigits.support.text import one_line, write_csv

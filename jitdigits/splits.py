@@ -4,7 +4,7 @@ import numpy as np
 
 from jitdigits.errors import InputError
 from jitdigits.inputs import arrays
-from jitdigits.inputs.labelled import Labelled
+from jitdigits.inputs.arrays import Labelled
 
 
 def first_copies(*sets: np.ndarray) -> np.ndarray:

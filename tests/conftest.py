@@ -9,7 +9,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import pytest  # noqa: E402
 from hypothesis import HealthCheck, settings  # noqa: E402
 
-from jitdigits.jit import buffers  # noqa: E402
+from jitdigits.engine import buffers  # noqa: E402
 
 if floats := os.environ.get("TEST_REGISTER_FLOATS"):  # the tiles of another processor, on this one
     buffers.register_floats = lambda: int(floats)

@@ -81,7 +81,8 @@ def random_images(seed, count, shape, classes=3, density=0.4):
 
 def copy_project(leave_out="__pycache__"):
     """Into the present folder, where a new Python process finds it first."""
-    shutil.copytree(ROOT / "jitdigits", "jitdigits", ignore=shutil.ignore_patterns(leave_out))
+    ignored = shutil.ignore_patterns(leave_out)
+    shutil.copytree(ROOT / "jitdigits", "jitdigits", ignore=ignored, dirs_exist_ok=True)
     for script in ROOT.glob("[a-z]*.py"):
         shutil.copy(script, ".")
 

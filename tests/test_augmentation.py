@@ -8,8 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 import twins
 from helpers import random_images, slow
 from jitdigits import augmentation
-from jitdigits.augmentation import Paper, Warp
-from jitdigits.kernels.warp import warp
+from jitdigits.augmentation import Augmentation, Paper
+from jitdigits.engine import compiled
+from jitdigits.kernels.resampling import resample
 from knn_mnist import KNN
 from mlp_mnist import MLP
 from svm_mnist import SVM
@@ -23,7 +24,7 @@ def test_warp_follows_its_twin(height, width, deskew, density):
     fields = rng.normal(0, 2, (4, height, width)).astype(np.float32)
     picks, out = rng.integers(4, size=(3, 2)), np.empty_like(X)
     outside = 25 * (height - 1) % 256
-    warp(X, deskew, maps, fields, picks, outside, out)
+    compiled(resample)(X, deskew, maps, fields, picks, outside, out)
     for s in range(3):
         assert_allclose(
             out[s], twins.warped(X[s], deskew, maps[s], *fields[picks[s]], outside), atol=0.51
@@ -38,7 +39,7 @@ def test_deskewing_stands_a_slanted_line_up():
 
 def test_flip_mirrors_about_half_of_the_images():
     X, _ = random_images(0, 400, (5, 6))
-    flip = augmentation.Warp((5, 6), {"flip": True}, np.random.default_rng(0))
+    flip = augmentation.Augmentation((5, 6), {"flip": True}, np.random.default_rng(0))
     flipped = flip(X, np.arange(400))
     mirrored, same = ((flipped == x).all(axis=(1, 2)) for x in (X[:, :, ::-1], X))
     assert (mirrored ^ same).all() and 160 < mirrored.sum() < 240
@@ -64,5 +65,5 @@ def test_light_paper_in_gradients_onnx_and_augmentation(small):
     light.to_onnx("m.onnx")
     [scores] = onnxruntime.InferenceSession("m.onnx").run(None, {"images": 255 - X})
     assert_allclose(scores, dark.predict_proba(X), atol=0.002)
-    warp = Warp((28, 28), {"rotate": 30}, np.random.default_rng(0), Paper(240, 0))
+    warp = Augmentation((28, 28), {"rotate": 30}, np.random.default_rng(0), Paper(240, 0))
     assert (warp(np.full((5, 28, 28), 240, np.uint8), np.arange(5)) == 240).all()

@@ -1,21 +1,20 @@
 """The CNN's real step, on both engines, against its twin and central differences."""
 
-from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import scipy.stats
 from numpy.testing import assert_allclose, assert_array_equal
 
+import cnn_mnist
 import twins
 from cnn_mnist import CNN, PRESETS
 from helpers import go_on, random_images, slow
 from jitdigits.errors import InputError
 from jitdigits.jit.compiler import kernel
 from jitdigits.kernels import dropout
-from jitdigits.kernels.losses import LOSSES
 from jitdigits.network import layer_list, workspace
-from jitdigits.network.weights import Weights
 
 ENGINES = ["tuned", "plain"]
 LAYERS = [
@@ -173,10 +172,8 @@ def test_layers_take_several_channels_and_one_large_image(engine, images, monkey
     shapes = [layer.weight_shape for layer in layer_list.with_weights(layers)]
     W, b = ([rng.normal(0, 0.1, s[:n]).astype("f") for s in shapes] for n in (None, 1))
     X = rng.integers(256, size=(images, 3, 41, 53), dtype=np.uint8)
-    weights = Weights()
-    weights.W, weights.b, weights.statistics_ = W, b, {}
-    step = partial(CNN().step, loss=LOSSES["cross-entropy"], smoothing=0)
-    stack = workspace.Stack(weights, layers, step, X[0].size, engine)
+    weights = SimpleNamespace(W=W, b=b, statistics_={})
+    stack = workspace.Stack(weights, layers, cnn_mnist.step, X[0].size, engine)
     monkeypatch.setattr(workspace, "SHARD", min(images, workspace.SHARD))
     outputs, _ = workspace.forward(stack, X.reshape(images, -1), np.zeros(images, np.int64), 2)
     expected = twins.cnn_outputs(text, "softmax", W, b, X)
@@ -186,12 +183,19 @@ def test_layers_take_several_channels_and_one_large_image(engine, images, monkey
 @pytest.mark.parametrize("engine", ENGINES)
 def test_a_step_may_call_python_and_its_kernels_may_raise(engine, monkeypatch):
     X, y = random_images(0, 64, (4, 4))
-    model, step, seen = CNN(layers="relu", batch=32, epochs=2, engine=engine), CNN.step, []
-    monkeypatch.setattr(CNN, "step", lambda *a, **k: [*step(*a, **k), lambda: seen.append(1)])
+    model = CNN(layers="relu", output="softmax", batch=32, epochs=2, engine=engine)
+    step, seen = cnn_mnist.step, []
+
+    def watched(layers, shard):
+        step(layers, shard)
+        seen.append(layers[-1].y.sum())
+
+    monkeypatch.setattr(cnn_mnist, "step", watched)
     model.fit(X, y)
     assert len(seen) == 2 * (4 + 4)  # in each epoch four shards, and again for the gradients' norms
+    assert len(set(seen[:4])) == 4
 
-    monkeypatch.setattr(CNN, "step", lambda *a, **k: [*step(*a, **k), partial(refuse, y)])
+    monkeypatch.setattr(cnn_mnist, "step", lambda layers, shard: refuse(shard.labels))
     with pytest.raises(ValueError, match="refused"):
         model.fit(X, y)
 

@@ -1,7 +1,5 @@
 """Each convolution and pooling kernel, plain and tuned, against its twin on awkward sizes."""
 
-from functools import partial
-
 import numpy as np
 import pytest
 from hypothesis import example, given
@@ -9,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import twins
-from jitdigits.jit import engines
+from jitdigits.engine import on_engine
 from jitdigits.kernels import conv, pool
 
 engine = pytest.mark.parametrize("engine", ["tuned", "plain"])
@@ -18,7 +16,7 @@ images = st.sampled_from([1, 7, 8, 16, 17, 25, 33])
 
 
 def run(engine, kernel, *args):
-    engines.calls_on_engine(engine, [partial(kernel, *args)])[0]()
+    on_engine(engine, kernel)(*args)
     return args[-1]
 
 
@@ -83,5 +81,5 @@ def test_pooling(engine, count, size, taller, wider, n):
 
 def test_a_call_keeps_its_keyword_arguments():
     x, a = noise((2, 4, 4, 16), (2, 2, 2, 16))
-    engines.calls_on_engine("tuned", [partial(pool.max_pool, x, size=2, a=a)])[0]()
+    on_engine("tuned", pool.max_pool)(x, size=2, a=a)
     assert_allclose(images_first(a), twins.windows(images_first(x), 2).max(axis=(4, 5)))

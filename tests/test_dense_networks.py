@@ -9,10 +9,10 @@ from numpy.testing import assert_allclose
 import twins
 from ann_mnist import ANN
 from helpers import go_on, random_images
-from jitdigits.jit import engines
-from jitdigits.jit.compiler import kernel
+from jitdigits.engine import on_engine
+from jitdigits.engine.dense import list_pixels
+from jitdigits.engine.tiling import Tiling
 from jitdigits.kernels import activations, dense
-from jitdigits.kernels.tuned.dense import scaled_pixels
 from mlp_mnist import MLP
 
 shapes = st.tuples(st.integers(1, 9), st.integers(2, 9))
@@ -46,15 +46,11 @@ def test_mlp_follows_its_twin(engine, shape, hidden, classes, skip_below, densit
 @given(shapes, st.lists(st.integers(0, 10), min_size=1), st.sampled_from([0, 0.3, 1]))
 def test_pixel_lists_of_chosen_images(shape, which, density):
     X, _ = random_images(0, 11, shape, density=density)
-    rows, places = X.reshape(11, -1), np.zeros(X[0].size + 8, np.uint32)
+    rows, x = X.reshape(11, -1), Tiling([(3, X[0].size)], 1).new_x()
     for turn, image in enumerate(rows[which]):
-        listed = count_pixels(rows, np.array(which), turn, places)
-        assert places[:listed].tolist() == np.flatnonzero(image).tolist()
-
-
-@kernel
-def count_pixels(images, order, turn, places):
-    return scaled_pixels(images, order, turn, places).listed
+        list_pixels(rows, np.array(which), turn, x)
+        assert x.places[: x.listed[0]].tolist() == np.flatnonzero(image).tolist()
+        assert x.image[: len(image)].tolist() == image.tolist()
 
 
 def test_the_default_run_is_on_the_tuned_engine_and_shared_by_threads(small):
@@ -112,7 +108,7 @@ def test_huge_logits_do_not_overflow():
 def test_sigmoid_is_good_to_float32(engine):
     z = np.float32([*np.linspace(-39, 39, 1001), -1e30, 1e30])
     a = np.empty_like(z)
-    engines.on_engine(engine, activations.sigmoid)(z, a)
+    on_engine(engine, activations.sigmoid)(z, a)
     assert_allclose(a, twins.sigmoid(z.astype(float).clip(-99, 99)), rtol=5e-6, atol=1e-17)
 
 

@@ -21,6 +21,24 @@ MANUAL = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 ON_THE_CODE = [ROOT / "docs" / name for name in ("mathematics.md", "extending.md")]
 PAGES = [page.read_text("utf-8") for page in ON_THE_CODE]
 SECTIONS = {s.split("\n")[0]: s for page in PAGES for s in page.split("\n## ") if "```sh" in s}
+ON_PLAIN_KERNELS = "Change the update", "Exercise: clip the gradient", "Add an L1 penalty"
+
+
+def answers_follow_the_outputs(out):
+    if "Test Accuracy" not in out:
+        return True
+    rows = np.genfromtxt("answers.csv", delimiter=",", names=True)
+    accuracy = np.mean(rows["label"] == rows["predicted"])
+    return accuracy > 0.6 and f"Test Accuracy: {accuracy:.2%}" in out
+
+
+EXPECTED = {
+    "Exercise: watch the loss": lambda out: (
+        re.findall(r"(?m)^image (\d+) loss", out) == [str(n) for n in range(100, 601, 100)]
+    ),
+    "Exercise: clip the gradient": lambda out: float(out.split()[-1].rstrip("%")) > 60,
+    "Exercise: a hinge loss": answers_follow_the_outputs,
+}
 
 
 @pytest.mark.slow
@@ -34,11 +52,15 @@ def test_edits_to_the_code(title, small_folder):
         elif language == "python":
             Path(text.split()[1]).write_text(text)
         for line in text.splitlines() if language == "sh" else []:
+            if line.startswith("cp "):
+                shutil.copy(*line.split()[1:])
+                continue
             variables, words = (part.split() for part in line.split("python "))
             env = dict(variable.split("=") for variable in variables)
             out, err = python(*words, JITDIGITS_DATA="named", **env)
             assert "Test Accuracy" in out or "follows the gradient" in out
-            assert ("has been edited" in err) == (title == "Change the update")
+            assert ("has been edited" in err) == (title in ON_PLAIN_KERNELS)
+            assert EXPECTED.get(title, lambda out: True)(out)
 
 
 def commands(page):

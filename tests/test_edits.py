@@ -10,9 +10,13 @@ import pytest
 from numpy.testing import assert_allclose
 
 from helpers import ROOT, copy_project, edit, python, slow, start
-from jitdigits.jit import edits, engines
+from jitdigits import engine
+from jitdigits.jit import edits
+from tools import fingerprints
 
 DENSE = "jitdigits/kernels/dense.py"
+OPTIMISERS = "jitdigits/kernels/optimisers.py"
+FIRST_LAYER = "    matvec(W[0], x, b[0], z[0])"
 RELU_AS_TANH = DENSE, "max(z[j], ZERO)", "np.tanh(z[j])"
 SMALL = {
     "mlp": "--epochs 1 --hidden 9",
@@ -40,12 +44,12 @@ def answers(method, engine, **env):
 
 
 def test_every_stand_in_is_for_the_textbook_as_it_stands():
-    shutil.copytree(ROOT / "tools", "tools")
-    written = edits.FINGERPRINTS.read_text()
-    python("-m", "tools.fingerprints")
+    def functions(table):
+        return {mark: name for mark, name in table.items() if ":" in name}
+
     advice = "make the edit to any stand-in too, then run `make fingerprints`"
-    assert Path("jitdigits/jit/fingerprints.txt").read_text() == written, advice
-    assert engines.STAND_INS.keys() <= {word.rpartition(".")[2] for word in written.split()}
+    assert functions(fingerprints.textbook()) == functions(edits.accepted()), advice
+    assert engine.STAND_INS.keys() <= {name.partition(":")[2] for name in edits.accepted().values()}
 
 
 @pytest.mark.parametrize(
@@ -53,8 +57,6 @@ def test_every_stand_in_is_for_the_textbook_as_it_stands():
     [
         ("mlp", DENSE, "-= step * x[i]", "-= step * x[i] + lr * W[j, i]", "sgd_update"),
         slow("ann", DENSE, "total = b[j]", "total = 99 * b[j]", "matvec"),
-        slow("mlp", "mlp_mnist.py", "    # Forward.", "    W[0][0] += 0.1", "sgd_step uses W"),
-        slow("mlp", "mlp_mnist.py", "    # Forward.", "    x = x * x", "sgd_step uses x"),
         slow("mlp", DENSE, "(255)", "(255) - 0.5", "scaled_pixels"),
         ("mlp", *RELU_AS_TANH, None),
         slow("mlp", "mlp_mnist.py", "dz[0], lr)", "dz[0], 9 * lr)", None),
@@ -97,7 +99,7 @@ def test_both_engines_follow_an_edit(method, file, old, new, named):
         (DENSE, "total = b[j]", "total = b[j] + j"),
         (DENSE, "-= step * x[i]", "-= step * x[i] + lr * W[j, i]"),
     ],
-    ids=["sgd_step", "matvec", "sgd_update"],
+    ids=["backward", "matvec", "sgd_update"],
 )
 def test_an_edit_takes_effect_under_every_setting(monkeypatch, flags, change):
     monkeypatch.setitem(SMALL, "mlp", f"{SMALL['mlp']} {flags}")
@@ -106,10 +108,18 @@ def test_an_edit_takes_effect_under_every_setting(monkeypatch, flags, change):
     assert np.abs(answers("mlp", "tuned")[0] - before).max() > 1e-4
 
 
-def test_an_edit_that_a_run_has_no_use_for_is_named():
-    edit(DENSE, "total = b[j]", "total = 99 * b[j]")
-    assert answers("cnn", "tuned")[1] == [
-        "warning: matvec has been edited, but this run has no use for it"
+@pytest.mark.parametrize(
+    ("method", "name", "change"),
+    [
+        ("cnn", "matvec", (DENSE, "total = b[j]", "total = 99 * b[j]")),
+        ("mlp", "max_pool", ("jitdigits/kernels/pool.py", "max(top,", "min(top,")),
+        ("mlp", "scramble", ("jitdigits/kernels/dropout.py", "range(2)", "range(3)")),
+    ],
+)
+def test_an_edit_that_a_run_has_no_use_for_is_named(method, name, change):
+    edit(*change)
+    assert answers(method, "tuned")[1] == [
+        f"warning: {name} has been edited, but this run has no use for it"
     ]
 
 
@@ -121,7 +131,7 @@ def test_inspection_follows_an_edit_to_the_step():
         "print(model.activations(X)[0].max(), abs(model.input_gradient(X, [0] * 16)).max())"
     )
     assert all(map(float, python("-c", code)[0].split()))
-    edit("mlp_mnist.py", "activation.forward(z[n], a[n])", "z[n][:] = a[n][:] = 0")
+    edit("mlp_mnist.py", "relu(z[n], a[n])", "z[n][:] = a[n][:] = 0")
     assert python("-c", code)[0].split() == ["0.0", "0.0"]
 
 
@@ -191,3 +201,125 @@ def test_check_gradients_names_the_layer(script, file, old, new, layer):
     process = start(*script.split(), "--check-gradients")
     out, err = process.communicate()
     assert process.returncode == 1 and "WRONG" in out and f"layer {layer} is wrong" in err
+
+
+@pytest.fixture
+def compiling(monkeypatch):
+    monkeypatch.delenv("NUMBA_DISABLE_JIT")
+    monkeypatch.delenv("NUMBA_BOUNDSCHECK")  # as a student has it
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("line", "is_packed"),
+    [
+        ("W[0][0] += 0.1", True),
+        ("x = x * x", True),
+        ("z[0][0] = len(x) / 49", True),
+        ("b[1][0] += 0.1", True),
+        ("z[0][0] = 7", False),
+    ],
+)
+def test_code_that_looks_into_packed_arrays_runs_on_the_plain_kernels(compiling, line, is_packed):
+    before, _ = answers("mlp", "tuned")
+    lines = [line, FIRST_LAYER.strip()] if line.startswith("x") else [FIRST_LAYER.strip(), line]
+    edit("mlp_mnist.py", FIRST_LAYER, "    " + "; ".join(lines))
+    (tuned, notices), (plain, _) = answers("mlp", "tuned"), answers("mlp", "plain")
+    assert_allclose(tuned, plain, rtol=1e-4, atol=1e-5)
+    assert np.abs(tuned - before).max() > 1e-3
+    assert ["forward has been edited to use W, b or x" in n for n in notices] == [True] * is_packed
+
+
+@pytest.mark.parametrize("method", ["mlp", slow("cnn")])
+def test_descend_may_clip_the_norm_of_the_whole_gradient(monkeypatch, method):
+    clip = "    scale /= 1000 * abs(scale) * np.sqrt(np.sum(sums[first:end] ** 2))\n"
+    edit(OPTIMISERS, "    for i in range(np.uint64", clip + "    for i in range(np.uint64")
+    weights = []
+    for name, epochs in [("tuned", 0), ("tuned", 1), ("plain", 1)]:
+        flags = f"{SMALL[method].partition('1 ')[2]} --batch 16 --lr 1 --epochs {epochs}"
+        with monkeypatch.context() as patch:
+            patch.setitem(SMALL, method, flags)
+            answers(method, name)
+        with np.load("m.npz") as stored:
+            weights.append(np.concatenate([stored[k].ravel() for k in ("W1", "b1", "W2", "b2")]))
+    assert_allclose(weights[1], weights[2], atol=1e-6)
+    assert np.linalg.norm(weights[1] - weights[0]) == pytest.approx(0.001, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("script", "file", "old", "new", "words"),
+    [
+        ("mlp", "mlp_mnist.py", "relu(z[n]", "reul(z[n]", "in forward|reul"),
+        ("mlp", "mlp_mnist.py", "backward(z[n], da", "backward(z[n + 1], da", "in backward|shapes"),
+        slow("mlp", "mlp_mnist.py", "x, dz[0], lr", "x, dz[1], lr", "in backward|sgd_update"),
+        slow("mlp", "mlp_mnist.py", "a[-1], label, dz", "a[-1], label + 1, dz", "backward|ndex"),
+        slow("mlp", DENSE, "max(z[j], ZERO)", "max(z[j + 1], ZERO)", "in relu|IndexError"),
+        slow("mlp", DENSE, "max(z[j], ZERO)", "max(z, ZERO)", "in relu"),
+        slow("ann", DENSE, "W[j, i] * x[i]", "W[i, j] * x[i]", "in matvec|IndexError"),
+        slow("cnn", DENSE, "max(z[j], ZERO)", "max(z[j], ZER0)", "in relu|ZER0"),
+        slow("cnn", DENSE, "max(z[j], ZERO)", "np.maxx(z[j], ZERO)", "in relu|maxx"),
+        slow("cnn", DENSE, "max(z[j], ZERO)", "max(z[j + 1], ZERO)", "relu|out of bounds"),
+        slow("knn", "jitdigits/kernels/neighbours.py", "(v[i])", "(v[i + 1])", "squared_distance"),
+        slow("svm", "jitdigits/kernels/smo.py", "-gamma * total", "-gama * total", "in kernel_v"),
+    ],
+)
+def test_a_slip_gets_a_short_error_with_its_place(compiling, script, file, old, new, words):
+    edit(file, old, new)
+    process = start(f"{script}_mnist.py", "--data", "set.npz", *SMALL[script].split())
+    error = process.communicate()[1].partition("error: ")[2]
+    assert process.returncode == 1 and 1 < len(error.splitlines()) <= 4
+    assert all(word in error for word in [f"{Path(file).name}, line ", *words.split("|")]), error
+
+
+def test_a_flag_with_nothing_to_act_on_is_refused():
+    edit("mlp_mnist.py", "        relu(z[n], a[n])", "        a[n][:] = np.sin(z[n])")
+    process = start("mlp_mnist.py", "--data", "set.npz", "--activation", "tanh")
+    assert "--activation acts on relu" in process.communicate()[1] and process.returncode == 1
+
+
+def test_a_debugger_stops_in_the_loop():
+    stop = "import threading; assert threading.current_thread().name == 'MainThread'; print('here')"
+    edit("mlp_mnist.py", FIRST_LAYER, f"    {stop}\n{FIRST_LAYER}")
+    flags = "--data set.npz --hidden 9 --epochs 1 --rotate 5 --threads 2"
+    assert python("mlp_mnist.py", *flags.split())[0].count("here") == 16 + 2
+
+
+@pytest.mark.slow
+def test_a_copy_of_the_script_is_as_fast_as_the_original(compiling):
+    Path("elsewhere").mkdir()
+    shutil.copy("mlp_mnist.py", "elsewhere/mine.py")
+    code = (
+        "import numpy as np; from elsewhere.mine import MLP; y = np.arange(4)\n"
+        "s = MLP(epochs=0, threads=2).fit(np.ones((4, 784)), y).trainer(y).stepper\n"
+        "print(s.is_tuned, s.layout.threads)"
+    )
+    assert python("-c", code) == ("True 2\n", "")
+
+
+@pytest.mark.parametrize("engine", ["plain", slow("tuned")])
+def test_the_cnns_step_shows_live_values(compiling, engine):
+    edit("cnn_mnist.py", "    shard_losses(z,", "    print('z', z[0, 0])\n    shard_losses(z,")
+    flags = *SMALL["cnn"].split(), "--data", "set.npz", "--batch", 4, "--engine", engine
+    seen = [line for line in python("cnn_mnist.py", *flags)[0].splitlines() if line[:2] == "z "]
+    assert len(set(seen[:4])) == 4
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("old", "new", "is_accepted"),
+    [
+        ("-= step * x[i]", "-= step * x[i] + lr * np.float32(1e-4) * W[j, i]", False),
+        ("max(z[j], ZERO)", "max(z[j] - z.mean(), ZERO)", False),  # a thread has only its own units
+        ("W[j, i] * x[i]", "x[i] * W[j, i]", True),
+    ],
+)
+def test_a_new_textbook_is_accepted_only_if_its_stand_ins_agree(compiling, old, new, is_accepted):
+    copy_project(leave_out="*.tmp")
+    shutil.copytree(ROOT / "tools", "tools")
+    edit(DENSE, old, new)
+    process = start("-m", "tools.fingerprints", JITDIGITS_DATA=str(ROOT / "data"))
+    assert ("engines disagree" not in process.communicate()[1]) == is_accepted
+    is_rewritten = (
+        Path("jitdigits/jit/fingerprints.txt").read_text() != edits.FINGERPRINTS.read_text()
+    )
+    assert (process.returncode == 0) == is_rewritten == is_accepted

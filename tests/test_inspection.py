@@ -2,7 +2,6 @@
 
 import json
 import sys
-from dataclasses import replace
 
 import numpy as np
 import onnxruntime
@@ -123,7 +122,7 @@ def test_onnx_is_as_accurate_as_the_preset(cli, mnist):
 def test_onnx_refuses_what_it_would_get_wrong(monkeypatch, cli):
     model = MLP(hidden=5).fit(*random_images(0, 19, (4, 4)))
     for operator, words in [("Tanh", "other answers"), (None, "activation relu.*ONNX")]:
-        monkeypatch.setitem(ACTIVATIONS, "relu", replace(ACTIVATIONS["relu"], onnx=operator))
+        monkeypatch.setitem(ACTIVATIONS, "relu", ACTIVATIONS["relu"]._replace(onnx=operator))
         with pytest.raises(InputError, match=words):
             model.to_onnx("m.onnx")
     monkeypatch.setitem(sys.modules, "onnx", None)

@@ -1,10 +1,9 @@
 """Where code lives, and which way imports point."""
 
-from collections import Counter
-
 import pytest
 
 from helpers import ROOT, python
+from jitdigits.methods import METHODS, class_of
 
 
 def test_imports_point_one_way():
@@ -14,15 +13,18 @@ def test_imports_point_one_way():
     assert "3 kept, 0 broken" in out
 
 
-def test_only_a_stand_in_shares_its_name():
-    files = list((ROOT / "jitdigits").rglob("[a-z]*.py"))
-    stand_ins = [f for f in files if f.parent.name == "tuned" and f.parents[1] / f.name in files]
-    names = Counter(file.name for file in files if file not in stand_ins)
-    assert [name for name in names if names[name] > 1] == []
-
-
 @pytest.mark.parametrize("script", sorted(ROOT.glob("*_*.py")), ids=lambda path: path.stem)
-def test_a_script_imports_no_other_and_no_numba_until_it_runs(script):
+def test_a_script_imports_no_other(script):
     code = f"import sys, {script.stem}; print(*sys.modules)"
     loaded = set(python("-c", code, PYTHONPATH=str(ROOT))[0].split())
-    assert loaded & {"numba", *(path.stem for path in ROOT.glob("*_*.py"))} == {script.stem}
+    assert loaded & {path.stem for path in ROOT.glob("*_*.py")} == {script.stem}
+
+
+def test_the_main_job_has_few_layers():
+    code = (
+        "import sys, mlp_mnist; mlp_mnist.main(['--train-limit', '99', '--test-limit', '9'])\n"
+        "print(sum(name.startswith(('jitdigits', 'idx', 'mlp_')) for name in sys.modules))"
+    )
+    assert int(python("-c", code, PYTHONPATH=str(ROOT))[0].split()[-1]) <= 60
+    assert len((ROOT / "mlp_mnist.py").read_text("utf-8").splitlines()) <= 160
+    assert max(len(class_of(method).__mro__[1:-1]) for method in METHODS) <= 4

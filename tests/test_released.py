@@ -11,6 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import compare_methods
 from helpers import FIXTURES, ROOT, go_on, python
+from jitdigits.jit.compiler import Kernel, kernel, rebuilt
+from jitdigits.jit.stamps import with_callees
 from jitdigits.kernels import dense
 from mlp_mnist import MLP
 from predict_digits import load_model
@@ -69,7 +71,7 @@ def test_a_stored_sweep_is_reused_though_its_methods_have_new_settings(cli):
 
 
 def test_the_released_example_script(small_folder):
-    folder = FIXTURES / "format1"
+    folder = FIXTURES / "format3"
     flags = "--data", small_folder, "--power", 1, "--save", "m.npz"
     out, _ = python(folder / "centroid_mnist.py", *flags, PYTHONPATH=str(ROOT))
     code = (
@@ -96,9 +98,11 @@ def test_the_single_kernels_of_dense():
     assert_allclose([da, W[0]], [[p[0], 2 * p[0]], [1 - p[0], 2 - p[0]]], rtol=1e-5)
 
 
-def test_the_kernel_decorator_is_where_it_was():
-    code = (
-        "from jitdigits.kernels.compiler import kernel; import jitdigits.kernels.compiler as same\n"
-        "print(kernel(lambda x: 2 * x)(21), same.kernel is jitdigits.kernels.compiler.kernel)"
-    )
-    assert python("-c", "import jitdigits; " + code, PYTHONPATH=str(ROOT))[0] == "42 True\n"
+def test_a_users_kernel_calls_the_textbook_with_our_options():
+    @kernel
+    def layer(W, x, z):
+        dense.matvec(W, x, z, z)
+        return 2 * dense.largest(z)
+
+    assert layer(np.ones((2, 3), "f"), np.ones(3, "f"), np.float32([0, 1])) == 8
+    assert all(isinstance(callee, Kernel) for callee in with_callees(rebuilt(layer)))

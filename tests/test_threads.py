@@ -13,36 +13,34 @@ from numpy.testing import assert_array_equal
 from ann_mnist import ANN
 from cnn_mnist import CNN
 from helpers import ROOT, python, random_images, slow, start
-from jitdigits.jit import signals, team
-from jitdigits.kernels.tuned import tiling
+from jitdigits.engine import signals, team, tiling
+from jitdigits.network.weights import snapshot
 from mlp_mnist import MLP
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs signals and file modes")
 
 
-# Each sends itself Ctrl-C at an awkward moment, and would then sleep or compile for good.
-DURING_IMPORTS = """
-import os, signal, time
-os.kill(os.getpid(), signal.SIGINT)
-time.sleep(600)
-"""
+# A command that sends itself Ctrl-C once it has its flags, and swallows that as a compiler may.
 SWALLOWED = """
-import os, signal, time
-while True:
-    try:
-        os.kill(os.getpid(), signal.SIGINT)
-        time.sleep(600)
-    except KeyboardInterrupt:
-        time.sleep(600)
+import argparse, os, runpy, signal, sys, time
+def parse(*_):
+    while True:
+        try:
+            os.kill(os.getpid(), signal.SIGINT)
+            time.sleep(600)
+        except KeyboardInterrupt:
+            time.sleep(600)
+argparse.ArgumentParser.parse_args = argparse.ArgumentParser.parse_intermixed_args = parse
+runpy.run_path(sys.argv.pop(), run_name="__main__")
 """
 
 
 @posix
 @pytest.mark.parametrize("script", sorted(ROOT.glob("*_*.py")), ids=lambda path: path.stem)
-def test_ctrl_c_ends_every_script_quietly(script, tmp_path):
-    Path("numpy.py").write_text(SWALLOWED if script.stem == "mlp_mnist" else DURING_IMPORTS)
+def test_ctrl_c_ends_every_script_quietly_under_any_name(script):
+    Path("mine.py").write_bytes(script.read_bytes())
     inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # a runner may ignore it
-    process = start(script, PYTHONPATH=str(tmp_path))
+    process = start("-c", SWALLOWED, "mine.py", PYTHONPATH=str(ROOT))
     signal.signal(signal.SIGINT, inherited)
     try:
         assert process.communicate(timeout=60)[1] == "Interrupted.\n"
@@ -65,7 +63,7 @@ def eight_cores(monkeypatch):
 
 
 def learnt(model, X, y):
-    return np.append(model.fit(X, y).snapshot(), [epoch["loss"] for epoch in model.history_])
+    return np.append(snapshot(model.fit(X, y)), [epoch["loss"] for epoch in model.history_])
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from ann_mnist import ANN
 from cnn_mnist import CNN
 from helpers import assert_refused, go_on, random_images
 from jitdigits.errors import InputError, Notice
+from jitdigits.network.weights import snapshot
 from mlp_mnist import MLP
 from svm_mnist import SVM
 
@@ -112,7 +113,7 @@ def test_a_run_that_went_back_to_its_best_epoch_resumes_from_its_last(make):
     list(resumed.train(*resumed.resume(X, y), held))
     for ours, theirs in zip(resumed.history_, whole.history_, strict=True):
         assert ours | {"seconds": 0} == theirs | {"seconds": 0}
-    assert_array_equal(resumed.snapshot(), whole.snapshot())
+    assert_array_equal(snapshot(resumed), snapshot(whole))
 
 
 @network

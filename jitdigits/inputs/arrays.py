@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -15,6 +15,39 @@ SMALLEST_SIDE = 4  # of a row that is taken for a colour image
 FEW_RUNS = 0.25  # of the runs of equal labels that shuffled data would have
 _REMEDY = "give the raw pixels, as 0..255 or 0..1"
 _LUMA = np.array([19595, 38470, 7471], np.uint32)  # ITU-R 601 in 16 bits, as Pillow has it
+
+
+class _Pair(NamedTuple):
+    images: np.ndarray  # uint8, (n, height, width)
+    labels: np.ndarray  # (n,), whole numbers or words
+
+
+class Labelled(_Pair):
+    """Images with their labels, as every reader returns them."""
+
+    # Where each image came from, as columns by their headings: its index, and any id or file name.
+    origin: dict[str, np.ndarray] = {}
+    in_training: int | None = None  # of a test set: how many of its images are training images too
+
+    @classmethod
+    def checked(cls, images: np.ndarray, labels: Any) -> Self:
+        """Apply the rules for labels, and one more for files: "7" is 7."""
+        labels = as_labels(labels, len(images))
+        if labels.dtype.kind == "U" and all(_is_number(word) for word in np.unique(labels)):
+            labels = labels.astype(np.int64)
+        return cls(images, labels)
+
+    def take(self, which: slice | np.ndarray) -> Self:
+        origin = {heading: column[which] for heading, column in self.origin.items()}
+        return type(self)(self.images[which], self.labels[which]).coming_from(origin)
+
+    def coming_from(self, origin: dict[str, np.ndarray]) -> Self:
+        self.origin = origin
+        return self
+
+
+def _is_number(word: str) -> bool:
+    return word.removeprefix("-").isdecimal() and len(word) < 18 and str(int(word)) == word
 
 
 def check_size(count: int, pixels: int) -> None:

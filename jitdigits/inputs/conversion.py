@@ -7,7 +7,7 @@ import numpy as np
 from jitdigits.errors import InputError, notify
 from jitdigits.inputs import arrays
 from jitdigits.inputs.found import Options
-from jitdigits.inputs.pixel_range import BYTE, DIM, ROUNDING, SIXTEEN, UNIT
+from jitdigits.inputs.style import BYTE, DIM, ROUNDING, SIXTEEN, UNIT
 from jitdigits.support.threads import pieces
 
 SAMPLE = 256  # images that are enough to judge a set by

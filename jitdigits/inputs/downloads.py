@@ -6,7 +6,12 @@ import os
 import sys
 from pathlib import Path
 
-from jitdigits.errors import InputError, one_line_errors
+import numpy as np
+
+import idx
+from jitdigits.errors import InputError, blaming, one_line_errors
+from jitdigits.inputs.arrays import Labelled
+from jitdigits.inputs.found import Guard
 from jitdigits.support.files import replacing, scratch_folder
 
 RETRIES = 2  # of each mirror, a second or two apart
@@ -79,6 +84,20 @@ def fetch(name: str) -> Path:
         if not (target / file).exists() and not (target / file).with_suffix("").exists():
             _download(MIRRORS[name], checksum, target / file)
     return target
+
+
+def read(name: str, part: str, guard: Guard) -> Labelled:
+    """The part "train" or "t10k" of a named set. A file may have been unpacked."""
+    packed = [fetch(name) / file for file in FILES]
+    files = [file if file.exists() else file.with_suffix("") for file in packed]
+    guard(files)
+    images, labels = (idx.read(file) for file in files if file.name.startswith(part))
+    with blaming(files[0].parent):
+        if images.dtype != np.uint8 or images.ndim != 3 or not images.size:
+            raise InputError(
+                f"its {part} images are not those of {name}; give the folder as a path"
+            )
+        return Labelled.checked(images, labels).coming_from({"index": np.arange(len(images))})
 
 
 def _download(mirrors: list[str], checksum: str, path: Path) -> None:

@@ -1,20 +1,29 @@
 """What every container yields: named arrays, which are read only once they have been chosen."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from jitdigits.errors import InputError
 from jitdigits.inputs import names
-from jitdigits.inputs.pixel_range import BYTE, SIXTEEN
+from jitdigits.inputs.style import BYTE, SIXTEEN
 
 FEWEST_PIXELS = 16  # a row with fewer numbers is not taken for an image, unless a flag names it
 
 # The kinds of container. Of two sets in one folder, the kind that is listed first is read.
 IDX, CLASS_FOLDERS, ARRAY, TABLE, PICTURES = "IDX", "class folders", "array", "table", "pictures"
 PRIORITY = {IDX: 0, CLASS_FOLDERS: 1, ARRAY: 2, TABLE: 2, PICTURES: 3}
+
+
+# It is shown the files before they are read, and may refuse them.
+Guard = Callable[[Iterable[Path]], object]
+
+
+class Unlabelled(InputError):
+    """These images come with no labels."""
 
 
 @dataclass

@@ -1,7 +1,7 @@
 """A path that a data flag names: find its arrays, pair them, read them and convert them."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -10,18 +10,21 @@ import numpy as np
 
 from jitdigits.errors import InputError, blaming, describe, notify
 from jitdigits.inputs import arrays, containers, conversion, emnist, matching, names, pairing
-from jitdigits.inputs.found import CLASS_FOLDERS, IDX, PICTURES, TABLE, Content, Found, Options
-from jitdigits.inputs.labelled import Labelled
+from jitdigits.inputs.arrays import Labelled
+from jitdigits.inputs.found import (
+    CLASS_FOLDERS,
+    IDX,
+    PICTURES,
+    TABLE,
+    Content,
+    Found,
+    Guard,
+    Options,
+    Unlabelled,
+)
 from jitdigits.inputs.names import IMAGES, LABELS, TEST, TRAIN, VALIDATION
 
-# It is shown the files before they are read, and may refuse them.
-Guard = Callable[[Iterable[Path]], object]
-
 NOTHING = "give a data file, or a folder of them or of pictures (a saved model goes to --load)"
-
-
-class Unlabelled(InputError):
-    """These images come with no labels."""
 
 
 class Source:

@@ -13,8 +13,8 @@ from jitdigits.errors import InputError
 from jitdigits.inputs import arrays, columns, matching
 from jitdigits.inputs.columns import Row, as_number
 from jitdigits.inputs.found import Content, Options
-from jitdigits.inputs.pixel_range import BYTE, ROUNDING
 from jitdigits.inputs.rows import Layout, compact, filled_lines, pixel, split_batch, spread_out
+from jitdigits.inputs.style import BYTE, ROUNDING
 from jitdigits.support.text import Line
 from jitdigits.support.threads import core_count, in_background
 

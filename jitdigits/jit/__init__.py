@@ -1,1 +1,1 @@
-"""How kernels are compiled, cached, swapped for their stand-ins, and run on several threads."""
+"""Compiling, caching and rebuilding functions, and noticing edits to them."""

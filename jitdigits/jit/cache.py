@@ -22,8 +22,6 @@ import numba
 from numba import config
 from numba.core.compiler import Compiler
 
-from jitdigits.jit.stamps import stamp
-
 OPTIONS: dict[str, Any] = {
     "nogil": True,
     "fastmath": {"reassoc", "contract"},
@@ -89,31 +87,20 @@ def _keep_for_callers(library: Any) -> None:
 
 
 OPTIONS["pipeline_class"] = _Compiler
-INNER_OPTIONS = OPTIONS | {"no_cpython_wrapper": True}
+INNER_OPTIONS = OPTIONS | {"no_cpython_wrapper": True}  # for code that only kernels call
 _COMPILER = Path(__file__).read_bytes() + numba.__version__.encode()
-_inner: dict[tuple[Any, bytes], Any] = {}
 
 
-def for_python(function: Any, borrows: bool) -> Any:
-    compiled: Any = numba.njit(function, _nrt=not borrows, **OPTIONS)
-    if config.DISABLE_JIT:
-        return compiled
+def with_cache(compiled: Any, variant: str, stamp: str) -> Any:
+    """Numba's function, kept on disk: in a file for each variant, which is good for one stamp."""
     try:
         _ = compiled._cache.load_overload  # the attribute that we replace must still be there
-        compiled._cache = _DiskCache(function)
+        compiled._cache = _DiskCache(compiled.py_func, variant, stamp)
     except RuntimeError:  # there is no file, or no writable folder: compile in every run
         pass
     except (ImportError, AttributeError, TypeError):
         _report_no_cache()
     return compiled
-
-
-def for_kernels(function: Any, borrows: bool) -> Any:
-    """A copy to be built into other kernels. It is made anew if anything it uses has changed."""
-    key = function, stamp(function)
-    if key not in _inner:
-        _inner[key] = numba.njit(function, _nrt=not borrows, **INNER_OPTIONS)
-    return numba.typeof(_inner[key])
 
 
 def start_runtime() -> None:
@@ -137,20 +124,21 @@ def _report_no_cache() -> None:
 class _DiskCache:
     """One file for each compiled signature. With no shared index, first runs cannot race."""
 
-    def __init__(self, function: Any) -> None:
+    def __init__(self, function: Any, variant: str, stamp: str) -> None:
         from numba.core.caching import CompileResultCacheImpl
 
         self.function, self.packer = function, CompileResultCacheImpl(function)
+        self.variant, self.stamp = variant, stamp
         self.cache_path = self.packer.locator.get_cache_path()
 
     def _path(self, signature: Any, codegen: Any) -> Path:
-        variant = repr((signature, codegen.magic_tuple(), config.BOUNDSCHECK, sys.version))
+        target = repr((signature, codegen.magic_tuple(), config.BOUNDSCHECK, sys.version))
         name = f"{self.function.__module__}.{self.function.__name__}"
-        digest = hashlib.sha256((self.function.__qualname__ + variant).encode()).hexdigest()
+        digest = hashlib.sha256((self.variant + target).encode()).hexdigest()
         return Path(self.cache_path, f"{name}.{digest[:16]}.nbc")
 
     def _seal(self, code: bytes) -> bytes:
-        return hashlib.sha256(_COMPILER + stamp(self.function) + code).digest()
+        return hashlib.sha256(_COMPILER + self.stamp.encode() + code).digest()
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:

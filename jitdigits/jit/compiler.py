@@ -1,60 +1,99 @@
-"""The `@kernel` decorator: Numba compiles the function on first use, and keeps it on disk.
+"""The `@kernel` decorator, and rebuilding a function with some of its callees swapped.
 
-Numba is not even imported until then, so `--help` is quick and data can load in the meantime.
+`@kernel` is `@njit` with our compiler options and our cache. The textbook has a bare `@njit`, and
+becomes kernels when it is rebuilt.
 """
 
 import functools
-import linecache
-from collections.abc import Callable
-from typing import Any
-from weakref import WeakSet
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from types import CellType, FunctionType, MappingProxyType, ModuleType
+from typing import Any, NamedTuple
 
-USED: WeakSet["Kernel"] = WeakSet()  # the kernels that Python has called, or handed to an engine
+import numba
+import numpy as np
+from numba.core.errors import NumbaError
+
+from jitdigits.jit import cache, edits, stamps
+from jitdigits.jit.stamps import Function, as_written, is_callee, is_compiled, python_of
+
+Swaps = Mapping[str, object]  # by the name of a function, or of a constant
+NO_SWAPS: Swaps = MappingProxyType({})
+BARE_NJIT = {"nopython": True, "boundscheck": None}  # Numba's record of a decorator without options
+
+# While this holds a list, a kernel that Python calls is written down there, and does not run.
+recording: ContextVar[list[Function] | None] = ContextVar("recording", default=None)
+
+
+class Options(NamedTuple):
+    borrows: bool = False  # it neither makes nor returns an array, and so need not count references
+    checks_bounds: bool = False
+    is_interpreted: bool = False
+
+
+DEFAULTS = Options()
 
 
 class Kernel:
-    """A compiled function, which Python and other kernels can both call."""
+    """A function that is compiled on first use. Python and other kernels can both call it."""
 
-    def __init__(
-        self, function: Callable[..., Any], is_compiled: bool = True, borrows: bool = False
-    ) -> None:
-        self.py_func: Any = function
-        self.is_compiled, self.borrows = is_compiled, borrows
+    def __init__(self, function: Function, options: Options = DEFAULTS) -> None:
+        self.py_func, self.options = python_of(function), options
         self.__name__, self.__module__ = function.__name__, function.__module__
-        self.__doc__, self.__wrapped__ = function.__doc__, function
-        # The file may be edited later, so keep the text that this function came from.
-        linecache.checkcache(function.__code__.co_filename)
-        self.file_lines = linecache.getlines(function.__code__.co_filename)
+        self.__doc__, self.__wrapped__ = function.__doc__, self.py_func
+
+    def _njit(self, **options: object) -> Any:
+        checks = {"boundscheck": True} if self.options.checks_bounds else {}
+        return numba.njit(self.py_func, _nrt=not self.options.borrows, **options, **checks)
 
     @functools.cached_property
     def compiled(self) -> Any:
-        USED.add(self)
-        if not self.is_compiled:
+        if (copy := rebuilt(self)) is not self:
+            return copy.compiled
+        edits.used.update(map(as_written, stamps.with_callees(self)))
+        if numba.config.DISABLE_JIT or self.options.is_interpreted:
             return self.py_func
-        from jitdigits.jit import cache
+        stamp = stamps.stamp(self)
+        self.py_func.__qualname__ += f"_{stamp[:8]}"  # machine code is found by its name
+        return cache.with_cache(self._njit(**cache.OPTIONS), str(_variant(self)), stamp)
 
-        return cache.for_python(self.py_func, self.borrows)
-
-    def __call__(self, *args: Any, **keywords: Any) -> Any:
-        return self.compiled(*args, **keywords)
-
-    def for_arguments_like(self, *args: Any) -> Callable[..., Any]:
-        """The machine code for these types, and no others. It spares each call the millisecond
-        that Numba takes to find the types of many arrays in tuples."""
-        from numba import config, typeof
-
-        return self if config.DISABLE_JIT else self.compiled.compile(tuple(map(typeof, args)))
+    @functools.cached_property
+    def for_kernels(self) -> Any:
+        return self._njit(**cache.INNER_OPTIONS)
 
     @property
     def _numba_type_(self) -> Any:
         """What Numba asks for when it meets this kernel inside another."""
-        from jitdigits.jit import cache
+        return numba.typeof(rebuilt(self).for_kernels)
 
-        return cache.for_kernels(self.py_func, self.borrows)
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
+        if (calls := recording.get()) is not None:
+            return calls.append(functools.partial(self, *args, **keywords))
+        return self._explaining(self.compiled, *args, **keywords)
+
+    def for_arguments_like(self, *args: object) -> Function:
+        return self if numba.config.DISABLE_JIT else self.for_types(tuple(map(numba.typeof, args)))
+
+    def for_types(self, signature: tuple[object, ...]) -> Function:
+        """The machine code for these types, and no others. It spares each call the millisecond
+        that Numba takes to find the types of many arrays in tuples."""
+        code = self._explaining(self.compiled.compile, signature)
+        return functools.partial(self._explaining, code)
+
+    def _explaining(self, function: Function, /, *args: Any, **keywords: Any) -> Any:
+        try:
+            return function(*args, **keywords)
+        except Exception as error:
+            callees = stamps.with_callees(self)
+            is_checked = any(options_of(callee).checks_bounds for callee in callees)
+            is_slip = isinstance(error, NumbaError) or (is_checked and is_compiled(self.compiled))
+            if is_slip and (edited := edits.edited_in(self)):
+                raise edits.explained(error, edited) from None
+            raise
 
     def __getattr__(self, name: str) -> Any:
         """Numba's own members, such as `signatures` and `inspect_asm`."""
-        if name.startswith("_") or name == "compiled":
+        if name.startswith("_") or name in ("compiled", "for_kernels"):
             raise AttributeError(name)
         return getattr(self.compiled, name)
 
@@ -62,30 +101,92 @@ class Kernel:
         return self.__name__  # pickled by name, as a function is
 
 
-class Choice:
-    """An entry of a table, which a kernel can take as an argument: `activation.forward(z, a)`.
-
-    Subclasses are frozen dataclasses. Their fields are built into the kernel, which is compiled
-    once for each entry, so choosing costs nothing while it runs.
-    """
-
-    @functools.cached_property
-    def _numba_type_(self) -> Any:
-        from jitdigits.jit import choices
-
-        return choices.type_of(self)
-
-
-def uncompiled(function: Callable[..., Any]) -> Kernel:
-    """For a textbook function that stays Python, but has a stand-in: edits to it are noticed."""
-    return Kernel(function, is_compiled=False)
-
-
-def borrowing_kernel(function: Callable[..., Any]) -> Kernel:
-    """A kernel that neither makes nor returns an array, and so need not count references."""
-    return Kernel(function, borrows=True)
-
-
-def kernel(function: Callable[..., Any]) -> Kernel:
+def kernel(function: Function) -> Kernel:
     """Compile `function` so that it releases the GIL and may reorder sums (NaN stays NaN)."""
     return Kernel(function)
+
+
+def borrowing_kernel(function: Function) -> Kernel:
+    return Kernel(function, Options(borrows=True))
+
+
+def options_of(function: Function) -> Options:
+    return function.options if isinstance(function, Kernel) else DEFAULTS
+
+
+def rebuilt(
+    function: Function,
+    swaps: Swaps = NO_SWAPS,
+    options: Callable[[Function], Options] = options_of,
+    callers: tuple[Function, ...] = (),
+) -> Any:
+    """A copy of a function in which each callee is swapped by name, or else rebuilt in turn.
+
+    A compiled function gives a `Kernel`, with the `options` for it, and one of Python stays Python.
+    """
+    has_own_options = getattr(function, "__dict__", {}).get("targetoptions", BARE_NJIT) != BARE_NJIT
+    is_left_alone = has_own_options and not swaps and options is options_of
+    if is_left_alone or as_written(function) in callers:  # it may call itself
+        return function
+    plain, changes = python_of(function), {}
+    used = stamps.used_by(plain)
+    for name, value in used.items():
+        own_name = value.__name__ if is_callee(value, function) else name
+        if own_name in swaps and _may_call(function, swaps[own_name]):
+            changes[name] = swaps[own_name]
+        elif is_callee(value, function):
+            changes[name] = rebuilt(value, swaps, options, (*callers, as_written(function)))
+    changes = {name: value for name, value in changes.items() if value is not used[name]}
+    wanted = options(function) if is_compiled(function) else None
+    if not changes and plain is not as_written(plain) and wanted in (None, options_of(function)):
+        return function
+
+    # One copy serves all who ask for the same, so that it is compiled once.
+    key = as_written(plain), wanted, *map(_identity, _leaves(used | changes))
+    if key not in _copies:
+        copy = _copy(plain, changes)
+        file = wanted and wanted.checks_bounds and plain.__code__.co_filename  # of an experiment
+        parts = plain.__qualname__, wanted, file, *map(_variant, (used | changes).values())
+        vars(copy)["variant"] = stamps.digest(parts)
+        _copies[key] = copy if wanted is None else Kernel(copy, wanted)
+    return _copies[key]
+
+
+_copies: dict[tuple[object, ...], Function] = {}
+
+
+def _may_call(caller: Function, callee: object) -> bool:
+    """Compiled code cannot call Python."""
+    is_python = isinstance(callee, FunctionType) and not hasattr(callee, "suits_kernels")
+    return numba.config.DISABLE_JIT or not (is_python and is_compiled(caller))
+
+
+def _leaves(used: dict[str, object]) -> list[object]:
+    return [value for value in used.values() if not isinstance(value, ModuleType)]
+
+
+def _identity(value: object) -> object:
+    return (type(value), value) if np.isscalar(value) else id(value)
+
+
+def _variant(value: Any) -> object:
+    """What tells one choice of flags from another, but is the same after most edits."""
+    return value if np.isscalar(value) else getattr(python_of(value), "variant", None)
+
+
+def _copy(function: FunctionType, changes: dict[str, object]) -> FunctionType:
+    names = dict(function.__globals__)
+    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    names |= {name: cell.cell_contents for name, cell in cells}
+    for path, value in changes.items():
+        *modules, name = path.split(".")
+        owner = names
+        for module in modules:  # as in dense.relu: the module is copied too
+            members, owner[module] = vars(owner[module]), ModuleType(module)
+            owner = vars(owner[module])
+            owner.update(members)
+        owner[name] = value
+    closure = tuple(CellType(names[name]) for name in function.__code__.co_freevars)
+    copy = FunctionType(function.__code__, names, None, function.__defaults__, closure)
+    copy.__kwdefaults__, vars(copy)["original"] = function.__kwdefaults__, as_written(function)
+    return copy

@@ -1,25 +1,40 @@
-"""Telling whether code has changed, together with the functions and constants that it uses.
+"""What a function uses, and telling whether any of that has changed.
 
 A `stamp` is a hash of the code as it was loaded. It tells whether a cached kernel is out of date.
 A `fingerprint` is a hash of the source, and is the same in every Python version, so it can be
-written down. It tells whether a textbook kernel has been edited.
+written down. It tells whether a function of the textbook has been edited.
 """
 
 import ast
 import contextlib
-import dataclasses
 import functools
 import hashlib
-from collections.abc import Iterator
+import linecache
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
-
-from jitdigits.jit.compiler import Choice, Kernel
+from numba import config
 
 LIBRARIES = ("builtins", "math", "operator", "numpy", "scipy", "numba", "llvmlite")  # not edited
+
+Function = Callable[..., Any]  # of Python, or under @njit or @kernel
+
+
+def is_compiled(value: object) -> bool:
+    return callable(value) and hasattr(value, "py_func")
+
+
+def python_of(function: Function) -> FunctionType:
+    """The function under its decorator."""
+    return getattr(function, "py_func", function)  # type: ignore[arg-type]
+
+
+def as_written(function: Function) -> FunctionType:
+    """The same or, if that is a rebuilt copy, its original."""
+    return getattr(python_of(function), "original", python_of(function))
 
 
 def _with_inner(code: CodeType) -> Iterator[CodeType]:
@@ -33,7 +48,7 @@ def _is_library(module: str | None) -> bool:
     return str(module).partition(".")[0] in LIBRARIES
 
 
-def used_by(function: Any) -> dict[str, Any]:
+def used_by(function: FunctionType) -> dict[str, Any]:
     """What a function takes from outside itself, by name: `relu`, `ZERO`, `dense.matvec`."""
     names = [name for code in _with_inner(function.__code__) for name in code.co_names]
     used = {name: function.__globals__[name] for name in names if name in function.__globals__}
@@ -48,8 +63,24 @@ def used_by(function: Any) -> dict[str, Any]:
     return used
 
 
-def fields_of(choice: Any) -> dict[str, Any]:
-    return {field.name: getattr(choice, field.name) for field in dataclasses.fields(choice)}
+def is_callee(value: Any, caller: Function) -> bool:
+    """Whether `value` is a part of the caller's mathematics, as a library's function is not."""
+    may_call_python = config.DISABLE_JIT or not is_compiled(caller)
+    if not (may_call_python and isinstance(value, FunctionType)):
+        return is_compiled(value)
+    # Under NUMBA_DISABLE_JIT=1, @njit leaves no mark on a function, so its module has to tell.
+    uses_numba = "njit" in value.__globals__ or "numba" in value.__globals__
+    return uses_numba or value.__module__ == caller.__module__ or value is not as_written(value)
+
+
+def with_callees(*roots: Function) -> list[Function]:
+    """These functions, and all that they call."""
+    found = list(roots)
+    for caller in found:  # the list grows
+        for value in used_by(python_of(caller)).values():
+            if is_callee(value, caller) and value not in found:
+                found.append(value)
+    return found
 
 
 @functools.lru_cache(256)
@@ -59,7 +90,15 @@ def _file_digest(function: FunctionType) -> bytes | None:
     return None
 
 
-def _facts(value: Any, seen: set[int]) -> Iterator[Any]:
+def _instructions(outer: CodeType) -> list[tuple[object, ...]]:
+    """What the code does, wherever it stands in its file."""
+    return [
+        (c.co_code, c.co_names, c.co_varnames, [k for k in c.co_consts if type(k) is not CodeType])
+        for c in _with_inner(outer)
+    ]
+
+
+def _facts(value: Any, seen: set[int]) -> Iterator[object]:
     """All about `value` that can change the machine code of a kernel that uses it."""
     function = getattr(value, "__wrapped__", value)  # inside a kernel, or one of Numba's wrappers
     if isinstance(value, np.ndarray):
@@ -68,49 +107,49 @@ def _facts(value: Any, seen: set[int]) -> Iterator[Any]:
         yield len(value), getattr(value, "_fields", None)
         for item in value:
             yield from _facts(item, seen)
-    elif isinstance(value, Choice):
-        yield from _facts(tuple(fields_of(value).items()), seen)
     elif not isinstance(function, FunctionType) or _is_library(function.__module__):
         yield getattr(value, "__name__", None) or value, getattr(value, "_fields", None)
     elif id(function) not in seen:
         seen.add(id(function))
-        for code in _with_inner(function.__code__):
-            constants = [c for c in code.co_consts if not isinstance(c, CodeType)]
-            yield code.co_code, code.co_names, code.co_varnames, constants
-        yield function.__defaults__, isinstance(value, Kernel) and value.borrows
-        if not isinstance(value, Kernel) and len(seen) > 1:
-            # An intrinsic or an overload has a compiled half, somewhere else in its file.
+        yield _instructions(function.__code__), function.__defaults__
+        if is_compiled(value):
+            yield vars(value).get("options") or vars(value)["targetoptions"]
+        elif len(seen) > 1:  # an intrinsic or an overload has a compiled half in its file
             yield _file_digest(function)
         for name, used in used_by(function).items():
             yield name
             yield from _facts(used, seen)
 
 
-def stamp(function: Any) -> bytes:
-    return hashlib.sha256(repr(list(_facts(function, set()))).encode()).digest()
+def digest(facts: object) -> str:
+    return hashlib.sha256(repr(facts).encode()).hexdigest()
 
 
-@functools.cache
-def _functions_in(source: str) -> list[ast.FunctionDef]:
+def stamp(function: Function) -> str:
+    return digest(list(_facts(function, set())))
+
+
+@functools.lru_cache(64)
+def _functions_in(source: str) -> list[tuple[CodeType, ast.FunctionDef]]:
+    """Each function of a file, or of a class in it: compiled, and as a syntax tree."""
     with contextlib.suppress(SyntaxError):
-        statements = list(ast.parse(source).body)
-        for statement in statements:  # the list grows with the statements inside each
-            for part in ("body", "orelse"):
-                statements += getattr(statement, part, [])
-        return [node for node in statements if isinstance(node, ast.FunctionDef)]
+        tree = ast.parse(source)
+        codes = _with_inner(compile(tree, "", "exec", dont_inherit=True))
+        by_place = {(code.co_name, code.co_firstlineno): code for code in codes}
+        classes = [node for node in tree.body if isinstance(node, ast.ClassDef)]
+        nodes = tree.body + [node for owner in classes for node in owner.body]
+        return [
+            (
+                by_place[node.name, min([node.lineno, *(n.lineno for n in node.decorator_list)])],
+                node,
+            )
+            for node in nodes
+            if isinstance(node, ast.FunctionDef)
+        ]
     return []
 
 
-def definition(kernel: Kernel) -> ast.FunctionDef | None:
-    """A kernel's syntax tree, if its source is known."""
-    first_line = kernel.py_func.__code__.co_firstlineno
-    for node in _functions_in("".join(kernel.file_lines)):
-        if first_line == (node.decorator_list[0] if node.decorator_list else node).lineno:
-            return node
-    return None
-
-
-def _meaning(node: Any) -> Any:
+def _meaning(node: Any) -> object:
     """A syntax tree as nested lists, without docstrings, annotations and empty fields."""
     if isinstance(node, list):
         return [_meaning(item) for item in node if not _is_docstring(item)]
@@ -121,21 +160,27 @@ def _meaning(node: Any) -> Any:
     return type(node).__name__, kept
 
 
-def _is_docstring(node: Any) -> bool:
+def _is_docstring(node: object) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
 @functools.cache
-def _text(kernel: Kernel) -> str:
-    return repr(_meaning(definition(kernel)))
+def _text(function: FunctionType) -> str:
+    """Empty if its file no longer holds the code that was loaded."""
+    loaded = function.__code__
+    linecache.checkcache(loaded.co_filename)
+    for code, node in _functions_in("".join(linecache.getlines(loaded.co_filename))):
+        if code.co_name == loaded.co_name and _instructions(code) == _instructions(loaded):
+            return digest(_meaning(node))
+    return ""
 
 
-def fingerprint(kernel: Kernel) -> str:
-    """Eight digits that change with a kernel's code and constants, but not with its comments."""
-    parts = [_text(kernel)]
-    for name, used in sorted(used_by(kernel.py_func).items()):
-        if isinstance(used, Kernel):
+def fingerprint(function: Function) -> str:
+    """Eight digits that change with its code and constants, but not with its comments or file."""
+    parts = [_text(as_written(function))]
+    for name, used in sorted(used_by(as_written(function)).items()):
+        if isinstance(python_of(used), FunctionType):
             parts.append(f"{name} is {used.__name__}")
         elif not callable(used) and not isinstance(used, ModuleType):
             parts.append(f"{name} = {used!s}")
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:8]
+    return digest(parts)[:8]

@@ -8,18 +8,18 @@ A dense layer is the special case of a 1x1 window on 1x1 maps.
 """
 
 import numpy as np
+from numba import njit
 
-from jitdigits.jit.compiler import kernel
 from jitdigits.kernels.dense import ZERO
 
 
-@kernel
+@njit
 def strip(maps: np.ndarray, channel: int, row: int, column: int, width: int) -> np.ndarray:
     """maps[channel, row, column : column + width, :], as one vector."""
     return maps[channel, row, column : column + width].ravel()
 
 
-@kernel
+@njit
 def conv_forward(x: np.ndarray, W: np.ndarray, b: np.ndarray, z: np.ndarray) -> None:
     """z[o, y, :, :] = b[o] + Σ over c, i, j of W[o, c, i, j] x[c, y + i, j : j + width, :]"""
     outputs, height, width, _ = z.shape
@@ -32,7 +32,7 @@ def conv_forward(x: np.ndarray, W: np.ndarray, b: np.ndarray, z: np.ndarray) -> 
                 z_row[k] += weight * x_row[k]
 
 
-@kernel
+@njit
 def conv_input_gradient(W: np.ndarray, dz: np.ndarray, dx: np.ndarray) -> None:
     """dx[c, y + i, j : j + width, :] = Σ over o, i, j of W[o, c, i, j] dz[o, y, :, :]"""
     outputs, height, width, _ = dz.shape
@@ -45,7 +45,7 @@ def conv_input_gradient(W: np.ndarray, dz: np.ndarray, dx: np.ndarray) -> None:
                 dx_row[k] += weight * dz_row[k]
 
 
-@kernel
+@njit
 def conv_weight_gradient(x: np.ndarray, dz: np.ndarray, dW: np.ndarray) -> None:
     """dW[o, c, i, j] += Σ over y of dz[o, y, :, :] · x[c, y + i, j : j + width, :]"""
     outputs, height, width, _ = dz.shape
@@ -58,7 +58,7 @@ def conv_weight_gradient(x: np.ndarray, dz: np.ndarray, dW: np.ndarray) -> None:
             dW[o, c, i, j] += total
 
 
-@kernel
+@njit
 def dense_weight_gradient(x: np.ndarray, dz: np.ndarray, dW: np.ndarray) -> None:
     """dW += dz xᵀ, where x is (inputs, images) and dz is (outputs, images)."""
     for o, i in np.ndindex(dW.shape):
@@ -68,7 +68,7 @@ def dense_weight_gradient(x: np.ndarray, dz: np.ndarray, dW: np.ndarray) -> None
         dW[o, i] += total
 
 
-@kernel
+@njit
 def bias_gradient(dz: np.ndarray, db: np.ndarray) -> None:
     """db[o] += Σ dz[o, :], where dz is (channels, positions x images)."""
     for o in range(len(db)):
@@ -78,7 +78,7 @@ def bias_gradient(dz: np.ndarray, db: np.ndarray) -> None:
         db[o] += total
 
 
-@kernel
+@njit
 def copy_window(
     source: np.ndarray, source_margin: int, target: np.ndarray, target_margin: int
 ) -> None:

@@ -6,11 +6,10 @@ summed.
 """
 
 import numpy as np
+from numba import njit
 
-from jitdigits.jit.compiler import kernel
 
-
-@kernel
+@njit
 def sobel(image: np.ndarray, margin: int, framed: np.ndarray, gradients: np.ndarray) -> None:
     """Vertical and horizontal gradients of the image set in a margin of zeros, row after row."""
     height, width = image.shape
@@ -27,7 +26,7 @@ def sobel(image: np.ndarray, margin: int, framed: np.ndarray, gradients: np.ndar
         horizontal[i] = falling + rising + np.float32(2) * (mid[i + 2] - mid[i])
 
 
-@kernel
+@njit
 def deformed_distances(
     query: np.ndarray, images: np.ndarray, candidates: np.ndarray, reach: int, distances: np.ndarray
 ) -> None:

@@ -1,4 +1,4 @@
-"""The equations of a multilayer perceptron, one kernel each. `sgd_step` in mlp_mnist.py calls them.
+"""The equations of a multilayer perceptron, one kernel each. mlp_mnist.py calls them.
 
 A layer computes z = W x + b, and then a = relu(z), or softmax(z) if it is the last. A name that
 starts with d is the gradient of the loss: dz = dL/dz. Kernels write their result into their last
@@ -6,22 +6,20 @@ argument. docs/mathematics.md derives the equations.
 """
 
 import numpy as np
-
-from jitdigits.jit.compiler import kernel
+from numba import njit
 
 ZERO = np.float32(0)  # a bare 0.0 would turn float32 sums into float64
 NEGLIGIBLE = 1e-20  # smaller probabilities become 0: near 1e-38, processors slow down a hundredfold
 
 
-@kernel
-def scaled_pixels(images: np.ndarray, order: np.ndarray, s: int, x: np.ndarray) -> np.ndarray:
+@njit
+def scaled_pixels(images: np.ndarray, order: np.ndarray, s: int, x: np.ndarray) -> None:
     """x = the image whose turn it is, with its bytes scaled to 0..1"""
     for i in range(images.shape[1]):
         x[i] = images[order[s], i] / np.float32(255)
-    return x
 
 
-@kernel
+@njit
 def matvec(W: np.ndarray, x: np.ndarray, b: np.ndarray, z: np.ndarray) -> None:
     """z = W x + b"""
     for j in range(len(z)):
@@ -31,7 +29,7 @@ def matvec(W: np.ndarray, x: np.ndarray, b: np.ndarray, z: np.ndarray) -> None:
         z[j] = total
 
 
-@kernel
+@njit
 def matvec_backward(W: np.ndarray, dz: np.ndarray, dx: np.ndarray) -> None:
     """dx = Wᵀ dz"""
     for i in range(len(dx)):
@@ -42,14 +40,14 @@ def matvec_backward(W: np.ndarray, dz: np.ndarray, dx: np.ndarray) -> None:
             dx[i] += W[j, i] * gradient
 
 
-@kernel
+@njit
 def relu(z: np.ndarray, a: np.ndarray) -> None:
     """a = max(z, 0)"""
     for j in range(len(z)):
         a[j] = max(z[j], ZERO)
 
 
-@kernel
+@njit
 def relu_backward(z: np.ndarray, da: np.ndarray, dz: np.ndarray) -> None:
     """dz = da where z > 0, else 0"""
     for j in range(len(z)):
@@ -57,7 +55,7 @@ def relu_backward(z: np.ndarray, da: np.ndarray, dz: np.ndarray) -> None:
         dz[j] = gradient if z[j] > 0 else ZERO
 
 
-@kernel
+@njit
 def largest(z: np.ndarray) -> float:
     top = z[0]
     for k in range(len(z)):
@@ -65,7 +63,16 @@ def largest(z: np.ndarray) -> float:
     return top
 
 
-@kernel
+@njit
+def argmax(z: np.ndarray) -> int:
+    """The first k at which z is largest."""
+    best = 0
+    for k in range(len(z)):
+        best = k if z[k] > z[best] else best
+    return best
+
+
+@njit
 def softmax(z: np.ndarray, p: np.ndarray) -> None:
     """p = exp(z) / Σ exp(z). Subtracting max(z) first changes nothing, and exp cannot overflow."""
     top, total = largest(z), ZERO
@@ -76,7 +83,7 @@ def softmax(z: np.ndarray, p: np.ndarray) -> None:
         p[k] = ZERO if p[k] < NEGLIGIBLE else p[k] / total
 
 
-@kernel
+@njit
 def cross_entropy(z: np.ndarray, p: np.ndarray, label: int) -> float:
     """L = -log p[label], where p = softmax(z)."""
     if p[label] > 0:
@@ -84,7 +91,7 @@ def cross_entropy(z: np.ndarray, p: np.ndarray, label: int) -> float:
     return largest(z) - z[label] - np.log(largest(p))  # the same, when p[label] has underflowed
 
 
-@kernel
+@njit
 def softmax_cross_entropy_backward(p: np.ndarray, label: int, dz: np.ndarray) -> None:
     """dz = p - onehot(label)"""
     for k in range(len(p)):
@@ -92,7 +99,7 @@ def softmax_cross_entropy_backward(p: np.ndarray, label: int, dz: np.ndarray) ->
     dz[label] -= 1
 
 
-@kernel
+@njit
 def sgd_update(W: np.ndarray, b: np.ndarray, x: np.ndarray, dz: np.ndarray, lr: float) -> None:
     """W -= lr dz xᵀ and b -= lr dz"""
     for j in range(len(dz)):

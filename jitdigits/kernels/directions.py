@@ -5,13 +5,12 @@ blurred and sampled on a coarse grid, so a stroke that moves a little changes th
 """
 
 import numpy as np
-
-from jitdigits.jit.compiler import kernel
+from numba import njit
 
 LENGTH = 1000  # of every feature vector. On MNIST, hardly one feature then needs more than a byte
 
 
-@kernel
+@njit
 def gradient_at(image: np.ndarray, y: int, x: int) -> tuple[int, int]:
     """Sobel's gradient, downwards and across. Beyond the image, its edge repeats."""
     up, down = max(y - 1, 0), min(y + 1, image.shape[0] - 1)
@@ -23,7 +22,7 @@ def gradient_at(image: np.ndarray, y: int, x: int) -> tuple[int, int]:
     return int(falling - rising + 2 * vertical), int(falling + rising + 2 * horizontal)
 
 
-@kernel
+@njit
 def direction_planes(image: np.ndarray, planes: np.ndarray) -> None:
     """planes[y, x, d] = the share of the gradient's size that points in direction d."""
     height, width, directions = planes.shape
@@ -40,7 +39,7 @@ def direction_planes(image: np.ndarray, planes: np.ndarray) -> None:
                 planes[y, x, (before + 1) % directions] += size * (angle - before)
 
 
-@kernel
+@njit
 def blur(weights: np.ndarray, lines: np.ndarray, samples: np.ndarray) -> None:
     """samples[g] = Σ over i of weights[g, i] lines[i]"""
     for g in range(len(samples)):
@@ -52,7 +51,7 @@ def blur(weights: np.ndarray, lines: np.ndarray, samples: np.ndarray) -> None:
                 samples[g, k] += weight * lines[i, k]
 
 
-@kernel
+@njit
 def direction_features(
     images: np.ndarray, row_weights: np.ndarray, column_weights: np.ndarray, features: np.ndarray
 ) -> None:

@@ -1,14 +1,16 @@
 """Dropout: in training, y = mask x and dx = mask dy. In prediction the layer does nothing."""
 
-import numpy as np
+from typing import NamedTuple
 
-from jitdigits.jit.compiler import kernel
+import numpy as np
+from numba import njit
+
 from jitdigits.kernels.dense import ZERO
 
 ALL_32_BITS = 0xFFFFFFFF
 
 
-@kernel
+@njit
 def scramble(number: int) -> int:
     """A hash of 32 bits. Counting numbers go in, and random-looking ones come out."""
     number &= ALL_32_BITS
@@ -17,7 +19,7 @@ def scramble(number: int) -> int:
     return number ^ number >> 16
 
 
-@kernel
+@njit
 def draw_mask(percent: np.ndarray, counter: np.ndarray, mask: np.ndarray) -> None:
     """mask = 0 with the probability p = percent[0] / 100, else 1 / (1 - p), so that its mean is 1.
 
@@ -30,7 +32,30 @@ def draw_mask(percent: np.ndarray, counter: np.ndarray, mask: np.ndarray) -> Non
     counter[0] += len(mask)
 
 
-@kernel
+@njit
 def multiply(mask: np.ndarray, x: np.ndarray, y: np.ndarray) -> None:
     for k in range(len(x)):
         y[k] = mask[k] * x[k]
+
+
+class Mask(NamedTuple):
+    """For one layer of the MLP. Each unit of each image has a random number of its own."""
+
+    values: np.ndarray
+    percent: np.ndarray  # (1,)
+    counter: np.ndarray  # (1,): the number of the layer's first unit in the next image
+    other_units: int  # that an image has beside these
+
+
+@njit
+def dropout(mask: Mask, a: np.ndarray) -> None:
+    """a = mask a, with a new mask"""
+    draw_mask(mask.percent, mask.counter, mask.values)
+    mask.counter[0] += mask.other_units
+    multiply(mask.values, a, a)
+
+
+@njit
+def dropout_backward(mask: Mask, da: np.ndarray) -> None:
+    """da = mask da"""
+    multiply(mask.values, da, da)

@@ -5,16 +5,18 @@ t = onehot(label). Label smoothing moves it by `smoothing_shift`, to (1 - ε) t 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from numba import njit
 
-from jitdigits.jit.compiler import Choice, Kernel, kernel
 from jitdigits.kernels.activations import ONE, sigmoid
 from jitdigits.kernels.dense import cross_entropy, softmax, softmax_cross_entropy_backward
 
+FILLER = -1  # the label of an image that only fills up a shard, and gets no gradient
 
-@kernel
+
+@njit
 def squared_error(z: np.ndarray, o: np.ndarray, label: int) -> float:
     """L = ½ Σ (o - t)²"""
     loss = 0.0
@@ -24,19 +26,19 @@ def squared_error(z: np.ndarray, o: np.ndarray, label: int) -> float:
     return loss
 
 
-@kernel
+@njit
 def sigmoid_squared_error_backward(o: np.ndarray, label: int, dz: np.ndarray) -> None:
     """dz = (o - t) o (1 - o), where o = sigmoid(z)."""
     for k in range(len(o)):
         dz[k] = (o[k] - np.float32(k == label)) * o[k] * (ONE - o[k])
 
 
-@kernel
+@njit
 def smoothing_shift(k: int, label: int, classes: int, epsilon: float) -> float:
     return epsilon / classes - epsilon * (k == label)
 
 
-@kernel
+@njit
 def smooth_cross_entropy(
     z: np.ndarray, p: np.ndarray, label: int, epsilon: float, dz: np.ndarray
 ) -> float:
@@ -49,7 +51,7 @@ def smooth_cross_entropy(
     return gain
 
 
-@kernel
+@njit
 def smooth_squared_error(
     z: np.ndarray, o: np.ndarray, label: int, epsilon: float, dz: np.ndarray
 ) -> float:
@@ -67,13 +69,47 @@ def entropy(t: np.ndarray) -> float:
     return float(-(t[t > 0] * np.log(t[t > 0])).sum())
 
 
-@dataclass(frozen=True)
-class Loss(Choice):
-    output: Kernel  # (z, o). The outputs must be positive, and the largest is the answer
-    value: Kernel  # (z, o, label), which returns L
-    backward: Kernel  # (o, label, dz)
+@njit
+def shard_losses(
+    z: np.ndarray, labels: np.ndarray, outputs: np.ndarray, losses: np.ndarray, dz: np.ndarray
+) -> None:
+    """For several images. z and dz are (classes, images), and `outputs` is (images, classes)."""
+    for n in range(len(labels)):
+        label = max(labels[n], 0)
+        softmax(z[:, n], outputs[n])  # these three, or those of another --loss
+        losses[n] = cross_entropy(z[:, n], outputs[n], label)
+        softmax_cross_entropy_backward(outputs[n], label, dz[:, n])
+
+
+@njit
+def smooth_labels(
+    epsilon: np.ndarray,
+    z: np.ndarray,
+    labels: np.ndarray,
+    outputs: np.ndarray,
+    losses: np.ndarray,
+    dz: np.ndarray,
+) -> None:
+    for n in range(len(labels)):
+        label = max(labels[n], 0)
+        losses[n] += smooth_cross_entropy(z[:, n], outputs[n], label, epsilon[0], dz[:, n])
+
+
+@njit
+def weigh_images(labels: np.ndarray, class_weights: np.ndarray, dz: np.ndarray) -> None:
+    """Multiply each image's gradient by the weight of its class."""
+    for n in range(len(labels)):
+        weight = 0 if labels[n] == FILLER else class_weights[labels[n]]
+        for k in range(len(dz)):
+            dz[k, n] *= weight
+
+
+class Loss(NamedTuple):
+    output: Callable  # (z, o). The largest output is the answer
+    value: Callable  # (z, o, label), which returns L
+    backward: Callable  # (o, label, dz)
     onnx: str | None = None  # the operator that computes `output`, for --onnx
-    smooth: Kernel | None = None  # for --label-smoothing: corrects dz, and returns what L gains
+    smooth: Callable | None = None  # for --label-smoothing: corrects dz, and returns what L gains
     least: Callable[[np.ndarray], float] | None = None  # L at o = a smoothed t, unless that is 0
 
 

@@ -1,11 +1,10 @@
 """Nearest neighbours by brute force: measure every distance, and keep the k smallest."""
 
 import numpy as np
+from numba import njit
 
-from jitdigits.jit.compiler import kernel
 
-
-@kernel
+@njit
 def squared_distance(u: np.ndarray, v: np.ndarray) -> int:
     """Σ (u - v)², exactly, for two rows of bytes."""
     total = np.int64(0)
@@ -15,7 +14,7 @@ def squared_distance(u: np.ndarray, v: np.ndarray) -> int:
     return total  # type: ignore[return-value]
 
 
-@kernel
+@njit
 def nearest(
     query: np.ndarray, images: np.ndarray, distances: np.ndarray, indices: np.ndarray
 ) -> None:

@@ -7,8 +7,8 @@ averages of those. Both kinds of `statistics` are (2, channels): the means, then
 """
 
 import numpy as np
+from numba import njit
 
-from jitdigits.jit.compiler import kernel
 from jitdigits.kernels.dense import ZERO
 
 EPSILON = np.float32(1e-5)
@@ -17,7 +17,7 @@ EPSILON = np.float32(1e-5)
 WARM_UP, LEAST_SHARE = 10, 0.02
 
 
-@kernel
+@njit
 def measure_channels(
     x: np.ndarray, statistics: np.ndarray, shards: np.ndarray, running: np.ndarray
 ) -> None:
@@ -37,7 +37,7 @@ def measure_channels(
             running[row, c] += share * (statistics[row, c] - running[row, c])
 
 
-@kernel
+@njit
 def batch_norm(
     x: np.ndarray, statistics: np.ndarray, scale: np.ndarray, shift: np.ndarray, y: np.ndarray
 ) -> None:
@@ -52,7 +52,7 @@ def batch_norm(
             y[c, k] = gain * (x[c, k] - mean) + offset
 
 
-@kernel
+@njit
 def batch_norm_backward(
     x: np.ndarray,
     statistics: np.ndarray,

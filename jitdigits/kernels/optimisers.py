@@ -4,31 +4,25 @@ An optimiser turns the mean gradient g of one weight into the direction in which
 It keeps what it remembers of weight i in state[0, i], state[1, i], ..., which start at 0.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
-
-from jitdigits.jit.compiler import Choice, Kernel, kernel
+from numba import njit
 
 ZERO, ONE = np.float32(0), np.float32(1)
 BETA1, BETA2, EPSILON = np.float32(0.9), np.float32(0.99), np.float32(1e-8)  # of Adam
 TINY = np.float32(1e-18)  # keeps decaying values from becoming denormals, which are slow
 
 
-@kernel
+@njit
 def flushed(value: float) -> float:
     return ZERO if abs(value) < TINY else value  # type: ignore[return-value]
 
 
-@kernel
+@njit
 def descend(
-    optimiser: "Optimiser",
-    batch: np.ndarray,
-    first: int,
-    end: int,
-    sums: np.ndarray,
-    state: np.ndarray,
-    w: np.ndarray,
+    batch: np.ndarray, first: int, end: int, sums: np.ndarray, state: np.ndarray, w: np.ndarray
 ) -> None:
     """w -= lr (direction + decay w), for the weights and biases w[first:end].
 
@@ -39,11 +33,11 @@ def descend(
     for i in range(np.uint64(first), np.uint64(end)):
         g = scale * sums[i]
         sums[i] = 0
-        direction = optimiser.direction(g, state, i, momentum, step)
+        direction = sgd(g, state, i, momentum, step)  # or another --optimizer
         w[i] = flushed(w[i] - lr * (direction + decay * w[i]))
 
 
-@kernel
+@njit
 def sgd(g: float, state: np.ndarray, i: int, momentum: float, step: int) -> float:
     """g itself or, with momentum, the velocity v = momentum v + g."""
     if momentum == 0:
@@ -52,7 +46,7 @@ def sgd(g: float, state: np.ndarray, i: int, momentum: float, step: int) -> floa
     return v
 
 
-@kernel
+@njit
 def adam(g: float, state: np.ndarray, i: int, momentum: float, step: int) -> float:
     """m / sqrt(v), where m and v are running averages of g and g².
 
@@ -66,9 +60,8 @@ def adam(g: float, state: np.ndarray, i: int, momentum: float, step: int) -> flo
     return m_scale * m / (np.sqrt(v_scale * v) + EPSILON)
 
 
-@dataclass(frozen=True)
-class Optimiser(Choice):
-    direction: Kernel  # (g, state, i, momentum, step), where `step` counts the batches from 1
+class Optimiser(NamedTuple):
+    direction: Callable  # (g, state, i, momentum, step), where `step` counts the batches from 1
     rows: int  # of its state
     saved_as: str = "optimiser_state"  # its state's key in the model file
 

@@ -4,12 +4,12 @@ Rows and columns that are left over at the end belong to no window.
 """
 
 import numpy as np
+from numba import njit
 
-from jitdigits.jit.compiler import kernel
 from jitdigits.kernels.dense import ZERO
 
 
-@kernel
+@njit
 def max_pool(x: np.ndarray, size: int, a: np.ndarray) -> None:
     """a = the largest x in each window"""
     for c, row, column, n in np.ndindex(a.shape):
@@ -19,7 +19,7 @@ def max_pool(x: np.ndarray, size: int, a: np.ndarray) -> None:
         a[c, row, column, n] = top
 
 
-@kernel
+@njit
 def max_pool_backward(
     x: np.ndarray, size: int, a: np.ndarray, da: np.ndarray, dx: np.ndarray
 ) -> None:
@@ -32,7 +32,7 @@ def max_pool_backward(
                 break
 
 
-@kernel
+@njit
 def mean_pool(x: np.ndarray, size: int, a: np.ndarray) -> None:
     """a = the mean of x in each window"""
     for c, row, column, n in np.ndindex(a.shape):
@@ -42,7 +42,7 @@ def mean_pool(x: np.ndarray, size: int, a: np.ndarray) -> None:
         a[c, row, column, n] = total / size**2
 
 
-@kernel
+@njit
 def mean_pool_backward(size: int, da: np.ndarray, dx: np.ndarray) -> None:
     """dx = an equal share of da, for each position in the window"""
     dx[:] = 0

@@ -8,15 +8,14 @@ has a larger gradient than an a[j] that can fall.
 from collections.abc import Callable
 
 import numpy as np
-
-from jitdigits.jit.compiler import kernel, uncompiled
+from numba import njit
 
 FLAT = 1e-12  # replaces a curvature of 0, as between two equal images
 
 Formula = tuple[bool, float, float, int]  # is it RBF; gamma for pixels in 0..255; coef0; degree
 
 
-@kernel
+@njit
 def kernel_value(formula: Formula, u: np.ndarray, v: np.ndarray) -> float:
     """K(u, v) = exp(-gamma |u - v|²), or (gamma u·v + coef0)^degree, for two rows of bytes."""
     is_rbf, gamma, coef0, degree = formula
@@ -31,14 +30,13 @@ def kernel_value(formula: Formula, u: np.ndarray, v: np.ndarray) -> float:
     return (gamma * total + coef0) ** degree
 
 
-@kernel
+@njit
 def kernel_row(formula: Formula, u: np.ndarray, images: np.ndarray, row: np.ndarray) -> None:
     """row[t] = K(u, images[t])"""
     for t in range(len(images)):
         row[t] = kernel_value(formula, u, images[t])
 
 
-@uncompiled
 def kernel_matrix_against(support: np.ndarray, formula: Formula) -> Callable[..., np.ndarray]:
     """A function from some images to K[q, s] = K(images[q], support[s])."""
 
@@ -51,7 +49,7 @@ def kernel_matrix_against(support: np.ndarray, formula: Formula) -> Callable[...
     return kernel_matrix
 
 
-@kernel
+@njit
 def extremes(
     g: np.ndarray, a: np.ndarray, low: np.ndarray, high: np.ndarray
 ) -> tuple[int, float, float]:
@@ -66,7 +64,7 @@ def extremes(
     return i, top, bottom
 
 
-@kernel
+@njit
 def best_partner(
     i: int, K_i: np.ndarray, diagonal: np.ndarray, g: np.ndarray, a: np.ndarray, low: np.ndarray
 ) -> int:
@@ -81,7 +79,7 @@ def best_partner(
     return j
 
 
-@kernel
+@njit
 def smo_step(
     i: int,
     j: int,
@@ -102,7 +100,7 @@ def smo_step(
         g[t] -= step * (K_i[t] - K_j[t])
 
 
-@kernel
+@njit
 def intercept(g: np.ndarray, a: np.ndarray, low: np.ndarray, high: np.ndarray) -> float:
     """b = the mean g of the images on the margin. If there are none, any b in the gap will do."""
     total, count = 0.0, 0
@@ -116,7 +114,7 @@ def intercept(g: np.ndarray, a: np.ndarray, low: np.ndarray, high: np.ndarray) -
     return (top + bottom) / 2
 
 
-@kernel
+@njit
 def decide(
     K: np.ndarray,
     coefficients: np.ndarray,
@@ -143,7 +141,7 @@ def decide(
                 pair += 1
 
 
-@kernel
+@njit
 def pairwise_vote(decisions: np.ndarray, wins: np.ndarray) -> None:
     """Each pair of classes gives a vote: to its first class if the decision is positive."""
     queries, classes = wins.shape

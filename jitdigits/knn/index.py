@@ -14,8 +14,8 @@ gain is sqrt(λ) / step, where λ, the largest absolute row sum of P Pᵀ, bound
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from jitdigits.kernels.tuned.neighbours import FAR, project, search
-from jitdigits.kernels.tuned.packing import norms_of, to_groups, to_panels
+from jitdigits.engine.neighbours import FAR, project, search
+from jitdigits.engine.packing import norms_of, to_groups, to_panels
 from jitdigits.support.threads import checkpoint, in_parallel, pieces
 
 DIRECTIONS = 64
@@ -71,3 +71,6 @@ class Index:
             checkpoint()
             search(*asked, *known, part.start, part.stop, self.gain, self.slack, heaps, reach)
         return np.divmod(np.sort(heaps), len(self.images))
+
+
+brute_force = Index  # it stands in for that function of knn_mnist.py

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from jitdigits.classifier import Classifier
+from jitdigits.engine import compiled
 from jitdigits.kernels.deformation import deformed_distances
 from jitdigits.support.threads import checkpoint, in_pieces, pieces
 
@@ -25,10 +26,10 @@ def reranked(
     queries: np.ndarray, images: np.ndarray, shortlists: np.ndarray, reach: int, k: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The distances and indices of the k best in each query's shortlist of `images`."""
-    distances = np.empty(shortlists.shape)
+    distances, measure = np.empty(shortlists.shape), compiled(deformed_distances)
     for q, query in enumerate(queries):
         for part in pieces(shortlists.shape[1], max(1, PIXELS_IN_A_CALL // query.size)):
             checkpoint()
-            deformed_distances(query, images, shortlists[q, part], reach, distances[q, part])
+            measure(query, images, shortlists[q, part], reach, distances[q, part])
     best = np.lexsort((shortlists, distances))[:, :k]
     return np.take_along_axis(distances, best, 1), np.take_along_axis(shortlists, best, 1)

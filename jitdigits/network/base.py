@@ -1,25 +1,28 @@
 """What every network is: how its training starts, stops and goes on, and what it can be asked.
 
-A script writes `initial_weights` and `train`, and the step that its kind of network needs.
+A script writes `initial_weights` and `train`, and names the functions that take a step.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from jitdigits import augmentation, settings
-from jitdigits.classifier import Classifier, checksums
+from jitdigits.classifier import Classifier, set_checksum
 from jitdigits.errors import Diverged, InputError, blaming, notify
 from jitdigits.inputs import arrays
+from jitdigits.jit import edits
+from jitdigits.jit.stamps import Function, with_callees
+from jitdigits.kernels.losses import LOSSES, Loss
 from jitdigits.kernels.optimisers import OPTIMISERS, Optimiser
-from jitdigits.network import fine_tuning, history, onnx_file, schedules
-from jitdigits.network.options import PLAIN_SGD
-from jitdigits.network.weights import Arrays, Weights
+from jitdigits.network import weights
+from jitdigits.network.options import PLAIN_SGD, learning_rates
+from jitdigits.network.weights import Arrays, OptimiserState, Shapes
 from jitdigits.settings import declared, flag, number, setting, switch, whole
-from jitdigits.storage.losslog import Epoch, sentence
+from jitdigits.storage.losslog import Epoch, best_epoch, history_entries, history_from, sentence
 from jitdigits.storage.modelfile import ModelFile
 from jitdigits.support.files import PathLike
 
@@ -28,10 +31,18 @@ DIVERGED_WEIGHT = 1e6
 MEASURED_IMAGES = 256  # of the training set, for the norms of the gradients
 
 Examples = tuple[np.ndarray, np.ndarray]  # checked images, and their targets
+Validation = tuple[Any, Any] | None  # X and y, as a user gives them
+Epochs = Iterator[Epoch]
 
 
 @dataclass(kw_only=True, eq=False)
-class Network(Weights, Classifier):
+class Network(Classifier):
+    if TYPE_CHECKING:  # these are no settings. weights.py says what they hold
+        W: Arrays = field(init=False)
+        b: Arrays = field(init=False)
+        statistics_: dict[int, np.ndarray] = field(init=False)
+        optimiser_state_: OptimiserState = field(init=False)
+
     epochs: int = setting(10, whole(0), "passes over the training set; 0 only initialises")
     lr: float = setting(0.01, number(above=0), "learning rate")
     shuffle: bool = setting(True, switch, "reshuffle the training set each epoch")
@@ -47,16 +58,16 @@ class Network(Weights, Classifier):
         """Fill in W and b, which start at 0."""
         raise NotImplementedError
 
-    def train(self, images: np.ndarray, targets: np.ndarray, held: Any) -> Iterator[Epoch]:
-        """Do the epochs that are left, and yield the record of each.
-
-        `held` is the validation set, (X, y), or None.
-        """
+    def train(self, images: np.ndarray, labels: np.ndarray, validation: Validation) -> Epochs:
+        """Do the epochs that are left, and yield the record of each."""
         raise NotImplementedError
 
-    # What each kind of network adds. All of these run the script's step.
+    # What each kind of network adds. All of these run the script's own functions.
 
-    def forward(self, images: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def shapes(self) -> Shapes:
+        raise NotImplementedError
+
+    def evaluate(self, images: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The outputs, (n, classes), and the losses, (n,)."""
         raise NotImplementedError
 
@@ -82,21 +93,19 @@ class Network(Weights, Classifier):
         """Of the layers with weights."""
         raise NotImplementedError
 
-    def onnx_scores(self, node: onnx_file.Graph, x: str) -> str:
-        raise NotImplementedError
-
     def check_trainable(self, count: int) -> None:
         """Refuse settings that cannot learn from this many images."""
 
     # Starting, and going on.
 
     @property
-    def recipe(self) -> dict[str, Any]:
+    def all_settings(self) -> dict[str, Any]:
+        """With those of plain SGD for any that this network lacks."""
         return PLAIN_SGD | self.settings_
 
     @property
     def optimiser(self) -> Optimiser:
-        return OPTIMISERS[self.recipe["optimizer"]]
+        return OPTIMISERS[self.all_settings["optimizer"]]
 
     def fit(
         self, X: Any, y: Any, validation: Any = None, verbose: bool = False, start_from: Any = None
@@ -109,12 +118,15 @@ class Network(Weights, Classifier):
         return self
 
     def initialise(self, X: Any, y: Any, start_from: Any = None) -> Examples:
-        source = None if start_from is None else fine_tuning.source_for(self, start_from)
+        if start_from is not None:
+            from jitdigits.network import fine_tuning
+
+            source = fine_tuning.source_for(self, start_from)
         images, targets = self.begin_fit(X, y)
         self.check_trainable(len(images))
-        self.allocate(self.optimiser)
+        weights.allocate(self)
         self.initial_weights(np.random.default_rng([self.seed, 0]))
-        if source is not None:
+        if start_from is not None:
             fine_tuning.take_weights(self, source, images)
         self.history_: list[Epoch] = []
         self.best_: np.ndarray | None = None  # with --patience: a snapshot of the best epoch
@@ -135,11 +147,11 @@ class Network(Weights, Classifier):
         if self.epochs == len(self.history_):
             notify(f"nothing is trained: {advice}")
         elif self.last_ is not None:  # the optimiser's state belongs to the last epoch's weights
-            self.go_back_to(self.last_)
+            weights.go_back_to(self, self.last_)
             self.last_ = None
-        elif self.best_ is not None and np.array_equal(self.best_, self.snapshot()):
+        elif self.best_ is not None and np.array_equal(self.best_, weights.snapshot(self)):
             notify("this older file lacks its last epoch's weights, so it goes on from its best")
-        if (checksum := checksums.of_set(images, targets)) != self.data_checksum_:
+        if (checksum := set_checksum(images, targets)) != self.data_checksum_:
             notify(
                 "resuming on other training images; "
                 "to go on as before, repeat --data, --train-limit and --validation"
@@ -194,30 +206,26 @@ class Network(Weights, Classifier):
             raise InputError("--patience needs --validation, or fit(X, y, validation=(X, y))")
         if not patience:
             self.best_ = None
-        elif self.best_ is None and history.best_epoch(done) < len(done):
+        elif self.best_ is None and best_epoch(done) < len(done):
             raise InputError(
-                f"--patience: this model was at its best in epoch {history.best_epoch(done)}, and "
+                f"--patience: this model was at its best in epoch {best_epoch(done)}, and "
                 "those weights were not kept; train it anew with --patience"
             )
         for epoch in range(len(done), self.settings_["epochs"]):
-            if patience and epoch - history.best_epoch(done) >= patience:
+            if patience and epoch - best_epoch(done) >= patience:
                 break
-            if patience and history.best_epoch(done) == epoch:
-                self.best_ = self.snapshot()
+            if patience and best_epoch(done) == epoch:
+                self.best_ = weights.snapshot(self)
             yield epoch
-        if self.best_ is not None and history.best_epoch(done) < len(done):
+        if self.best_ is not None and best_epoch(done) < len(done):
             if self.last_ is None:
-                self.last_ = self.snapshot()
-            self.go_back_to(self.best_)
+                self.last_ = weights.snapshot(self)
+            weights.go_back_to(self, self.best_)
 
-    def rates(self, epoch: int, count: int) -> np.ndarray:
+    def learning_rates(self, epoch: int, count: int) -> np.ndarray:
         """The learning rate at each of an epoch's images."""
-        lr, schedule, epochs = (self.recipe[name] for name in ("lr", "schedule", "epochs"))
-        return schedules.learning_rates(lr, schedule, epoch, epochs, count)
-
-    def warp(self, rng: np.random.Generator) -> augmentation.Warp:
-        """One epoch's deskewing and augmentation."""
-        return augmentation.Warp(self.image_shape_, self.settings_, rng, self.paper_)
+        lr, schedule, epochs = (self.all_settings[name] for name in ("lr", "schedule", "epochs"))
+        return learning_rates(lr, schedule, epoch, epochs, count)
 
     def recorder(self, images: np.ndarray, targets: np.ndarray, validation: Any) -> Any:
         """`record(loss, accuracy, seconds)`, which ends each epoch of training on these images."""
@@ -234,9 +242,11 @@ class Network(Weights, Classifier):
         sizes = (max(p.max(), -p.min()) for p in self.W + self.b)
         if not (loss < limit and all(size < DIVERGED_WEIGHT for size in sizes)):
             self.mark_fitted(False)
+            edited = sorted({f.__name__ for f in edits.used if edits.is_edited(f)})
             raise Diverged(
                 f"training diverged in epoch {count} (loss {loss:.3g}); "
-                f"lower the learning rate (--lr, now {self.lr:g})"
+                + (f"check the edit to {' and '.join(edited)}, or " if edited else "")
+                + f"lower the learning rate (--lr, now {self.lr:g})"
             )
         epoch: Epoch = {"epoch": count, "loss": loss, "seconds": seconds}
         epoch["training_accuracy"] = accuracy
@@ -245,7 +255,7 @@ class Network(Weights, Classifier):
         if validation is not None:
             images = self.prepare(validation[0])
             targets = self.class_numbers(validation[1], len(images))
-            outputs, losses = self.forward(images, targets.clip(0))
+            outputs, losses = self.evaluate(images, targets.clip(0))
             known = losses[targets >= 0]
             epoch["validation_loss"] = float(known.sum(dtype=np.float64) / max(1, len(known)))
             epoch["validation_accuracy"] = float(np.mean(outputs.argmax(axis=1) == targets))
@@ -255,12 +265,16 @@ class Network(Weights, Classifier):
     # What a trained network can be asked.
 
     def scores(self, images: np.ndarray) -> np.ndarray:
-        return self.forward(images, np.zeros(len(images), np.int64))[0]
+        return self.evaluate(images, np.zeros(len(images), np.int64))[0]
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The outputs, scaled to sum to 1, which separate sigmoids do not."""
-        outputs = self.scores(self.prepare(X))
-        return outputs / outputs.sum(axis=1, keepdims=True, dtype=np.float64)
+        """The outputs, scaled to sum to 1, which separate sigmoids do not. Outputs that are no
+        probabilities, as those of a hinge loss, go through a softmax, which keeps their order."""
+        outputs = self.scores(self.prepare(X)).astype(np.float64)
+        top = outputs.max(axis=1, keepdims=True)
+        are_shares = (outputs.min(axis=1, keepdims=True) >= 0) & (top > 0) & (top <= 1)
+        outputs = np.where(are_shares, outputs, np.exp(outputs - top))
+        return outputs / outputs.sum(axis=1, keepdims=True)
 
     def activations(self, X: Any) -> list[np.ndarray]:
         """What each activation function puts out, and last the scores.
@@ -285,35 +299,61 @@ class Network(Weights, Classifier):
 
     def to_onnx(self, path: PathLike) -> None:
         """Write the network as an ONNX file. Its metadata holds `classes`, as JSON."""
-        onnx_file.write(self, self.onnx_scores, path)
+        from jitdigits.network import onnx_file
+
+        onnx_file.write(self, path)
 
     def facts(self) -> dict[str, Any]:
-        best = {"best_epoch": history.best_epoch(self.history_)}
+        best = {"best_epoch": best_epoch(self.history_)}
         return {"epochs": self.history_} | (best if self.settings_["patience"] else {})
 
     # The model file.
 
+    def check_arrays(self) -> None:
+        weights.check(self)
+
+    def forget_training(self) -> None:
+        weights.forget_training(self)
+
     def _kept_state(self) -> np.ndarray | None:
         """The optimiser's state as the file holds it. SGD without momentum has none."""
         values = self.optimiser_state_.values
-        if self.recipe["optimizer"] == "sgd" and not self.recipe["momentum"]:
+        if self.all_settings["optimizer"] == "sgd" and not self.all_settings["momentum"]:
             return None
         return values[0] if len(values) == 1 else values
 
     def arrays(self) -> dict[str, Any]:
         optional = {self.optimiser.saved_as: self._kept_state()}
         optional |= {"best_weights": self.best_, "last_weights": self.last_}
-        entries = self.weight_entries() | history.entries(self.history_, len(self.W))
+        entries = weights.entries(self) | history_entries(self.history_, len(self.W))
         entries["data_checksum"] = self.data_checksum_
         return entries | {name: values for name, values in optional.items() if values is not None}
 
     def restore(self, stored: ModelFile) -> None:
-        self.restore_weights(stored, self.optimiser)
+        weights.restore(self, stored)
         if (state := self._kept_state()) is not None:
             state[...] = stored.array(self.optimiser.saved_as, np.float32, state.shape)
         self.data_checksum_ = int(stored.array("data_checksum", np.int64, ()))
-        self.history_ = history.from_file(stored, len(self.W))
+        self.history_ = history_from(stored, len(self.W))
         self.best_, self.last_ = (
-            stored.array(key, np.float32, self.snapshot().shape) if key in stored.entries else None
+            stored.array(key, np.float32, weights.snapshot(self).shape)
+            if key in stored.entries
+            else None
             for key in ("best_weights", "last_weights")
         )
+
+
+def loss_swaps(loss: Loss) -> dict[str, Function]:
+    """What --loss puts in the place of softmax and cross-entropy."""
+    usual = LOSSES["cross-entropy"]
+    parts = [
+        (getattr(usual, p), getattr(loss, p)) for p in ("output", "value", "backward", "smooth")
+    ]
+    return {old.__name__: new for old, new in parts if new and new is not old}
+
+
+def check_swaps(step: Function, swaps: dict[str, Any], flag: str) -> None:
+    """Refuse a flag that an edit has left with nothing to act on."""
+    called = {callee.__name__ for callee in with_callees(step)}
+    for name in sorted(swaps.keys() - called - {"smooth_cross_entropy"}):
+        raise InputError(f"{flag} acts on {name}, which the script does not call; leave it out")

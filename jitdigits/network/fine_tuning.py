@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jitdigits.errors import InputError, blaming, notify
-from jitdigits.inputs import pixel_range
+from jitdigits.inputs.style import notice_inversion
 from jitdigits.settings import declared, flag
 
 
@@ -43,7 +43,7 @@ def take_weights(network: Any, source: Any, images: np.ndarray) -> None:
         raise InputError(f"--start-from: the layers do not fit; the model has {'; '.join(changed)}")
     if changed:
         notify(f"the weights to start from were learnt with {'; '.join(changed)}")
-    pixel_range.notice_inversion(images, source.style_)
+    notice_inversion(images, source.style_)
 
     layers = len(network.W)
     if source.classes_.tolist() != network.classes_.tolist():

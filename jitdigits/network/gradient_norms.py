@@ -5,12 +5,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from jitdigits.kernels.norm import EPSILON
 from jitdigits.network.layers import BatchNorm, Convolution, Dense, Layer
-
-
-def lengths(arrays: np.ndarray) -> np.ndarray:
-    """The Euclidean length of arrays[0], of arrays[1], ..."""
-    rows = arrays.reshape(len(arrays), -1)
-    return np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))
+from jitdigits.network.weights import lengths
 
 
 def of_layer(layer: Layer) -> np.ndarray:

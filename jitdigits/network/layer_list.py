@@ -1,11 +1,15 @@
 """From a layer list, such as conv6x5-sigmoid-mean2-dense100-relu, to layers ready to run."""
 
 import copy
+import functools
 import math
 import re
+from types import FunctionType
 from typing import Any
 
+from jitdigits import engine
 from jitdigits.errors import InputError
+from jitdigits.jit.stamps import python_of
 from jitdigits.network.layers import LAYERS, Layer, Shape, Shard
 
 MAX_VALUES = 1 << 27  # in all the feature maps of one image
@@ -67,6 +71,20 @@ def with_weights(layers: list[Layer]) -> list[Layer]:
 
 def weight_shapes(layers: list[Layer]) -> list[Shape]:
     return [layer.weight_shape for layer in with_weights(layers)]
+
+
+def on_engine(name: str, layers: list[Layer]) -> list[Layer]:
+    """Copies of the layers whose passes, and any kernels that they hold, are on an engine."""
+    swapped = functools.cache(functools.partial(engine.on_engine, name))
+    copies = list(map(copy.copy, layers))
+    for layer in copies:
+        kind = type(layer)
+        passes = {"forward": swapped(kind.forward), "backward": swapped(kind.backward)}
+        layer.__class__ = type(kind.__name__, (kind,), passes)
+        for key, value in vars(layer).items():
+            if isinstance(python_of(value), FunctionType):
+                setattr(layer, key, swapped(value))
+    return copies
 
 
 def connect(layers: list[Layer], shard: Shard, is_inspected: bool = False) -> list[Layer]:

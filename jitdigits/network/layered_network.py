@@ -3,19 +3,19 @@
 import contextlib
 import re
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from jitdigits.errors import InputError
 from jitdigits.inputs.arrays import as_rows
-from jitdigits.jit import engines
-from jitdigits.jit.program import Calls
-from jitdigits.kernels.losses import LOSSES, Loss
-from jitdigits.network import gradient_norms, layer_list, onnx_file, workspace
-from jitdigits.network.base import Examples, Network
+from jitdigits.jit.compiler import rebuilt
+from jitdigits.jit.stamps import Function
+from jitdigits.kernels.losses import LOSSES
+from jitdigits.network import gradient_norms, layer_list, workspace
+from jitdigits.network.base import Examples, Network, check_swaps, loss_swaps
 from jitdigits.network.layers import ActivationLayer, BatchNorm, Layer, Shard
+from jitdigits.network.minibatch import MinibatchTrainer
 from jitdigits.network.weights import Arrays, Shapes
 from jitdigits.network.workspace import SHARD, Stack, Workspace
 from jitdigits.support.threads import pieces
@@ -29,8 +29,8 @@ MARGIN = 3  # pixels beyond the smallest image that fits, so that some maps are 
 
 
 class LayeredNetwork(Network):
-    def step(self, layers: list[Layer], shard: Shard, loss: Loss, smoothing: float) -> Calls:
-        """The script's step."""
+    def functions(self) -> Function:
+        """The script's step, which takes the layers and a shard."""
         raise NotImplementedError
 
     @property
@@ -45,17 +45,19 @@ class LayeredNetwork(Network):
     def shapes(self) -> Shapes:
         return layer_list.weight_shapes(self.all_layers())
 
-    def stack(self, smoothing: float = 0) -> Stack:
-        step = partial(self.step, loss=LOSSES[self.loss_name], smoothing=smoothing)
-        return Stack(self, self.all_layers(), step, self.n_features_in_, self.settings_["engine"])
+    def stack(self, engine: str = "") -> Stack:
+        engine = engine or self.settings_["engine"]
+        step = rebuilt(self.functions(), loss_swaps(LOSSES[self.loss_name]))
+        return Stack(self, self.all_layers(), step, self.n_features_in_, engine)
 
     def check_trainable(self, count: int) -> None:
-        if self.recipe["label_smoothing"] and not LOSSES[self.loss_name].smooth:
+        check_swaps(self.functions(), loss_swaps(LOSSES[self.loss_name]), "--loss")
+        if self.all_settings["label_smoothing"] and not LOSSES[self.loss_name].smooth:
             raise InputError(
                 f"the loss {self.loss_name} has no kernel for --label-smoothing; set that to 0, "
                 "or give its entry in LOSSES a `smooth`"
             )
-        has_one_image = min(self.recipe["batch"], count, self.stack().largest_shard()) == 1
+        has_one_image = min(self.all_settings["batch"], count, self.stack().largest_shard()) == 1
         for layer in self.all_layers() if has_one_image else []:
             if isinstance(layer, BatchNorm) and layer.source[1:] == (1, 1):
                 raise InputError(
@@ -63,16 +65,15 @@ class LayeredNetwork(Network):
                     "variance to divide by; raise --batch, or remove that norm"
                 )
 
-    def trainer(self, targets: np.ndarray) -> Any:
-        from jitdigits.network.minibatch import MinibatchTrainer  # and so Numba, which is slow
-
-        smoothing, classes = self.recipe["label_smoothing"], len(self.classes_)
+    def trainer(self, targets: np.ndarray) -> MinibatchTrainer:
+        smoothing, classes = self.all_settings["label_smoothing"], len(self.classes_)
         least = LOSSES[self.loss_name].least
         target = (1 - smoothing) * (np.arange(classes) == 0) + smoothing / classes
-        stack = self.stack(smoothing)._replace(least_loss=least(target) if least else 0)
-        return MinibatchTrainer(stack, self.recipe, targets, self.thread_count())
+        stack = self.stack()
+        stack.least_loss = least(target) if least else 0
+        return MinibatchTrainer(stack, self.all_settings, targets, self.thread_count(), self.paper_)
 
-    def forward(self, images: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def evaluate(self, images: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return workspace.forward(self.stack(), as_rows(images), targets, self.thread_count())
 
     def _traced(self, examples: Examples, backward: bool) -> Iterator[tuple[Any, Shard, int]]:
@@ -84,13 +85,11 @@ class LayeredNetwork(Network):
             dW, db = (tuple(map(np.zeros_like, part)) for part in (self.W, self.b))
             shard = shard._replace(dW=dW, db=db)
         layers = layer_list.connect(stack.layers, shard, is_inspected=backward)
-        calls = engines.calls_on_engine(stack.engine, stack.step(layers, shard))
         for part in pieces(len(images), size):
             n = part.stop - part.start
             shard.x[:, :n] = as_rows(images[part]).T / np.float32(255)
             shard.labels[:n] = targets[part]
-            for call in calls:
-                call()
+            stack.step(layers, shard)
             yield layers, shard, n
 
     def layer_outputs(self, images: np.ndarray) -> list[np.ndarray]:
@@ -125,13 +124,13 @@ class LayeredNetwork(Network):
         raise InputError(f"--check-gradients needs --layers that fit a side of {SIDES[-1]}")
 
     def in_float64(self, examples: Examples, seed: int) -> tuple[Arrays, Arrays, Callable[[], Any]]:
-        (images, targets), stack = examples, self.stack(self.recipe["label_smoothing"])
+        (images, targets), stack = examples, self.stack("plain")
         W, b = (tuple(p.astype(np.float64) for p in part) for part in (self.W, self.b))
         statistics = {n: values.astype(np.float64) for n, values in self.statistics_.items()}
         shard = Workspace(stack, SHARD, np.float64).shard(SHARD, W, b, statistics)
         shard = shard._replace(counter=np.zeros(1, np.int64), measured=np.zeros(len(W), np.int64))
         shard.x[:], shard.labels[:] = as_rows(images).T / 255, targets
-        calls = stack.calls(shard)
+        calls = stack.calls(shard._replace(smoothing=np.array([self.settings_["label_smoothing"]])))
 
         def mean_loss() -> float:
             shard.counter[0] = seed
@@ -150,11 +149,6 @@ class LayeredNetwork(Network):
             elif names and not layer.word.startswith("conv"):
                 names[-1] += f"-{layer.word}"
         return names
-
-    def onnx_scores(self, node: onnx_file.Graph, x: str) -> str:
-        for layer in self.all_layers():
-            x = node.layer(x, layer, self)
-        return node.output(x, self.loss_name, LOSSES[self.loss_name])
 
 
 def _narrowed(word: str) -> str:

@@ -1,4 +1,4 @@
-"""The layers. Each gives the kernel calls of its forward and of its backward pass.
+"""The layers. Each has a forward and a backward pass, which call the kernels.
 
 A layer turns x into y, and dy into dx. All four are (channels, height, width, images). To add a
 layer, write its two kernels, and give it an entry in LAYERS at the end of this file.
@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jitdigits.jit.program import Calls
 from jitdigits.kernels import conv, dropout, norm, pool
 from jitdigits.kernels.activations import ACTIVATIONS, Activation
 from jitdigits.network.weights import Arrays
@@ -31,6 +30,7 @@ class Shard(NamedTuple):
     statistics: dict[int, np.ndarray]  # of batch norm n
     buffer: Callable[[Any, int], np.ndarray]  # a buffer of zeros; the same one for the same key
     class_weights: np.ndarray
+    smoothing: np.ndarray = np.zeros(1)  # of the labels
     # The rest is empty in prediction, and the last two if the shard only goes forward.
     counter: np.ndarray = np.empty(0)  # (1,), the state of dropout's random numbers
     measured: np.ndarray = np.empty(0)  # for batch norm n, how many shards it has averaged
@@ -62,26 +62,20 @@ class Layer:
     dx: np.ndarray
     dy: np.ndarray
 
-    def forward(self) -> Calls:
+    def forward(self) -> None:
         raise NotImplementedError
 
-    def backward(self) -> Calls:
+    def backward(self) -> None:
         """Adds to the gradients of its weights, and sets dx."""
         raise NotImplementedError
+
+    @property
+    def needs_dy(self) -> bool:
+        return bool(self.weight_shape) or self.needs_dx
 
     def buffer(self, name: str, shape: Shape) -> np.ndarray:
         """A buffer for this layer alone, which is kept from the forward to the backward pass."""
         return self.shard.buffer((self.position, name, shape), math.prod(shape)).reshape(shape)
-
-
-def forward_pass(layers: list[Layer]) -> Calls:
-    return [call for layer in layers for call in layer.forward()]
-
-
-def backward_pass(layers: list[Layer]) -> Calls:
-    """From the last layer's dy down to the lowest layer that has a use for its own."""
-    wanted = [layer for layer in layers if layer.weight_shape or layer.needs_dx]
-    return [call for layer in reversed(wanted) for call in layer.backward()]
 
 
 def by_channel(maps: np.ndarray) -> np.ndarray:
@@ -93,19 +87,16 @@ class Convolution(Layer):
         self.source, self.target = source, (channels, source[1] - size + 1, source[2] - size + 1)
         self.weight_shape = channels, source[0], size, size
 
-    def forward(self) -> Calls:
+    def forward(self) -> None:
         W, b = self.shard.W[self.n], self.shard.b[self.n]
-        return [partial(conv.conv_forward, self.x, W, b, self.y)]
+        conv.conv_forward(self.x, W, b, self.y)
 
-    def backward(self) -> Calls:
+    def backward(self) -> None:
         W, dW, db = self.shard.W[self.n], self.shard.dW[self.n], self.shard.db[self.n]
-        calls: Calls = [
-            partial(conv.bias_gradient, by_channel(self.dy), db),
-            partial(conv.conv_weight_gradient, self.x, self.dy, dW),
-        ]
+        conv.bias_gradient(by_channel(self.dy), db)
+        conv.conv_weight_gradient(self.x, self.dy, dW)
         if self.needs_dx:
-            calls.append(partial(conv.conv_input_gradient, W, self.dy, self.dx))
-        return calls
+            conv.conv_input_gradient(W, self.dy, self.dx)
 
 
 class Padding(Layer):
@@ -115,11 +106,11 @@ class Padding(Layer):
         self.source, self.target = source, (source[0], source[1] + size - 1, source[2] + size - 1)
         self.margin = (size - 1) // 2
 
-    def forward(self) -> Calls:
-        return [partial(conv.copy_window, self.x, 0, self.y, self.margin)]
+    def forward(self) -> None:
+        conv.copy_window(self.x, 0, self.y, self.margin)
 
-    def backward(self) -> Calls:
-        return [partial(conv.copy_window, self.dy, self.margin, self.dx, 0)]
+    def backward(self) -> None:
+        conv.copy_window(self.dy, self.margin, self.dx, 0)
 
 
 class Dense(Layer):
@@ -129,21 +120,18 @@ class Dense(Layer):
         self.source, self.target = source, (outputs, 1, 1)
         self.weight_shape = outputs, math.prod(source)
 
-    def forward(self) -> Calls:
+    def forward(self) -> None:
         W, b = self.shard.W[self.n].reshape(*self.weight_shape, 1, 1), self.shard.b[self.n]
-        return [partial(conv.conv_forward, self.x.reshape(W.shape[1], 1, 1, -1), W, b, self.y)]
+        conv.conv_forward(self.x.reshape(W.shape[1], 1, 1, -1), W, b, self.y)
 
-    def backward(self) -> Calls:
+    def backward(self) -> None:
         W, dW, db = self.shard.W[self.n], self.shard.dW[self.n], self.shard.db[self.n]
         x, dz = self.x.reshape(W.shape[1], -1), by_channel(self.dy)
-        calls: Calls = [
-            partial(conv.bias_gradient, dz, db),
-            partial(conv.dense_weight_gradient, x, dz, dW),
-        ]
+        conv.bias_gradient(dz, db)
+        conv.dense_weight_gradient(x, dz, dW)
         if self.needs_dx:
             dx = self.dx.reshape(len(x), 1, 1, -1)
-            calls.append(partial(conv.conv_input_gradient, W.reshape(*W.shape, 1, 1), self.dy, dx))
-        return calls
+            conv.conv_input_gradient(W.reshape(*W.shape, 1, 1), self.dy, dx)
 
 
 class MaxPool(Layer):
@@ -151,19 +139,19 @@ class MaxPool(Layer):
         self.source, self.target = source, (source[0], source[1] // size, source[2] // size)
         self.size = size
 
-    def forward(self) -> Calls:
-        return [partial(pool.max_pool, self.x, self.size, self.y)]
+    def forward(self) -> None:
+        pool.max_pool(self.x, self.size, self.y)
 
-    def backward(self) -> Calls:
-        return [partial(pool.max_pool_backward, self.x, self.size, self.y, self.dy, self.dx)]
+    def backward(self) -> None:
+        pool.max_pool_backward(self.x, self.size, self.y, self.dy, self.dx)
 
 
 class MeanPool(MaxPool):
-    def forward(self) -> Calls:
-        return [partial(pool.mean_pool, self.x, self.size, self.y)]
+    def forward(self) -> None:
+        pool.mean_pool(self.x, self.size, self.y)
 
-    def backward(self) -> Calls:
-        return [partial(pool.mean_pool_backward, self.size, self.dy, self.dx)]
+    def backward(self) -> None:
+        pool.mean_pool_backward(self.size, self.dy, self.dx)
 
 
 class BatchNorm(Layer):
@@ -171,25 +159,23 @@ class BatchNorm(Layer):
         self.source = self.target = source
         self.weight_shape = source[:1]
 
-    def forward(self) -> Calls:
+    def forward(self) -> None:
         x, y, running = by_channel(self.x), by_channel(self.y), self.shard.statistics[self.n]
         scale, shift = self.shard.W[self.n], self.shard.b[self.n]
         if not self.shard.is_training:
-            return [partial(norm.batch_norm, x, running, scale, shift, y)]
+            return norm.batch_norm(x, running, scale, shift, y)
         own = self.buffer("statistics", running.shape)
-        return [
-            partial(norm.measure_channels, x, own, self.shard.measured[self.n :], running),
-            partial(norm.batch_norm, x, own, scale, shift, y),
-        ]
+        norm.measure_channels(x, own, self.shard.measured[self.n :], running)
+        norm.batch_norm(x, own, scale, shift, y)
 
-    def backward(self) -> Calls:
+    def backward(self) -> None:
         x, dy, dx = map(by_channel, (self.x, self.dy, self.dx))
         own, scale = self.buffer("statistics", (2, len(x))), self.shard.W[self.n]
         if not self.shard.is_training:  # the statistics are constants: dx = dy scale / deviation
             own[1] = self.shard.statistics[self.n][1]
-            return [partial(norm.batch_norm, dy, own, scale, np.zeros_like(scale), dx)]
+            return norm.batch_norm(dy, own, scale, np.zeros_like(scale), dx)
         dscale, dshift = self.shard.dW[self.n], self.shard.db[self.n]
-        return [partial(norm.batch_norm_backward, x, own, scale, dy, dscale, dshift, dx)]
+        norm.batch_norm_backward(x, own, scale, dy, dscale, dshift, dx)
 
 
 class Dropout(Layer):
@@ -197,33 +183,31 @@ class Dropout(Layer):
         self.source = self.target = source
         self.percent = np.array([percent], np.float64)
 
-    def forward(self) -> Calls:
+    def forward(self) -> None:
         if not self.shard.is_training:
-            return [partial(conv.copy_window, self.x, 0, self.y, 0)]
+            return conv.copy_window(self.x, 0, self.y, 0)
         mask = self.buffer("mask", (self.x.size,))
-        return [
-            partial(dropout.draw_mask, self.percent, self.shard.counter, mask),
-            partial(dropout.multiply, mask, self.x.ravel(), self.y.ravel()),
-        ]
+        dropout.draw_mask(self.percent, self.shard.counter, mask)
+        dropout.multiply(mask, self.x.ravel(), self.y.ravel())
 
-    def backward(self) -> Calls:
+    def backward(self) -> None:
         if not self.shard.is_training:
-            return [partial(conv.copy_window, self.dy, 0, self.dx, 0)]
+            return conv.copy_window(self.dy, 0, self.dx, 0)
         mask = self.buffer("mask", (self.x.size,))
-        return [partial(dropout.multiply, mask, self.dy.ravel(), self.dx.ravel())]
+        dropout.multiply(mask, self.dy.ravel(), self.dx.ravel())
 
 
 class ActivationLayer(Layer):
     def __init__(self, activation: Activation, source: Shape) -> None:
         self.source = self.target = source
-        self.activation = activation
+        self.activate, self.activate_backward, self.reads_output = activation[:3]
 
-    def forward(self) -> Calls:
-        return [partial(self.activation.forward, self.x.ravel(), self.y.ravel())]
+    def forward(self) -> None:
+        self.activate(self.x.ravel(), self.y.ravel())
 
-    def backward(self) -> Calls:
-        known = self.y if self.activation.reads_output else self.x
-        return [partial(self.activation.backward, known.ravel(), self.dy.ravel(), self.dx.ravel())]
+    def backward(self) -> None:
+        known = self.y if self.reads_output else self.x
+        self.activate_backward(known.ravel(), self.dy.ravel(), self.dx.ravel())
 
 
 def padded_convolution(source: Shape, channels: int, size: int) -> list[Layer]:

@@ -1,4 +1,4 @@
-"""The mini-batch trainer, for lists of layers. Their step gives the kernel calls for one shard.
+"""The mini-batch trainer, for lists of layers. Their step takes one shard forward and backward.
 
 A batch is cut into shards, and the shards are dealt to groups. Each group sums its own gradient,
 and threads share the groups. Shards and groups depend on the batch size alone, so every sum is the
@@ -15,11 +15,13 @@ from typing import Any
 
 import numpy as np
 
-from jitdigits.jit.buffers import CACHE_LINE, aligned, aligned_copy, register_floats, round_up
-from jitdigits.jit.program import WAIT, Calls, Program
-from jitdigits.kernels.optimisers import descend
-from jitdigits.network.shards import gather, mark_right
-from jitdigits.network.trainer import Trainer, Worker
+from jitdigits.augmentation import BLACK_PAPER, Paper
+from jitdigits.engine import compiled
+from jitdigits.engine.buffers import CACHE_LINE, aligned, aligned_copy, register_floats, round_up
+from jitdigits.engine.program import WAIT, Calls, Program
+from jitdigits.jit import edits
+from jitdigits.network.shards import find_answers, gather
+from jitdigits.network.trainer import Trainer, Worker, descend_with
 from jitdigits.network.weights import parameter_count, split
 from jitdigits.network.workspace import SHARD, Stack, Workspace
 
@@ -29,21 +31,27 @@ FLOATS_IN_LINE = CACHE_LINE // 4
 
 class MinibatchTrainer(Trainer):
     def __init__(
-        self, stack: Stack, recipe: dict[str, Any], targets: np.ndarray, threads: int
+        self,
+        stack: Stack,
+        settings: dict[str, Any],
+        targets: np.ndarray,
+        threads: int,
+        paper: Paper = BLACK_PAPER,
     ) -> None:
-        super().__init__(stack.weights, recipe, targets, stack.pixels)
+        super().__init__(stack.weights, settings, targets, stack.pixels, paper)
         self.stack, self.shapes = stack, stack.weights.shapes()
         self.shards = max(1, self.batch_size // (2 * stack.shard_size) * 2)  # even, for 2 threads
         self.groups = min(self.shards, MOST_GROUPS, 2 * max(1, self.batch_size // 64))
-        self.team.limit(min(threads, self.groups))
+        self.team.limit(1 if stack.is_edited else min(threads, self.groups))
         self.spaces = [Workspace(stack, self.batch_size) for _ in range(self.team.most)]
+        self.descend = compiled(descend_with(self.network.optimiser))
         self.programs: dict[int, Program] = {}  # by their number of threads
 
         # All the weights lie in one vector, W1, b1, W2, ..., and so does each group's gradient.
         self.size = parameter_count(self.shapes)
         room = round_up(self.size, FLOATS_IN_LINE)
         self.weights, self.gradients = aligned((room,)), aligned((self.groups, room))
-        self.state = aligned((self.optimiser.rows, room))
+        self.state = aligned((self.network.optimiser.rows, room))
         self.statistics = [
             {n: aligned_copy(values) for n, values in self.network.statistics_.items()}
             for _ in range(self.groups)
@@ -51,7 +59,7 @@ class MinibatchTrainer(Trainer):
         self.counters = [aligned((1,), np.int64) for _ in range(self.groups)]
         self.measured = [aligned((len(self.shapes),), np.int64) for _ in range(self.groups)]
 
-    def begin(self, images: Any, order: Any, warp: Any, rates: Any, rng: Any) -> bool:
+    def begin(self, images: Any, order: Any, augmentation: Any, rates: Any, rng: Any) -> bool:
         self.batches = self.new_batches(rates)
         for ours, theirs in self._pairs():
             ours[...] = theirs
@@ -62,7 +70,7 @@ class MinibatchTrainer(Trainer):
                 statistics[n][:] = values
         return True
 
-    def workers(self, threads: int, signals: np.ndarray) -> list[Worker]:
+    def workers(self, threads: int, first: int, signals: np.ndarray) -> list[Worker]:
         if threads not in self.programs:
             self.programs[threads] = self._program(self.spaces[:threads])
 
@@ -86,7 +94,7 @@ class MinibatchTrainer(Trainer):
         return [*zip(W + b, network.W + network.b, strict=True), state]
 
     def _program(self, spaces: list[Workspace]) -> Program:
-        largest, skip_below = self.stack.largest_shard(), self.recipe["skip_below"]
+        largest, skip_below = self.stack.largest_shard(), self.settings["skip_below"]
         # A shard fills one register at least, unless the batch is a single image.
         smallest = min(register_floats(), largest, self.stack.shard_size)
         smallest = 1 if self.batch_size == 1 else smallest
@@ -101,8 +109,8 @@ class MinibatchTrainer(Trainer):
             if skip_below:
                 blocks += [WAIT, space.choose(self.losses, self.stack.least_loss + skip_below)]
                 blocks += self._pass(space, mine, size_after_skipping, backward=True)
-            programs.append([*blocks, WAIT, *(self._update(space, group) for group in mine)])
-        return Program(programs, [space.batch for space in spaces], self.stack.engine)
+            programs.append([*blocks, WAIT, *self._updates(space, mine)])
+        return Program(programs, [space.batch for space in spaces])
 
     def _pass(
         self, space: Workspace, groups: range, size: int, backward: bool, keep_losses: bool = False
@@ -113,22 +121,26 @@ class MinibatchTrainer(Trainer):
             dW, db = split(self.gradients[group], self.shapes) if backward else ((), ())
             shard = space.shard(size, *split(self.weights, self.shapes), self.statistics[group])
             shard = shard._replace(counter=self.counters[group], measured=self.measured[group])
+            shard = shard._replace(smoothing=np.array([self.settings["label_smoothing"]]))
             step = self.stack.calls(shard._replace(class_weights=self.class_weights, dW=dW, db=db))
-            is_right = space.buffer("is right", size)
+            answers = aligned((size,), np.int64)
             for start in range(group * size, self.batch_size, self.groups * size):
                 calls = space.load(shard, start, self.prepared, self.targets) + step
                 if keep_losses:
-                    calls += [partial(mark_right, shard.outputs, shard.labels, is_right)]
+                    calls += [partial(find_answers, shard.outputs, answers)]
                     calls += space.keep(start, shard.losses, self.losses)
-                    calls += space.keep(start, is_right, self.is_right)
+                    calls += space.keep(start, answers, self.answers)
                 blocks.append(calls)
         return blocks
 
-    def _update(self, space: Workspace, share: int) -> Calls:
-        length = round_up(math.ceil(self.size / self.groups), FLOATS_IN_LINE)
-        first, end = min(share * length, self.size), min((share + 1) * length, self.size)
-        arrays = self.gradients[0], self.state, self.weights
-        return [
-            partial(gather, self.gradients[1:], first, self.gradients[0, first:end]),
-            partial(descend, self.optimiser, space.batch, first, end, *arrays),
-        ]
+    def _updates(self, space: Workspace, shares: range) -> list[Calls]:
+        """An edited `descend` may look at all the weights together, so it has one share."""
+        count = 1 if edits.is_edited(self.descend) else self.groups
+        length = round_up(math.ceil(self.size / count), FLOATS_IN_LINE)
+        blocks: list[Calls] = []
+        arrays = self.gradients[0, : self.size], self.state, self.weights[: self.size]
+        for first in (share * length for share in shares if share * length < self.size):
+            end = min(first + length, self.size)
+            summed = partial(gather, self.gradients[1:], first, self.gradients[0, first:end])
+            blocks.append([summed, partial(self.descend, space.batch, first, end, *arrays)])
+        return blocks

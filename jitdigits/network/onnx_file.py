@@ -1,27 +1,25 @@
 """Exporting a network to ONNX. The graph takes bytes, (n, height, width), and gives the scores."""
 
 import json
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from jitdigits.augmentation import BLACK_PAPER
-from jitdigits.classifier import Classifier
-from jitdigits.classifier.checksums import probe_image
+from jitdigits.classifier import probe_image
 from jitdigits.errors import InputError
 from jitdigits.kernels import norm
-from jitdigits.kernels.activations import Activation
-from jitdigits.kernels.losses import Loss
-from jitdigits.kernels.warp import FLAT_VARIANCE
+from jitdigits.kernels.activations import ACTIVATIONS, Activation
+from jitdigits.kernels.losses import LOSSES, Loss
+from jitdigits.kernels.resampling import FLAT_VARIANCE
 from jitdigits.network import layers
+from jitdigits.network.base import Network
+from jitdigits.network.layered_network import LayeredNetwork
 from jitdigits.network.weights import Weights
 from jitdigits.support.files import PathLike, replacing
 
 OPSET, IR_VERSION = 17, 8  # of 2022, so that older runtimes open the file too
 TOLERANCE = 0.002  # between the graph's scores and ours
-
-Scores = Callable[["Graph", str], str]  # adds the nodes from the scaled images to the scores
 
 
 def require_onnx() -> Any:
@@ -69,7 +67,7 @@ class Graph:
         if isinstance(layer, layers.Dropout):
             return x
         if isinstance(layer, layers.ActivationLayer):
-            return self.activation(x, layer.word, layer.activation)
+            return self.activation(x, layer.word, ACTIVATIONS[layer.word])
 
         x = self("Reshape", x, [-1, *layer.source])
         if isinstance(layer, layers.Convolution):
@@ -86,24 +84,24 @@ class Graph:
         raise InputError(f"the layer {layer.word} has no ONNX form; add one in onnx_file.py")
 
 
-def write(network: Classifier, add_scores: Scores, path: PathLike) -> None:
+def write(network: Network, path: PathLike) -> None:
     network.require_fitted()
     require_onnx()
     from onnx.reference import ReferenceEvaluator
 
     # The graph's operators are ONNX's own, so an edit to a kernel cannot reach them.
     probe = probe_image(network.image_shape_)
-    graph = ReferenceEvaluator(_model(network, add_scores, False, 255))
+    graph = ReferenceEvaluator(_model(network, False, 255))
     theirs: Any = graph.run(None, {"images": probe})
     if not np.allclose(theirs[0], network.scores(probe), atol=TOLERANCE):
         raise InputError("the exported network would give other answers; undo the edit to a kernel")
     white = network.white_ if network.white_ > 1 else 255  # a byte cannot count from 0 to 1
-    model = _model(network, add_scores, network.settings_["deskew"], white)
+    model = _model(network, network.settings_["deskew"], white)
     with replacing(path) as file:
         file.write(model.SerializeToString())
 
 
-def _model(network: Classifier, add_scores: Scores, deskew: bool, white: float) -> Any:
+def _model(network: Network, deskew: bool, white: float) -> Any:
     node, (height, width) = Graph(), network.image_shape_
     helper, types = node.onnx.helper, node.onnx.TensorProto
     x = node("Unsqueeze", node("Cast", "images", to=types.FLOAT), [1])  # (n, 1, height, width)
@@ -113,7 +111,7 @@ def _model(network: Classifier, add_scores: Scores, deskew: bool, white: float) 
         x = node("Mul", node("Sub", x, float(paper.level)), paper.gain)
         x = node("Round", node("Clip", x, 0.0, 255.0))
     x = node("Div", _deskewed(node, x, height, width) if deskew else x, 255.0)
-    add_scores(node, x)
+    _add_scores(network, node, x)
     node.nodes[-1].output[0] = "scores"
 
     images = helper.make_tensor_value_info("images", types.UINT8, ["n", height, width])
@@ -128,6 +126,20 @@ def _model(network: Classifier, add_scores: Scores, deskew: bool, white: float) 
     return model
 
 
+def _add_scores(network: Network, node: Graph, x: str) -> str:
+    """From the scaled images on. A dense network that lacks these settings has only sigmoids."""
+    if isinstance(network, LayeredNetwork):
+        for layer in network.all_layers():
+            x = node.layer(x, layer, network)
+        return node.output(x, network.loss_name, LOSSES[network.loss_name])
+    fitted: Any = {"activation": "sigmoid", "loss": "squared", "slope": 1.0} | network.settings_
+    for n, (W, b) in enumerate(zip(network.W, network.b, strict=True)):
+        if n:
+            x = node.activation(x, fitted["activation"], ACTIVATIONS[fitted["activation"]])
+        x = node.dense(x, W * fitted["slope"], b * fitted["slope"])
+    return node.output(x, fitted["loss"], LOSSES[fitted["loss"]])
+
+
 def _operator(name: str, entry: Activation | Loss) -> str:
     if not entry.onnx:
         raise InputError(f"{name} has no ONNX operator; name one as `onnx` in its entry")
@@ -135,7 +147,7 @@ def _operator(name: str, entry: Activation | Loss) -> str:
 
 
 def _deskewed(node: Graph, x: str, height: int, width: int) -> str:
-    """As kernels/warp.py does it. v and u are each pixel's place, from the middle of the image."""
+    """As kernels/resampling.py does it. v and u are each pixel's place, from the middle."""
     v, u = np.ogrid[:height, :width]
     v, u = v - (height - 1) / 2, u - (width - 1) / 2
     mass = node("Max", node("ReduceSum", x, [2, 3]), 1.0)

@@ -1,17 +1,28 @@
-"""The settings that the MLP and the CNN have beyond those of every network."""
+"""How a network is trained: its further settings, the rate over time, and the images' order."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
+from jitdigits.errors import notify
+from jitdigits.inputs import arrays
 from jitdigits.kernels.optimisers import OPTIMISERS
-from jitdigits.network.schedules import SCHEDULES
 from jitdigits.settings import declared, number, one_of, setting, switch, whole
 
+# The share of --lr that is used when a share `done` of the training has passed.
+SCHEDULES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "constant": np.ones_like,
+    "linear": lambda done: 1 - done,
+    "onecycle": lambda done: np.interp(done, [0, 0.15, 1], [0.04, 1, 0]),
+}
+SORTED_RUN = 10  # images of a class in a row, on average, at which the order starts to matter
 FRACTION = number(least=0, most=1)
 
 
 @dataclass(kw_only=True, eq=False)
 class TrainingOptions:
-    """With these defaults, training is plain SGD on one image at a time."""
+    """Of the MLP and the CNN. With these defaults, training is plain SGD on one image at a time."""
 
     batch: int = setting(1, whole(1), "images for each step")
     optimizer: str = one_of(OPTIMISERS, "sgd", "the optimiser", fixed=True)
@@ -39,3 +50,17 @@ class TrainingOptions:
 # What holds for a network that lacks one of these settings.
 PLAIN_SGD = {name: option.default for name, option in declared(TrainingOptions).items()}
 PLAIN_SGD |= {"dropout": 0.0, "label_smoothing": 0.0, "class_weight": None}
+
+
+def learning_rates(lr: float, schedule: str, epoch: int, epochs: int, count: int) -> np.ndarray:
+    """The rate at each of an epoch's `count` images."""
+    done = (epoch + np.arange(count) / count) / epochs
+    return (lr * SCHEDULES[schedule](done)).astype(np.float32)
+
+
+def file_order(targets: np.ndarray) -> np.ndarray:
+    """0, 1, 2, ..., unless the images are sorted by class, which SGD cannot learn from."""
+    if len(targets) >= SORTED_RUN * (targets.max() + 1) and arrays.is_grouped(targets):
+        notify("the images are sorted by class, so they are interleaved for unshuffled training")
+        return arrays.interleave(targets)
+    return np.arange(len(targets))

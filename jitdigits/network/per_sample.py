@@ -1,55 +1,375 @@
-"""The per-sample trainer, for the MLP and the ANN under every setting."""
+"""Running the `@njit` functions of the MLP's or the ANN's script, on either engine.
+
+In plain SGD, `train_on` moves the weights themselves. With a batch or an optimiser, each image's
+move is taken from the same weights, and `descend` gets the sum. The tuned kernels add the moves
+up apart. The plain ones move a copy of the weights, which is put back after each image.
+"""
+
+import contextlib
+import io
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba import config
 
-from jitdigits.augmentation import Warp
+from jitdigits import engine
+from jitdigits.augmentation import Augmentation, Paper
+from jitdigits.engine.buffers import aligned, round_up
+from jitdigits.engine.signals import goes_on, new_signals
+from jitdigits.errors import KernelError, notify
 from jitdigits.inputs.arrays import as_rows
-from jitdigits.network.shards import BATCH
-from jitdigits.network.stepper import STATE, WEIGHTS, Stepper
-from jitdigits.network.trainer import Trainer, Worker
-from jitdigits.network.weights import split
+from jitdigits.jit import edits
+from jitdigits.jit.compiler import Kernel, Swaps, kernel, rebuilt
+from jitdigits.jit.stamps import Function, with_callees
+from jitdigits.kernels.activations import ACTIVATIONS
+from jitdigits.kernels.dense import scaled_pixels
+from jitdigits.kernels.dropout import Mask
+from jitdigits.kernels.losses import LOSSES
+from jitdigits.kernels.optimisers import descend
+from jitdigits.network.trainer import BATCH, Trainer, Worker, chunk_size, descend_with
+from jitdigits.network.weights import Arrays, Shapes, Weights, parameter_count, split
 
+WEIGHTS, MOVES, STATE = 0, 1, 2  # rows of the store; the optimiser's state takes the rest
+BUFFER_GAP = 64  # floats. Buffers that lie closer make a compiled loop drop its vectors
 LEAST_RATE = 1e-20  # for the step, since the gradient is its move divided by its rate
+SLICE, TEAM_SLICE = 1000, 16  # images. A team must be able to stop soon if it has lost a core
+NO_BATCHES = np.zeros(0, BATCH)
+ALWAYS, NOTHING = kernel(lambda *_: True), contextlib.nullcontext()
+
+# The axes of each array that a kernel takes. In those of the tables, all are alike.
+AXES = {"matvec": "ji i j j", "matvec_backward": "ji j i", "sgd_update": "ji j i j"}
+AXES |= {f.__name__: "j j j" for entry in ACTIVATIONS.values() for f in entry[:2]}
+AXES |= {f.__name__: "j j j" for entry in LOSSES.values() for f in entry[:3]}
+
+Masks = tuple[Mask, ...] | None  # for each layer, with --dropout
+
+
+class Functions(NamedTuple):
+    forward: Function  # (W, b, x, z, a)
+    loss_of: Function  # (z, a, label)
+    train_on: Function  # (W, b, buffers, masks, samples, first, end)
+
+
+class Buffers(NamedTuple):
+    """What a step works in: the image, and a vector for each layer. dz means dL/dz."""
+
+    x: np.ndarray
+    z: Arrays  # W x + b
+    a: Arrays  # its activation; the last is the network's output
+    dz: Arrays
+    da: Arrays
+
+
+class Samples(NamedTuple):
+    """An epoch. The image at position s is images[order[s]], and its label is labels[s]."""
+
+    images: np.ndarray  # (n, pixels), as bytes
+    order: np.ndarray
+    labels: np.ndarray
+    rates: np.ndarray  # of learning
+    skip_below: float
+    losses: np.ndarray  # `train_on` fills in these two
+    answers: np.ndarray
+
+
+forward: Any = None  # the script's functions take the places of these three
+loss_of: Any = None
+train_on: Any = None
+
+
+@kernel
+def predict(W: Any, b: Any, buffers: Buffers, samples: Samples, layer: int, kept: Any) -> None:
+    """kept[s] = the activations of this layer and of those above it."""
+    x, z, a, _, _ = buffers
+    for s in range(len(kept)):
+        scaled_pixels(samples.images, samples.order, s, x)
+        forward(W, b, x, z, a)
+        samples.losses[s], column = loss_of(z, a, samples.labels[s]), 0
+        for n in range(layer, len(a)):
+            for value in a[n]:
+                kept[s, column] = value
+                column += 1
+
+
+@kernel
+def train_in_slices(arguments: Any, batching: Any, team: Any, first: int, end: int) -> None:
+    """Between two slices, the threads may agree to stop, and a batch may end."""
+    (W, b, buffers, masks, samples), (size, signals, is_leader) = arguments, team
+    for start in range(first, end, size):
+        stop = min(start + size, end)
+        if not goes_on(signals, start, stop, is_leader):
+            break
+        train_on(W, b, buffers, masks, samples, start, stop)
+        if batching is not None:
+            batch_size, batches, ranges, w, moves, state, copy = batching
+            for i in range(len(copy)):
+                moves[i], copy[i] = moves[i] + (copy[i] - w[i]), w[i]
+            if len(batches) and (stop % batch_size == 0 or stop == len(samples.order)):
+                for k in range(len(ranges)):
+                    batch = batches[start // batch_size :]
+                    descend(batch, ranges[k, 0], ranges[k, 1], moves, state, w)
+                for i in range(len(copy)):
+                    copy[i] = w[i]
+
+
+class TextbookLayout:
+    """The plain engine's counterpart of engine/tiling.py: W1, b1, W2, ..., on one thread."""
+
+    threads = 1
+
+    def __init__(self, shapes: Shapes, dtype: Any) -> None:
+        self.shapes, self.size, self.dtype = shapes, parameter_count(shapes), dtype
+
+    def pairs(self, vector: np.ndarray, W: Any, b: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        return zip(sum(split(vector, self.shapes), ()), W + b, strict=True)
+
+    def copy_tail(self, store: np.ndarray) -> None:
+        pass
+
+    def new_x(self) -> np.ndarray:
+        return aligned(self.shapes[0][1:], self.dtype)
+
+    def deal(self, threads: int, signals: np.ndarray) -> Iterator[tuple[slice, list[Any], Any]]:
+        yield slice(0, self.shapes[0][0]), [(0, self.size)], lambda w, _: split(w, self.shapes)
+
+
+_unpackable: set[Kernel] = set()  # edited code that has failed to compile on packed arrays
+
+
+class Runner:
+    """A rebuilt function, and a copy of a network's weights in the layout of its engine."""
+
+    rows = 1  # of the store
+
+    def __init__(
+        self, network: Weights, function: Kernel, may_tune: bool, threads: int, dtype: Any
+    ) -> None:
+        self.network, self.shapes, self.dtype = network, network.shapes(), dtype
+        self.edited = edits.edited_in(function)
+        if self.edited and not config.DISABLE_JIT:
+            from jitdigits.jit.rehearsal import rehearse
+
+            self._lay_out(TextbookLayout(self.shapes, dtype))
+            rehearse(rebuilt(function, {"goes_on": ALWAYS}), self._example(), AXES)
+
+        replaced = [f for f in with_callees(function) if f.__name__ in engine.STAND_INS]
+        may_tune = may_tune and engine.may_stand_in(*replaced)
+        # Only the compiler can tell whether edited code looks into the packed arrays.
+        is_untried = not (function in _unpackable or (self.edited and config.DISABLE_JIT))
+        if may_tune and is_untried:
+            from jitdigits.engine.tiling import Tiling
+
+            # Only our own code is known to keep the hidden units apart.
+            self._lay_out(Tiling(self.shapes, 1 if self.edited else threads))
+            with contextlib.suppress(KernelError):
+                return self._compile("tuned", function)
+            _unpackable.add(function)
+        self._lay_out(TextbookLayout(self.shapes, dtype))
+        self._compile("plain", function)
+        if may_tune and function in _unpackable:
+            notify(
+                f"{' or '.join(f.__name__ for f in self.edited)} has been edited to use W, b or x "
+                "directly, which the tuned engine packs, so the slower plain code runs"
+            )
+
+    def _lay_out(self, layout: Any) -> None:
+        self.layout, self.is_tuned = layout, not isinstance(layout, TextbookLayout)
+        self.store = aligned((self.rows, layout.size), self.dtype)
+        self.load_weights()
+
+    def _compile(self, name: str, function: Kernel) -> None:
+        built = engine.on_engine(name, function, borrows=True)
+        self.run = built.for_arguments_like(*self._example())
+
+    def _example(self) -> tuple[Any, ...]:
+        """The function's arguments, for one image."""
+        raise NotImplementedError
+
+    def load_weights(self) -> None:
+        self.load(WEIGHTS, self.network.W, self.network.b)
+
+    def load(self, row: int, W: Any, b: Any) -> None:
+        for ours, theirs in self.layout.pairs(self.store[row], W, b):
+            ours[...] = theirs
+
+    def unload(self, row: int, W: Any, b: Any) -> None:
+        for ours, theirs in self.layout.pairs(self.store[row], W, b):
+            theirs[...] = ours
+
+    def new_vectors(self, units: slice) -> Arrays:
+        """One for each layer, for a thread that has these hidden units."""
+        sizes = [units.stop - units.start, *(shape[0] for shape in self.shapes[1:])]
+        return tuple(
+            aligned((round_up(n, BUFFER_GAP) + BUFFER_GAP,), self.dtype)[:n] for n in sizes
+        )
+
+    def new_buffers(self, units: slice) -> Buffers:
+        return Buffers(self.layout.new_x(), *(self.new_vectors(units) for _ in range(4)))
+
+    def new_samples(self, images: np.ndarray, labels: np.ndarray) -> Samples:
+        """In their order, at a rate of 1."""
+        n, rates = len(labels), np.ones(len(labels), np.float32)
+        results = np.zeros(n, self.dtype), np.zeros(n, np.int64)
+        return Samples(images, np.arange(n), labels.astype(np.int64), rates, -np.inf, *results)
+
+    def one_sample(self) -> Samples:
+        return self.new_samples(np.ones((1, self.shapes[0][1]), np.uint8), np.zeros(1))
+
+
+class Predictor(Runner):
+    def __init__(
+        self, network: Weights, functions: Functions, swaps: Swaps, settings: dict[str, Any]
+    ) -> None:
+        swaps = {**swaps, "dropout": None}
+        own = {name: rebuilt(getattr(functions, name), swaps) for name in ("forward", "loss_of")}
+        may_tune = settings["engine"] == "tuned"
+        super().__init__(network, rebuilt(predict, own), may_tune, 1, np.float32)
+
+    def _arguments(self, samples: Samples, layers: slice) -> tuple[Any, ...]:
+        [(units, _, view)] = self.layout.deal(1, new_signals(0))
+        width = sum(shape[0] for shape in self.shapes[layers])
+        kept = np.empty((len(samples.order), width), np.float32)
+        weights = view(self.store[WEIGHTS], self.store[WEIGHTS])
+        return *weights, self.new_buffers(units), samples, layers.indices(len(self.shapes))[0], kept
+
+    def _example(self) -> tuple[Any, ...]:
+        return self._arguments(self.one_sample(), slice(None))
+
+    def __call__(self, images: np.ndarray, labels: np.ndarray, layers: slice) -> tuple[Any, Any]:
+        samples = self.new_samples(images, labels)
+        self.run(*(arguments := self._arguments(samples, layers)))
+        return arguments[-1], samples.losses
+
+
+class Stepper(Runner):
+    def __init__(
+        self,
+        network: Weights,
+        functions: Functions,
+        swaps: Swaps,
+        settings: dict[str, Any],
+        threads: int,
+        dtype: Any,
+    ) -> None:
+        self.settings, self.rows = settings, STATE + network.optimiser.rows
+        own_descend = descend_with(network.optimiser)
+        has_optimiser = settings["optimizer"] != "sgd" or settings["momentum"] or settings["decay"]
+        self.in_place = not (has_optimiser or settings["batch"] > 1 or edits.edited_in(own_descend))
+        if not settings["dropout"]:
+            swaps = {**swaps, "dropout": None, "dropout_backward": None}
+        own = {"train_on": rebuilt(functions.train_on, swaps)}
+        own["descend"] = None if self.in_place else own_descend
+        # An edited `descend` may look at all the weights together, so they must be in their order.
+        may_tune = settings["engine"] == "tuned"
+        may_tune = may_tune and (not edits.is_edited(descend) or engine.may_stand_in(descend))
+        super().__init__(network, rebuilt(train_in_slices, own), may_tune, threads, dtype)
+
+    def _example(self) -> tuple[Any, ...]:
+        return *next(self.arguments(1, new_signals(1), self.one_sample(), 0)), 0, 1
+
+    def arguments(
+        self,
+        threads: int,
+        signals: np.ndarray,
+        samples: Samples,
+        first: int,
+        seed: int | None = None,
+        batches: np.ndarray | None = None,
+    ) -> Iterator[tuple[Any, ...]]:
+        """For each thread, to go on from position `first`. Without `batches`, no move is kept in
+        a packed weight. Without a `seed`, no unit is dropped."""
+        store, learns = self.store, batches is not None
+        batches = NO_BATCHES if batches is None else batches
+        batch_size = int(batches["size"].max(initial=1))
+        has_copy = not (self.is_tuned or self.in_place)
+        copy = store[WEIGHTS, : None if has_copy else 0].astype(np.float64)  # for small moves
+        size = TEAM_SLICE if threads > 1 else min(SLICE, chunk_size(self.network, 1))
+        size = size if self.in_place else 1 if has_copy else batch_size
+
+        for thread, (units, ranges, view) in enumerate(self.layout.deal(threads, signals)):
+            moved = store[WEIGHTS if self.in_place and learns else MOVES]
+            W, b = view(copy if has_copy else store[WEIGHTS], moved)
+            if thread:  # all find the same, and only the leader's is wanted
+                results = np.empty_like(samples.losses), np.empty_like(samples.answers)
+                samples = Samples(*samples[:-2], *results)
+            masks = self._masks(units, first, seed) if self.settings["dropout"] else None
+            arrays = np.array(ranges), store[WEIGHTS], store[MOVES], store[STATE:], copy
+            batching = None if self.in_place else (batch_size, batches, *arrays)
+            team = size, signals, thread == 0
+            yield (W, b, self.new_buffers(units), masks, samples), batching, team
+
+    def _masks(self, units: slice, first: int, seed: int | None) -> Masks:
+        """Each unit of each image has its own random number, whichever thread has it."""
+        percent = np.array([0.0 if seed is None else 100.0 * self.settings["dropout"]])
+        starts = np.cumsum([0, *(shape[0] for shape in self.shapes[:-1])])
+        count, starts[0], masks = int(starts[-1]), units.start, []
+        for start, values in zip(starts, self.new_vectors(units), strict=True):
+            counter = aligned((1,), np.int64)
+            counter[0] = (seed or 0) + first * count + start
+            masks.append(Mask(values, percent, counter, count - len(values)))
+        return tuple(masks)
+
+    def trials(
+        self, images: np.ndarray, labels: np.ndarray, seed: int | None = None
+    ) -> Iterator[tuple[Buffers, float]]:
+        """Take a step for each image, and undo it. Yields its buffers and its loss."""
+        samples = self.new_samples(images, labels)
+        [arguments] = self.arguments(1, new_signals(len(labels)), samples, 0, seed)
+        before = self.store[WEIGHTS, : 0 if self.is_tuned else None].copy()
+        for s in range(len(labels)):
+            with contextlib.redirect_stdout(io.StringIO()) if self.edited else NOTHING:
+                self.run(*arguments, s, s + 1)  # it may print its progress, but this is none
+            self.store[WEIGHTS, : len(before)] = before
+            yield arguments[0][2], samples.losses[s]
 
 
 class PerSampleTrainer(Trainer):
-    def __init__(self, stepper: Stepper, targets: np.ndarray, threads: int) -> None:
-        super().__init__(stepper.network, stepper.recipe, targets, stepper.shapes[0][1])
+    def __init__(self, stepper: Stepper, labels: np.ndarray, threads: int, paper: Paper) -> None:
+        super().__init__(stepper.network, stepper.settings, labels, stepper.shapes[0][1], paper)
         self.stepper, self.threads = stepper, threads
-        self.state_rows = range(0 if stepper.in_place else self.optimiser.rows)
+        self.state_rows = range(0 if stepper.in_place else self.network.optimiser.rows)
 
     def begin(
         self,
         images: np.ndarray,
         order: np.ndarray,
-        warp: Warp,
+        augmentation: Augmentation,
         rates: np.ndarray,
         rng: np.random.Generator,
     ) -> bool:
-        stepper, network = self.stepper, self.network
-        helpers = int(warp.is_active and stepper.layout.threads == 1)  # to prepare the images
+        stepper, network, is_active = self.stepper, self.network, augmentation.is_active
+        helpers = int(is_active and stepper.layout.threads == 1)  # to prepare the images
         self.team.limit(min(self.threads, stepper.layout.threads + helpers))
-        stepper.load(WEIGHTS, network.W, network.b)
+        stepper.load_weights()
         for row in self.state_rows:
             stepper.load(STATE + row, *split(network.optimiser_state_.values[row], stepper.shapes))
-        stepper.ahead[:] = stepper.store[WEIGHTS, : stepper.ahead.shape[1]]
 
-        self.batches, self.seed = np.zeros(0, BATCH), int(rng.integers(1 << 32))
+        self.batches, self.seed = NO_BATCHES, int(rng.integers(1 << 32))
         if not stepper.in_place:  # a batch's moves add up to -lr times its mean gradient
             self.batches = self.new_batches(rates)
             lr, sizes = self.batches["lr"].clip(LEAST_RATE), self.batches["size"]
             rates, self.batches["scale"] = np.repeat(lr / sizes, sizes), -1 / lr
-        if self.recipe["class_weight"]:  # to weight an image's gradient is to scale its step
+        if self.settings["class_weight"]:  # to weight an image's gradient is to scale its step
             rates = rates * self.class_weights[self.targets]
-        if warp.is_active:
+        if is_active:
             images, order = self.prepared, np.arange(len(order)) % len(self.prepared)
-        self.epoch = as_rows(images), order, self.targets, rates.astype(np.float32)
-        return warp.is_active
+        steps = (
+            order,
+            self.targets,
+            rates.astype(np.float32),
+            self.settings["skip_below"] or -np.inf,
+        )
+        self.samples = Samples(as_rows(images), *steps, self.losses.ravel(), self.answers.ravel())
+        return is_active
 
-    def workers(self, threads: int, signals: np.ndarray) -> list[Worker]:
-        self.stepper.layout.copy_tail(self.stepper.store)
-        results = self.losses, self.is_right, np.empty((0, 0), np.float32)
-        return self.stepper.workers(threads, signals, self.epoch, results, self.batches, self.seed)
+    def workers(self, threads: int, first: int, signals: np.ndarray) -> list[Worker]:
+        stepper = self.stepper
+        stepper.layout.copy_tail(stepper.store)
+        threads = min(threads, stepper.layout.threads)
+        dealt = stepper.arguments(threads, signals, self.samples, first, self.seed, self.batches)
+        return [partial(stepper.run, *arguments) for arguments in dealt]
 
     def finish(self) -> None:
         stepper, state = self.stepper, self.network.optimiser_state_

@@ -4,28 +4,13 @@ An image is known by its position in the epoch. `batch` is an array of one recor
 first position and the size of the present batch.
 """
 
-from typing import Any
-
 import numpy as np
 
 from jitdigits.jit.compiler import borrowing_kernel, kernel
-from jitdigits.kernels.losses import Loss
+from jitdigits.kernels.dense import argmax
+from jitdigits.kernels.losses import FILLER
 
-FILLER = -1  # the label of an image that only fills up a shard, and gets no gradient
 GREY = np.arange(256, dtype=np.float32) / 255  # each byte as the network's input, in 0..1
-
-# What the kernels know of a batch. Its mean gradient is `scale` times what its images add up to.
-BATCH = np.dtype(
-    [(name, "i8") for name in ("first", "size", "step")]
-    + [(name, "f4") for name in ("lr", "momentum", "decay", "scale")]
-)
-
-
-def batch_records(count: int, size: int) -> np.ndarray:
-    batches = np.zeros(-(-count // size), BATCH)
-    batches["first"] = np.arange(0, count, size)
-    batches["size"] = np.minimum(size, count - batches["first"])
-    return batches
 
 
 @borrowing_kernel
@@ -82,46 +67,6 @@ def load_shard(
 
 
 @borrowing_kernel
-def shard_losses(
-    loss: Loss,
-    z: np.ndarray,
-    labels: np.ndarray,
-    outputs: np.ndarray,
-    losses: np.ndarray,
-    dz: np.ndarray,
-) -> None:
-    """z and dz are (classes, images), and `outputs` is (images, classes)."""
-    for n in range(len(labels)):
-        label = max(labels[n], 0)
-        loss.output(z[:, n], outputs[n])
-        losses[n] = loss.value(z[:, n], outputs[n], label)
-        loss.backward(outputs[n], label, dz[:, n])
-
-
-@borrowing_kernel
-def smooth_labels(
-    loss: Any,
-    epsilon: np.ndarray,
-    z: np.ndarray,
-    labels: np.ndarray,
-    outputs: np.ndarray,
-    losses: np.ndarray,
-    dz: np.ndarray,
-) -> None:
-    for n in range(len(labels)):
-        losses[n] += loss.smooth(z[:, n], outputs[n], max(labels[n], 0), epsilon[0], dz[:, n])
-
-
-@borrowing_kernel
-def weigh_images(labels: np.ndarray, class_weights: np.ndarray, dz: np.ndarray) -> None:
-    """Multiply each image's gradient by the weight of its class."""
-    for n in range(len(labels)):
-        weight = 0 if labels[n] == FILLER else class_weights[labels[n]]
-        for k in range(len(dz)):
-            dz[k, n] *= weight
-
-
-@borrowing_kernel
 def gather(sums: np.ndarray, first: int, total: np.ndarray) -> None:
     """total += Σ over rows of sums[row, first:]. Clears those sums for the next batch."""
     for row in range(len(sums)):
@@ -142,11 +87,6 @@ def keep_results(
 
 
 @borrowing_kernel
-def mark_right(outputs: np.ndarray, labels: np.ndarray, is_right: np.ndarray) -> None:
-    """is_right[n] = 1 if image n's largest output is its label's, else 0."""
-    for n in range(len(labels)):
-        best = 0
-        for k in range(outputs.shape[1]):
-            if outputs[n, k] > outputs[n, best]:
-                best = k
-        is_right[n] = best == labels[n]
+def find_answers(outputs: np.ndarray, answers: np.ndarray) -> None:
+    for n in range(len(outputs)):
+        answers[n] = argmax(outputs[n])

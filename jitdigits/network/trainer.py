@@ -9,17 +9,35 @@ from typing import Any
 
 import numpy as np
 
-from jitdigits.augmentation import Warp
+from jitdigits.augmentation import BLACK_PAPER, Augmentation, Paper
+from jitdigits.engine.buffers import aligned
+from jitdigits.engine.signals import ABORT, END, meet
+from jitdigits.engine.team import Job, Team
 from jitdigits.inputs.arrays import class_weights
-from jitdigits.jit.buffers import aligned
-from jitdigits.jit.signals import ABORT, END, meet
-from jitdigits.jit.team import Job, Team
-from jitdigits.kernels.optimisers import OPTIMISERS
-from jitdigits.network.shards import batch_records
+from jitdigits.jit.compiler import Kernel, rebuilt
+from jitdigits.kernels.optimisers import Optimiser, descend
 from jitdigits.network.weights import Weights
 from jitdigits.support.threads import pieces
 
 Worker = Callable[[int, int], None]  # one thread's part of the steps from one position to another
+
+
+# What the kernels know of a batch. Its mean gradient is `scale` times what its images add up to.
+BATCH = np.dtype(
+    [(name, "i8") for name in ("first", "size", "step")]
+    + [(name, "f4") for name in ("lr", "momentum", "decay", "scale")]
+)
+
+
+def batch_records(count: int, size: int) -> np.ndarray:
+    batches = np.zeros(-(-count // size), BATCH)
+    batches["first"] = np.arange(0, count, size)
+    batches["size"] = np.minimum(size, count - batches["first"])
+    return batches
+
+
+def descend_with(optimiser: Optimiser) -> Kernel:
+    return rebuilt(descend, {"sgd": optimiser.direction})
 
 
 def chunk_size(network: Weights, pixels: int) -> int:
@@ -30,26 +48,31 @@ def chunk_size(network: Weights, pixels: int) -> int:
 
 class Trainer:
     def __init__(
-        self, network: Weights, recipe: dict[str, Any], targets: np.ndarray, pixels: int
+        self,
+        network: Weights,
+        settings: dict[str, Any],
+        targets: np.ndarray,
+        pixels: int,
+        paper: Paper = BLACK_PAPER,
     ) -> None:
         """For epochs through images with these targets."""
-        self.network, self.recipe, count = network, recipe, len(targets)
-        self.optimiser = OPTIMISERS[recipe["optimizer"]]
-        weights = class_weights(targets, len(network.b[-1]), recipe["class_weight"])
+        self.network, self.settings, count = network, settings, len(targets)
+        self.paper = paper
+        weights = class_weights(targets, len(network.b[-1]), settings["class_weight"])
         self.class_weights = weights.astype(np.float32)
-        self.batch_size = min(recipe["batch"], count)
+        self.batch_size = min(settings["batch"], count)
         self.chunk_size = max(1, chunk_size(network, pixels) // self.batch_size) * self.batch_size
         # Room for two chunks, so that one can be prepared while the other is still read.
         self.prepared = aligned((min(2 * self.chunk_size, count), pixels), np.uint8)
         self.targets = np.zeros(count, np.int64)
-        self.losses, self.is_right = aligned((count, 1)), aligned((count, 1))
+        self.losses, self.answers = aligned((count, 1)), aligned((count, 1), np.int64)
         self.team = Team()
 
-    def begin(self, images: Any, order: Any, warp: Warp, rates: Any, rng: Any) -> bool:
+    def begin(self, images: Any, order: Any, augmentation: Any, rates: Any, rng: Any) -> bool:
         """Take the network's weights. Returns whether the workers read the images in `prepared`."""
         raise NotImplementedError
 
-    def workers(self, threads: int, signals: np.ndarray) -> list[Worker]:
+    def workers(self, threads: int, first: int, signals: np.ndarray) -> list[Worker]:
         """One for each thread, or fewer. Threads without one only prepare images."""
         raise NotImplementedError
 
@@ -61,23 +84,23 @@ class Trainer:
         batches = batch_records(len(rates), self.batch_size)
         batches["step"] = self.network.optimiser_state_.steps + 1 + np.arange(len(batches))
         batches["lr"], batches["scale"] = rates[batches["first"]], 1 / batches["size"]
-        batches["momentum"], batches["decay"] = self.recipe["momentum"], self.recipe["decay"]
+        batches["momentum"], batches["decay"] = self.settings["momentum"], self.settings["decay"]
         return batches
 
-    def train(
+    def run(
         self,
         images: np.ndarray,
         targets: np.ndarray,
         order: np.ndarray,
-        warp: Warp,
         rates: np.ndarray,
         rng: np.random.Generator,
     ) -> tuple[float, float]:
         """One epoch through images[order]. Changes the network. Returns mean loss and accuracy."""
         self.targets[:] = targets[order]
+        augmentation = Augmentation(images.shape[1:], self.settings, rng, self.paper)
         chunks = pieces(len(order), self.chunk_size)
-        draws = [warp.draw(chunk.stop - chunk.start) for chunk in chunks if warp.is_active]
-        needs_preparing = self.begin(images, order, warp, rates, rng)
+        draws = [augmentation.draw(c.stop - c.start) for c in chunks if augmentation.is_active]
+        needs_preparing = self.begin(images, order, augmentation, rates, rng)
         prepared = self.prepared.reshape(-1, *images.shape[1:])
 
         def prepare(k: int, start: int, share: int, shares: int) -> None:
@@ -85,7 +108,8 @@ class Trainer:
             low, high = (start + (chunks[k].stop - start) * n // shares for n in (share, share + 1))
             own = slice(low - chunks[k].start, high - chunks[k].start)
             out = prepared[low % len(prepared) :][: high - low]
-            warp.apply(images, order[low:high], draws and [part[own] for part in draws[k]], out)
+            drawn = [part[own] for part in draws[k]] if draws else None
+            augmentation.apply(images, order[low:high], drawn, out)
 
         def job(thread: int, threads: int, workers: list[Worker], first: int, signals: Any) -> None:
             if not needs_preparing:
@@ -102,10 +126,11 @@ class Trainer:
                     workers[thread](start, chunks[k].stop)
 
         def deal(threads: int, first: int, signals: np.ndarray) -> list[Job]:
-            workers = self.workers(threads, signals)
+            workers = self.workers(threads, first, signals)
             threads = threads if needs_preparing else len(workers)
             return [partial(job, t, threads, workers, first, signals) for t in range(threads)]
 
         self.team.run(len(order), deal)
         self.finish()
-        return float(self.losses.mean(dtype=np.float64)), float(self.is_right.mean(dtype=float))
+        accuracy = np.mean(self.answers[:, 0] == self.targets)
+        return float(self.losses.mean(dtype=np.float64)), float(accuracy)

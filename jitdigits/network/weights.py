@@ -3,12 +3,12 @@
 import math
 import operator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Protocol
 
 import numpy as np
 
+from jitdigits.engine.buffers import aligned
 from jitdigits.errors import InputError
-from jitdigits.jit.buffers import aligned
 from jitdigits.kernels.optimisers import Optimiser
 from jitdigits.storage.modelfile import ModelFile, edited
 
@@ -16,18 +16,6 @@ MAX_WEIGHTS = 1 << 27
 
 Arrays = tuple[np.ndarray, ...]  # one for each layer
 Shapes = list[tuple[int, ...]]  # of each layer's W, outputs first
-
-
-class Buffers(NamedTuple):
-    """What a per-sample step works in: a vector for each layer. dz means dL/dz."""
-
-    z: Arrays  # W x + b
-    a: Arrays  # its activation; the last is the network's output
-    mask: Arrays  # for dropout; without that, all ones
-    h: Arrays  # mask a
-    dz: Arrays
-    da: Arrays
-    dh: Arrays
 
 
 @dataclass
@@ -49,7 +37,7 @@ def parameter_count(shapes: Shapes) -> int:
     return sum(math.prod(shape) + shape[0] for shape in shapes)
 
 
-class Weights:
+class Weights(Protocol):
     """`W[n]` has its outputs first. In batch norm it is a vector: each channel's scale."""
 
     W: Arrays
@@ -57,69 +45,87 @@ class Weights:
     statistics_: dict[int, np.ndarray]  # for batch norm n: its running means and variances
     optimiser_state_: OptimiserState
 
-    def shapes(self) -> Shapes:
-        raise NotImplementedError
+    @property
+    def optimiser(self) -> Optimiser: ...
 
-    def allocate(self, optimiser: Optimiser) -> None:
-        shapes = self.shapes()
-        if (count := sum(map(math.prod, shapes))) > MAX_WEIGHTS:
-            raise InputError(
-                f"{count:,} weights are over the limit of {MAX_WEIGHTS:,}; "
-                "use smaller --hidden or --layers"
-            )
-        self.W, self.b = tuple(map(aligned, shapes)), tuple(aligned(s[:1]) for s in shapes)
-        self.forget_training(optimiser)
+    def shapes(self) -> Shapes: ...
 
-    def forget_training(self, optimiser: Optimiser) -> None:
-        values = np.zeros((optimiser.rows, parameter_count(self.shapes())), np.float32)
-        self.optimiser_state_ = OptimiserState(0, values)
-        unit = np.array([[0], [1]], np.float32)  # a mean of 0 and a variance of 1
-        self.statistics_ = {n: unit.repeat(len(W), 1) for n, W in enumerate(self.W) if W.ndim == 1}
 
-    def snapshot(self) -> np.ndarray:
-        """All that predictions depend on, as one vector."""
-        return np.concatenate([part.ravel() for part in self._learnt()])
+def allocate(network: Weights) -> None:
+    shapes = network.shapes()
+    if (count := sum(map(math.prod, shapes))) > MAX_WEIGHTS:
+        raise InputError(
+            f"{count:,} weights are over the limit of {MAX_WEIGHTS:,}; "
+            "use smaller --hidden or --layers"
+        )
+    network.W, network.b = tuple(map(aligned, shapes)), tuple(aligned(s[:1]) for s in shapes)
+    forget_training(network)
 
-    def go_back_to(self, snapshot: np.ndarray) -> None:
-        ends = np.cumsum([part.size for part in self._learnt()])
-        for part, values in zip(self._learnt(), np.split(snapshot, ends[:-1]), strict=True):
-            part[...] = values.reshape(part.shape)
 
-    def _learnt(self) -> list[np.ndarray]:
-        return [*self.W, *self.b, *self.statistics_.values()]
+def forget_training(network: Weights) -> None:
+    values = np.zeros((network.optimiser.rows, parameter_count(network.shapes())), np.float32)
+    network.optimiser_state_ = OptimiserState(0, values)
+    unit = np.array([[0], [1]], np.float32)  # a mean of 0 and a variance of 1
+    network.statistics_ = {
+        n: unit.repeat(len(W), 1) for n, W in enumerate(network.W) if W.ndim == 1
+    }
 
-    def check_arrays(self) -> None:
-        """Users may assign to W and b, and kernels check no bounds. Other floats are converted."""
-        shapes = self.shapes()
-        for name, wanted in (("W", shapes), ("b", [shape[:1] for shape in shapes])):
-            given = getattr(self, name)
-            try:
-                with np.errstate(over="ignore"):
-                    arrays = tuple(np.require(a, np.float32, ["C", "W", "E"]) for a in given)
-            except (TypeError, ValueError):
-                raise edited(f"{name} is not an array of numbers for each layer") from None
-            if (found := [array.shape for array in arrays]) != wanted:
-                raise edited(f"{name} has the shapes {found}, not {wanted}")
-            if not all(np.isfinite(array).all() for array in arrays):
-                raise edited(f"{name} has values that are NaN or infinite")
-            if not isinstance(given, tuple) or any(map(operator.is_not, arrays, given)):
-                setattr(self, name, arrays)
 
-    def weight_entries(self) -> dict[str, Any]:
-        entries: dict[str, Any] = {"steps": self.optimiser_state_.steps}
-        for n, (W, b) in enumerate(zip(self.W, self.b, strict=True), 1):
-            entries |= {f"W{n}": W, f"b{n}": b}
-        for n, (mean, variance) in self.statistics_.items():
-            entries |= {f"mean{n + 1}": mean, f"variance{n + 1}": variance}
-        return entries
+def snapshot(network: Weights) -> np.ndarray:
+    """All that predictions depend on, as one vector."""
+    return np.concatenate([part.ravel() for part in _learnt(network)])
 
-    def restore_weights(self, stored: ModelFile, optimiser: Optimiser) -> None:
-        numbered = list(enumerate(self.shapes(), 1))
-        self.W = tuple(stored.array(f"W{n}", np.float32, shape) for n, shape in numbered)
-        self.b = tuple(stored.array(f"b{n}", np.float32, shape[:1]) for n, shape in numbered)
-        self.forget_training(optimiser)
-        absent = 0 if str(stored.entry("method")) in ("mlp", "ann") else None  # in older files
-        self.optimiser_state_.steps = int(stored.array("steps", np.int64, (), 0, absent=absent))
-        for n, (mean, variance) in self.statistics_.items():
-            mean[:] = stored.array(f"mean{n + 1}", np.float32, mean.shape)
-            variance[:] = stored.array(f"variance{n + 1}", np.float32, mean.shape, least=0)
+
+def go_back_to(network: Weights, snapshot: np.ndarray) -> None:
+    ends = np.cumsum([part.size for part in _learnt(network)])
+    for part, values in zip(_learnt(network), np.split(snapshot, ends[:-1]), strict=True):
+        part[...] = values.reshape(part.shape)
+
+
+def _learnt(network: Weights) -> list[np.ndarray]:
+    return [*network.W, *network.b, *network.statistics_.values()]
+
+
+def check(network: Weights) -> None:
+    """Users may assign to W and b, and kernels check no bounds. Other floats are converted."""
+    shapes = network.shapes()
+    for name, wanted in (("W", shapes), ("b", [shape[:1] for shape in shapes])):
+        given = getattr(network, name)
+        try:
+            with np.errstate(over="ignore"):
+                arrays = tuple(np.require(a, np.float32, ["C", "W", "E"]) for a in given)
+        except (TypeError, ValueError):
+            raise edited(f"{name} is not an array of numbers for each layer") from None
+        if (found := [array.shape for array in arrays]) != wanted:
+            raise edited(f"{name} has the shapes {found}, not {wanted}")
+        if not all(np.isfinite(array).all() for array in arrays):
+            raise edited(f"{name} has values that are NaN or infinite")
+        if not isinstance(given, tuple) or any(map(operator.is_not, arrays, given)):
+            setattr(network, name, arrays)
+
+
+def entries(network: Weights) -> dict[str, Any]:
+    found: dict[str, Any] = {"steps": network.optimiser_state_.steps}
+    for n, (W, b) in enumerate(zip(network.W, network.b, strict=True), 1):
+        found |= {f"W{n}": W, f"b{n}": b}
+    for n, (mean, variance) in network.statistics_.items():
+        found |= {f"mean{n + 1}": mean, f"variance{n + 1}": variance}
+    return found
+
+
+def restore(network: Weights, stored: ModelFile) -> None:
+    numbered = list(enumerate(network.shapes(), 1))
+    network.W = tuple(stored.array(f"W{n}", np.float32, shape) for n, shape in numbered)
+    network.b = tuple(stored.array(f"b{n}", np.float32, shape[:1]) for n, shape in numbered)
+    forget_training(network)
+    absent = 0 if str(stored.entry("method")) in ("mlp", "ann") else None  # in older files
+    network.optimiser_state_.steps = int(stored.array("steps", np.int64, (), 0, absent=absent))
+    for n, (mean, variance) in network.statistics_.items():
+        mean[:] = stored.array(f"mean{n + 1}", np.float32, mean.shape)
+        variance[:] = stored.array(f"variance{n + 1}", np.float32, mean.shape, least=0)
+
+
+def lengths(arrays: np.ndarray) -> np.ndarray:
+    """The Euclidean length of arrays[0], of arrays[1], ..."""
+    rows = arrays.reshape(len(arrays), -1)
+    return np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))

@@ -1,16 +1,22 @@
 """Running a list of layers on shards: the arrays that its step sees, and prediction."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from numba import config
 
-from jitdigits.jit.buffers import aligned, aligned_copy
-from jitdigits.jit.program import Calls, Program
+from jitdigits.engine import on_engine
+from jitdigits.engine.buffers import aligned, aligned_copy
+from jitdigits.engine.program import Calls, Program, recorded
+from jitdigits.engine.signals import new_signals
+from jitdigits.engine.team import run_together
+from jitdigits.jit import edits
+from jitdigits.jit.stamps import Function, is_compiled
 from jitdigits.network import layer_list
 from jitdigits.network.layers import Layer, Shard
-from jitdigits.network.shards import BATCH, batch_records, choose_images, keep_results, load_shard
+from jitdigits.network.shards import choose_images, keep_results, load_shard
+from jitdigits.network.trainer import BATCH, batch_records
 from jitdigits.network.weights import Arrays, Weights
 from jitdigits.support.threads import progress
 
@@ -18,19 +24,26 @@ SHARD = 16  # images, so that their feature maps stay in the cache and fill the 
 SHARD_VALUES = 1 << 25  # large images get smaller shards, so that one takes 128 MB or so
 
 
-class Stack(NamedTuple):
-    """Layers, with their weights and the step that takes a shard through them."""
+class Stack:
+    """Layers, with their weights and the step that takes a shard through them, on an engine."""
 
-    weights: Weights
-    layers: list[Layer]
-    step: Callable[[list[Layer], Shard], Calls]
-    pixels: int  # in a column of shard.x
-    engine: str
-    least_loss: float = 0  # the lowest possible; --skip-below is measured from it
-    shard_size: int = SHARD  # the best number of images for a shard
+    least_loss = 0.0  # the lowest possible; --skip-below is measured from it
+    shard_size = SHARD  # the best number of images for a shard
+
+    def __init__(
+        self, weights: Weights, layers: list[Layer], step: Function, pixels: int, engine: str
+    ) -> None:
+        """`pixels` is the length of a column of shard.x."""
+        self.weights, self.pixels, self.step = weights, pixels, on_engine(engine, step)
+        self.layers = layer_list.on_engine(engine, layers)
+        methods = {getattr(type(x), name) for x in layers for name in ("forward", "backward")}
+        # Edited Python may do more than call kernels, so it runs for every shard, on one thread.
+        self.is_edited = not all(map(is_compiled, edits.edited_in(step, *methods)))
+        self.is_live = self.is_edited or engine == "plain" or config.DISABLE_JIT
 
     def calls(self, shard: Shard) -> Calls:
-        return self.step(layer_list.connect(self.layers, shard), shard)
+        step = partial(self.step, layer_list.connect(self.layers, shard), shard)
+        return [step] if self.is_live else recorded(step)
 
     def largest_shard(self) -> int:
         return max(1, SHARD_VALUES // layer_list.values_per_image(self.layers))
@@ -74,22 +87,21 @@ def forward(
     stack: Stack, images: np.ndarray, targets: np.ndarray, threads: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Outputs and losses, for rows of bytes. Each thread takes its own shards, and never waits."""
-    from jitdigits.jit.signals import new_signals  # and so Numba, which is slow to import
-    from jitdigits.jit.team import run_together
-
     network, size = stack.weights, min(SHARD, stack.largest_shard())
     batches, signals = batch_records(len(images), size), new_signals(len(images))
     W, b = (tuple(map(aligned_copy, part)) for part in (network.W, network.b))
     outputs, losses = (np.zeros((len(images), n), np.float32) for n in (len(b[-1]), 1))
 
-    spaces = [Workspace(stack, size) for _ in range(min(threads, len(batches)))]
+    spaces = [
+        Workspace(stack, size) for _ in range(1 if stack.is_edited else min(threads, len(batches)))
+    ]
     blocks = []
     for space in spaces:
         shard = space.shard(size, W, b, network.statistics_)
         calls = space.choose(losses, -np.inf) + space.load(shard, 0, images, targets)
         calls += stack.calls(shard) + space.keep(0, shard.outputs, outputs)
         blocks.append([calls + space.keep(0, shard.losses, losses)])
-    program = Program(blocks, [space.batch for space in spaces], stack.engine)
+    program = Program(blocks, [space.batch for space in spaces])
 
     def job(thread: int) -> None:
         parts = np.array_split(batches[thread :: len(spaces)].copy(), len(batches) // 128 + 1)

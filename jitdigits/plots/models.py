@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from jitdigits.classifier import Classifier
 from jitdigits.inputs import arrays
-from jitdigits.inputs.labelled import Labelled
+from jitdigits.inputs.arrays import Labelled
 from jitdigits.plots.curves import draw_curves, draw_norms
 from jitdigits.plots.figures import as_text, grid, new_figure, short, show
 from jitdigits.support.text import one_line

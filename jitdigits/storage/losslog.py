@@ -1,4 +1,7 @@
-"""training_loss.txt: `epoch,loss,seconds` per line, then any validation loss and accuracy."""
+"""A network's record of its epochs: in training_loss.txt, and in its model file.
+
+The log has `epoch,loss,seconds` per line, then any validation loss and accuracy.
+"""
 
 import contextlib
 import os
@@ -7,11 +10,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
+import numpy as np
+
 from jitdigits.errors import InputError, blaming, notify
-from jitdigits.support import text
+from jitdigits.storage.modelfile import ModelFile
 from jitdigits.support.files import PathLike
 
 COLUMNS = ("epoch", "loss", "seconds", "validation_loss", "validation_accuracy")
+UNKNOWN = -1  # in a model file
 Epoch = dict[str, Any]  # the COLUMNS, and what else docs/formats.md lists
 
 
@@ -57,6 +63,8 @@ def start(path: PathLike, epochs: list[Epoch]) -> Iterator[TextIO]:
 
 def read(path: PathLike) -> list[Epoch]:
     """The epochs in a log, also after a spreadsheet has saved it with a title or semicolons."""
+    from jitdigits.support import text
+
     epochs: list[Epoch] = []
     with blaming(path):
         content = text.read(path)
@@ -80,3 +88,37 @@ def read(path: PathLike) -> list[Epoch]:
         else:
             epochs.append(dict(zip(COLUMNS, [int(figures[0]), *figures[1:]], strict=False)))
     return epochs
+
+
+def best_epoch(history: list[Epoch]) -> int:
+    """The first epoch, from 1, with the least validation loss. The last, if none has any."""
+    judged = [epoch for epoch in history if "validation_loss" in epoch]
+    if not judged:
+        return len(history)
+    return int(min(judged, key=lambda epoch: epoch["validation_loss"])["epoch"])
+
+
+def history_entries(history: list[Epoch], layers: int) -> dict[str, Any]:
+    rows = [[epoch.get(name, UNKNOWN) for name in COLUMNS] for epoch in history]
+    accuracies = [epoch.get("training_accuracy", UNKNOWN) for epoch in history]
+    norms = [epoch.get("gradient_norms", [UNKNOWN] * layers) for epoch in history]
+    return {
+        "history": np.array(rows, np.float64).reshape(-1, len(COLUMNS)),
+        "training_accuracy": np.array(accuracies, np.float64),
+        "gradient_norms": np.array(norms, np.float64).reshape(-1, layers),
+    }
+
+
+def history_from(stored: ModelFile, layers: int) -> list[Epoch]:
+    rows = stored.array("history", np.float64, (None, len(COLUMNS))).tolist()
+    unknown = [UNKNOWN] * len(rows)
+    accuracies = stored.array("training_accuracy", np.float64, (len(rows),), absent=unknown)
+    shape = len(rows), layers
+    norms = stored.array("gradient_norms", np.float64, shape, absent=np.full(shape, UNKNOWN))
+    history = []
+    for n, (row, accuracy) in enumerate(zip(rows, accuracies.tolist(), strict=True), 1):
+        figures = row[1:] if row[-1] >= 0 else row[1:3]
+        history.append(dict(zip(COLUMNS, [n, *figures], strict=False)))
+        history[-1] |= {"training_accuracy": accuracy} if accuracy >= 0 else {}
+        history[-1] |= {"gradient_norms": norms[n - 1].tolist()} if norms[n - 1, 0] >= 0 else {}
+    return history

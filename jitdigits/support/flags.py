@@ -6,10 +6,12 @@ import io
 import numbers
 import reprlib
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
+
+from jitdigits import interrupts
 
 COMMON = "common flags"
 
@@ -43,6 +45,15 @@ class Parser(argparse.ArgumentParser):
             )
 
         return add
+
+    def words(self, argv: Sequence[str] | None) -> list[str]:
+        """With no `argv`, the process is this command, and so its Ctrl-C is ours."""
+        if argv is None:
+            interrupts.watch()
+        return list(sys.argv[1:] if argv is None else argv)
+
+    def parse(self, argv: Sequence[str] | None) -> argparse.Namespace:
+        return self.parse_args(self.words(argv))
 
     def error(self, message: str) -> NoReturn:
         print(f"error: {message} (see --help)", file=sys.stderr)

@@ -6,13 +6,13 @@ import threading
 from time import perf_counter
 from typing import Any, Self
 
+from numba.core import event
+
 COMPILING = "Compiling kernels (a few seconds, not counted in the times)..."
 
 
 def _listening(kind: str, on_start: Any, on_end: Any) -> Any:
     """A context in which Numba calls these two around each event of a kind."""
-    from numba.core import event  # slow to import
-
     methods = {"on_start": staticmethod(on_start), "on_end": staticmethod(on_end)}
     return event.install_listener(kind, type("Listener", (event.Listener,), methods)())
 

@@ -14,6 +14,7 @@ from operator import length_hint
 from typing import Any, TypeVar
 
 import numpy as np
+from numba import config
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -23,9 +24,7 @@ _worker = threading.local()
 
 def core_count() -> int:
     """The cores that this process may use. NUMBA_NUM_THREADS overrides it."""
-    import numba  # slow to import
-
-    return int(numba.config.NUMBA_NUM_THREADS)
+    return int(config.NUMBA_NUM_THREADS)
 
 
 def pieces(count: int, size: int) -> list[slice]:

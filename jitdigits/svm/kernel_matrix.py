@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jitdigits.jit.buffers import aligned, round_up
+from jitdigits.engine.buffers import aligned, round_up
+from jitdigits.engine.dots import COLUMNS, ROWS
+from jitdigits.engine.packing import norms_of, to_groups, to_panels
+from jitdigits.engine.smo import complete_block, kernel_rows, subtract_rows
 from jitdigits.kernels.smo import Formula
-from jitdigits.kernels.tuned.dots import COLUMNS, ROWS
-from jitdigits.kernels.tuned.packing import norms_of, to_groups, to_panels
-from jitdigits.kernels.tuned.smo import complete_block, kernel_rows, subtract_rows
 from jitdigits.support.threads import checkpoint, pieces
 
 STAIR = 12 * ROWS  # rows of a symmetric block that are computed together
@@ -65,7 +65,9 @@ class KernelMatrix:
         return K
 
 
-def against(support: np.ndarray, formula: Formula) -> Callable[[np.ndarray], np.ndarray]:
+def kernel_matrix_against(
+    support: np.ndarray, formula: Formula
+) -> Callable[[np.ndarray], np.ndarray]:
     """A function that gives the kernel of some images (rows) with these (columns)."""
     columns = KernelMatrix(support, formula).columns(np.arange(len(support)))
     return lambda rows: KernelMatrix(rows, formula).block(np.arange(len(rows)), columns)

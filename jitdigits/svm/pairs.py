@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jitdigits.engine import compiled
 from jitdigits.kernels.smo import Formula, pairwise_vote
 from jitdigits.support.threads import in_background, progress
 
@@ -58,7 +59,7 @@ class Pairs:
 def one_against_rest(classes: int, decisions: np.ndarray) -> np.ndarray:
     """Each class's pairwise votes. Its summed decisions, squeezed into ±1/3, break the ties."""
     votes, sums = np.zeros((2, len(decisions), classes))
-    pairwise_vote(decisions, votes)
+    compiled(pairwise_vote)(decisions, votes)
     first, second = np.triu_indices(classes, 1)
     np.add.at(sums.T, first, decisions.T)
     np.subtract.at(sums.T, second, decisions.T)

@@ -8,7 +8,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from jitdigits.kernels.tuned.smo import solve_small_pairs
+from jitdigits.engine.smo import solve_small_pairs
 from jitdigits.support.threads import checkpoint, in_parallel, pieces
 from jitdigits.svm.kernel_matrix import KernelMatrix
 from jitdigits.svm.pairs import Pairs, Problem

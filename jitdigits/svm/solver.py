@@ -6,7 +6,7 @@ problem for those alone with SMO, and then corrects every image's gradient for w
 
 import numpy as np
 
-from jitdigits.kernels.tuned.smo import solve_working_set
+from jitdigits.engine.smo import solve_working_set
 from jitdigits.support.threads import checkpoint, in_parallel
 from jitdigits.svm.kernel_matrix import Columns, KernelMatrix, RowCache
 from jitdigits.svm.pairs import Pairs, Problem

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from jitdigits.augmentation import shifted
+from jitdigits.engine import compiled, on_engine
 from jitdigits.errors import notify
 from jitdigits.features import OnFeatures
-from jitdigits.jit.engines import on_engine
 from jitdigits.kernels.smo import decide, kernel_matrix_against
 from jitdigits.settings import setting, word_or_none
 from jitdigits.storage.modelfile import ModelFile, damaged, edited, pack
@@ -57,11 +57,12 @@ class SupportVectors(OnFeatures):
         )
         formula = formulas.of(self.settings_, support, queries)
         kernel_matrix = on_engine(self.settings_["engine"], kernel_matrix_against)(support, formula)
+        weigh = compiled(decide)
         starts = np.concatenate([[0], np.cumsum(self.n_support_)])  # of each class's vectors
 
         def piece(some: np.ndarray) -> np.ndarray:
             f = np.empty((len(some), len(self.intercept_)))
-            decide(kernel_matrix(some), self.dual_coef_, starts, self.intercept_, f)
+            weigh(kernel_matrix(some), self.dual_coef_, starts, self.intercept_, f)
             return then(f)
 
         size = max(6, min(192, (1 << 22) // (len(support) + len(self.intercept_))))  # 32 MB or so

@@ -4,10 +4,9 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from jitdigits.augmentation import Warp
-from jitdigits.network import layer_list, schedules
+from jitdigits.network import layer_list
 from jitdigits.network.minibatch import MinibatchTrainer
-from jitdigits.network.options import PLAIN_SGD
+from jitdigits.network.options import PLAIN_SGD, learning_rates
 from jitdigits.network.workspace import Stack
 from jitdigits.photo.finder import network
 from jitdigits.photo.finder.network import Finder
@@ -16,7 +15,7 @@ from jitdigits.support.threads import core_count
 
 ROUND = 1536  # scenes that are rendered, and then learnt from
 PASSES = 2  # over each round, since a scene takes nearly as long to render as to learn
-RECIPE = PLAIN_SGD | {"batch": 16, "optimizer": network.OPTIMISER, "decay": 0.05}
+SETTINGS = PLAIN_SGD | {"batch": 16, "optimizer": network.OPTIMISER, "decay": 0.05}
 SCENES_IN_SHARD = 8  # a scene has 13 times the pixels of an MNIST image
 
 
@@ -25,14 +24,12 @@ def train(
 ) -> Iterator[float]:
     """Change `finder`, and yield each pass's mean loss. `scene()` gives a new row of bytes."""
     layers = layer_list.parse(network.LAYERS, (network.PLANES, *SHAPE))
-    stack = Stack(finder, layers, network.step, len(scene()), "tuned", shard_size=SCENES_IN_SHARD)
+    stack = Stack(finder, layers, network.step, len(scene()), "tuned")
+    stack.shard_size = SCENES_IN_SHARD
     rng, no_labels = np.random.default_rng(0), np.zeros(ROUND, int)  # a scene holds its own
-    trainer, no_warp = (
-        MinibatchTrainer(stack, RECIPE, no_labels, core_count()),
-        Warp((1, 1), {}, rng),
-    )
+    trainer = MinibatchTrainer(stack, SETTINGS, no_labels, core_count())
     for epoch in range(rounds * PASSES):
         if epoch % PASSES == 0:
             scenes = np.array([scene() for _ in range(ROUND)])
-        rates = schedules.learning_rates(lr, "onecycle", epoch, rounds * PASSES, ROUND)
-        yield trainer.train(scenes, no_labels, rng.permutation(ROUND), no_warp, rates, rng)[0]
+        rates = learning_rates(lr, "onecycle", epoch, rounds * PASSES, ROUND)
+        yield trainer.run(scenes, no_labels, rng.permutation(ROUND), rates, rng)[0]

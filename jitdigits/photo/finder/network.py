@@ -1,23 +1,19 @@
 """The finder's network: its layers, its file, its training step, and its answers for a picture."""
 
 import math
-from functools import partial
 from typing import Self
 
 import numpy as np
 
-from jitdigits import compat
+from jitdigits.engine.buffers import register_floats
 from jitdigits.errors import blaming
-from jitdigits.jit import engines
-from jitdigits.jit.buffers import register_floats
-from jitdigits.jit.program import Calls
 from jitdigits.kernels.optimisers import OPTIMISERS
-from jitdigits.network import layer_list
-from jitdigits.network.layers import ActivationLayer, Layer, Shard, backward_pass, forward_pass
-from jitdigits.network.weights import Shapes, Weights
+from jitdigits.network import layer_list, weights
+from jitdigits.network.layers import ActivationLayer, Layer, Shard
+from jitdigits.network.weights import Arrays, OptimiserState, Shapes
 from jitdigits.photo.finder.cells import CELL, CLASSES, MEASURES, NOTHING, OPERATOR
 from jitdigits.photo.finder.loss import cell_losses
-from jitdigits.storage import modelfile
+from jitdigits.storage import migrations, modelfile
 from jitdigits.storage.modelfile import ModelFile
 from jitdigits.support.files import PathLike
 
@@ -33,20 +29,28 @@ MARGIN = 24  # pixels that a cell sees on every side of itself
 HEAD_START = 5  # the first bias of "nothing", which is the answer for nearly every cell
 
 
-def step(layers: list[Layer], shard: Shard) -> Calls:
-    """The kernel calls that take some scenes forward and backward, as in cnn_mnist.py.
+def step(layers: list[Layer], shard: Shard) -> None:
+    """Take some scenes forward and backward, as in cnn_mnist.py.
 
     A scene is one column of shard.x: the pixels of its two channels, and then its cells' targets.
     """
     pixels, scenes = math.prod(layers[0].source), shard.x.shape[1]
     targets = shard.x[pixels:].reshape(1 + MEASURES, -1, scenes)  # (6, cells, scenes)
     z, dz = (a.reshape(len(a), -1, scenes) for a in (layers[-1].y, layers[-1].dy))
-    losses = partial(cell_losses, z, targets, shard.losses, dz)
-    return [*forward_pass(layers), losses, *backward_pass(layers)]
+    for layer in layers:
+        layer.forward()
+    cell_losses(z, targets, shard.losses, dz)
+    for layer in reversed(layers):
+        if layer.needs_dy:
+            layer.backward()
 
 
-class Finder(Weights):
-    method = "finder"
+class Finder:
+    method, optimiser = "finder", OPTIMISERS[OPTIMISER]
+    W: Arrays
+    b: Arrays
+    statistics_: dict[int, np.ndarray]
+    optimiser_state_: OptimiserState
 
     def shapes(self) -> Shapes:
         return layer_list.weight_shapes(layer_list.parse(LAYERS, (PLANES, CELL, CELL)))
@@ -54,7 +58,7 @@ class Finder(Weights):
     @classmethod
     def new(cls, rng: np.random.Generator) -> Self:
         finder = cls()
-        finder.allocate(OPTIMISERS[OPTIMISER])
+        weights.allocate(finder)
         for W in finder.W:
             is_norm = W.ndim == 1
             W[:] = 1 if is_norm else rng.normal(0, W[0].size ** -0.5, W.shape)
@@ -75,18 +79,17 @@ class Finder(Weights):
         x = planes[..., None] / np.float32(255)  # (2, height, width, 1 image)
         none = np.empty(0)
         shard = Shard(x, none, none, none, self.W, self.b, self.statistics_, _no_buffer, none)
-        swaps: dict = {}
-        for layer in layer_list.parse(LAYERS.replace("same", ""), planes.shape):
+        layers = layer_list.parse(LAYERS.replace("same", ""), planes.shape)
+        for layer in layer_list.on_engine("tuned", layers):
             in_place = isinstance(layer, ActivationLayer)
             layer.shard, layer.x = shard, x
             layer.y = x = x if in_place else np.empty((*layer.target, 1), np.float32)
-            for call in engines.calls_on_engine("tuned", layer.forward(), swaps):
-                call()
+            layer.forward()
             del layer.x, layer.y
         return x[..., 0]
 
     def save(self, path: PathLike) -> None:
-        modelfile.write(path, modelfile.pack({"method": self.method} | self.weight_entries()))
+        modelfile.write(path, modelfile.pack({"method": self.method} | weights.entries(self)))
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
@@ -96,8 +99,8 @@ class Finder(Weights):
     @classmethod
     def from_file(cls, stored: ModelFile) -> Self:
         finder = cls()
-        compat.add_class_to_finder(stored, len(finder.shapes()), OPERATOR)
-        finder.restore_weights(stored, OPTIMISERS[OPTIMISER])
+        migrations.add_class_to_finder(stored, len(finder.shapes()), OPERATOR)
+        weights.restore(finder, stored)
         return finder
 
 

@@ -10,10 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from jitdigits.jit.compiler import borrowing_kernel, kernel
-from jitdigits.jit.engines import ByShape
-from jitdigits.kernels.dense import ZERO
-from jitdigits.kernels.tuned.simd import (
+from jitdigits.engine.simd import (
     REGISTER,
     fill,
     fma,
@@ -25,6 +22,9 @@ from jitdigits.kernels.tuned.simd import (
     store,
     where,
 )
+from jitdigits.jit.compiler import borrowing_kernel, kernel
+from jitdigits.kernels import conv as textbook
+from jitdigits.kernels.dense import ZERO
 
 U = np.uint64  # an unsigned index needs no test for being negative
 LANES = np.arange(REGISTER, dtype=np.int32)
@@ -39,34 +39,32 @@ Triple = tuple[np.ndarray, np.ndarray, np.ndarray]
 # Which kernel suits a call. Where there is less than a vector to take, the textbook's runs.
 
 
-@ByShape
-def pick_forward(x: np.ndarray, W: np.ndarray, b: np.ndarray, z: np.ndarray) -> Any:
+def conv_forward(x: np.ndarray, W: np.ndarray, b: np.ndarray, z: np.ndarray) -> None:
     if x[0].size == 1:
-        return one_image_forward
+        return one_image_forward(x, W, b, z)
     if z[0, 0].size < REGISTER:
-        return None
-    return one_vector_forward if z[0].size == REGISTER else conv_forward
+        return textbook.conv_forward(x, W, b, z)
+    (one_vector_forward if z[0].size == REGISTER else tiled_forward)(x, W, b, z)
 
 
-@ByShape
-def pick_input_gradient(W: np.ndarray, dz: np.ndarray, dx: np.ndarray) -> Any:
+def conv_input_gradient(W: np.ndarray, dz: np.ndarray, dx: np.ndarray) -> None:
     if dx[0].size == 1:
-        return one_image_input_gradient
+        return one_image_input_gradient(W, dz, dx)
     if dx.shape[1:] == (1, 1, REGISTER) and W[0].size >= 2 * ROWS:
-        return one_vector_input_gradient
-    return conv_input_gradient if dz[0, 0].size >= REGISTER and W[0].size >= ROWS else None
+        return one_vector_input_gradient(W, dz, dx)
+    fills_a_tile = dz[0, 0].size >= REGISTER and W[0].size >= ROWS
+    (tiled_input_gradient if fills_a_tile else textbook.conv_input_gradient)(W, dz, dx)
 
 
-@ByShape
-def pick_weight_gradient(x: np.ndarray, dz: np.ndarray, dW: np.ndarray) -> Any:
-    return conv_weight_gradient if dz[0, 0].size >= REGISTER else None
+def conv_weight_gradient(x: np.ndarray, dz: np.ndarray, dW: np.ndarray) -> None:
+    fills_a_vector = dz[0, 0].size >= REGISTER
+    (tiled_weight_gradient if fills_a_vector else textbook.conv_weight_gradient)(x, dz, dW)
 
 
-@ByShape
-def pick_dense_weight_gradient(x: np.ndarray, dz: np.ndarray, dW: np.ndarray) -> Any:
+def dense_weight_gradient(x: np.ndarray, dz: np.ndarray, dW: np.ndarray) -> None:
     if x.shape[1] == 1:
-        return one_image_weight_gradient
-    return dense_weight_gradient if len(x) >= REGISTER else None
+        return one_image_weight_gradient(x, dz, dW)
+    (tiled_dense_gradient if len(x) >= REGISTER else textbook.dense_weight_gradient)(x, dz, dW)
 
 
 @kernel
@@ -157,7 +155,7 @@ def even_distances(count: int) -> np.ndarray:
 
 
 @kernel
-def conv_forward(x: np.ndarray, W: np.ndarray, b: np.ndarray, z: np.ndarray) -> None:
+def tiled_forward(x: np.ndarray, W: np.ndarray, b: np.ndarray, z: np.ndarray) -> None:
     """A tile is six output channels at two vectors of positions, summed over the taps."""
     outputs, height, width, images = z.shape
     length, x_length = width * images, x.shape[2] * images
@@ -177,7 +175,7 @@ def conv_forward(x: np.ndarray, W: np.ndarray, b: np.ndarray, z: np.ndarray) -> 
 
 
 @kernel
-def conv_input_gradient(W: np.ndarray, dz: np.ndarray, dx: np.ndarray) -> None:
+def tiled_input_gradient(W: np.ndarray, dz: np.ndarray, dx: np.ndarray) -> None:
     """A tile is six taps at two vectors of positions, summed over the output channels."""
     outputs, height, width, images = dz.shape
     length, x_length = width * images, dx.shape[2] * images
@@ -261,7 +259,7 @@ def add_some(array: np.ndarray, index: int, four: np.ndarray, count: int) -> Non
 
 
 @kernel
-def conv_weight_gradient(x: np.ndarray, dz: np.ndarray, dW: np.ndarray) -> None:
+def tiled_weight_gradient(x: np.ndarray, dz: np.ndarray, dW: np.ndarray) -> None:
     """A tile is three output channels by four taps, summed over a run of positions."""
     outputs, height, width, images = dz.shape
     length, x_length = width * images, x.shape[2] * images
@@ -304,7 +302,7 @@ def conv_weight_gradient(x: np.ndarray, dz: np.ndarray, dW: np.ndarray) -> None:
 
 
 @kernel
-def dense_weight_gradient(x: np.ndarray, dz: np.ndarray, dW: np.ndarray) -> None:
+def tiled_dense_gradient(x: np.ndarray, dz: np.ndarray, dW: np.ndarray) -> None:
     """A tile is six outputs at two vectors of inputs, summed over the images."""
     (outputs, inputs), images = dW.shape, x.shape[1]
     blocks, gradients = (inputs + PAIR - 1) // PAIR, dz.ravel()

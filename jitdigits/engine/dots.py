@@ -7,8 +7,8 @@ of ROWS, each a list of the pairs where any of them is not zero: less than half,
 
 import numpy as np
 
+from jitdigits.engine.simd import as_float64, fill, load, pair_fma, prefetch, store
 from jitdigits.jit.compiler import kernel
-from jitdigits.kernels.tuned.simd import as_float64, fill, load, pair_fma, prefetch, store
 
 ROWS, COLUMNS = 6, 16
 SAFE_PAIRS = 16384  # this many pairs of byte products, 2 * 255² each, fit in an int32

@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba import config, types
 from numba.extending import intrinsic
 
-from jitdigits.jit.buffers import aligned
+from jitdigits.engine.buffers import aligned
 from jitdigits.jit.compiler import borrowing_kernel
 
 # Places in `signals`. ARRIVED changes all the time, so it has a cache line of its own.

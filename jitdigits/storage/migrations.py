@@ -1,29 +1,10 @@
-"""What programs and pickles of earlier releases need, and nothing else."""
+"""Opening what earlier releases stored, where an absent entry's default is not enough."""
 
 import sys
 from types import ModuleType
 from typing import Any
 
-from jitdigits import kernels
-from jitdigits.jit import compiler
-
-
-class UnderscoredMethods:
-    """A method's script may write `_fit(images, targets)`, `_scores`, `_arrays` and `_restore`."""
-
-    def fit(self: Any, X: Any, y: Any) -> Any:
-        images, targets = self.begin_fit(X, y)
-        self._fit(self.deskewed(images), targets)
-        return self.mark_fitted()
-
-    def scores(self: Any, images: Any) -> Any:
-        return self._scores(images)
-
-    def arrays(self: Any) -> dict[str, Any]:
-        return self._arrays()
-
-    def restore(self: Any, stored: Any) -> None:
-        self._restore(stored)
+import numpy as np
 
 
 def adopt_pickle_of_format_1(model: Any, attributes: dict[str, Any], style: type) -> None:
@@ -33,7 +14,7 @@ def adopt_pickle_of_format_1(model: Any, attributes: dict[str, Any], style: type
         model.style_, model.data_checksum_ = style(*model._style), attributes.get("_checksum")
         model.settings_ = type(model)().checked_settings() | model.settings_  # newer ones' defaults
     if "W" in attributes:
-        model.forget_training(model.optimiser)
+        model.forget_training()
         model.best_ = model.last_ = None
     if "_moments" in attributes:  # a CNN
         state = model.optimiser_state_
@@ -42,8 +23,6 @@ def adopt_pickle_of_format_1(model: Any, attributes: dict[str, Any], style: type
 
 def add_class_to_finder(stored: Any, layers: int, place: int) -> None:
     """A finder of format 2 knows no operators. It gets that class, and never chooses it."""
-    import numpy as np  # not at the top, which runs before Ctrl-C is made quiet
-
     if stored.array("format", np.int64, ()) < 3:
         for name, value in ((f"W{layers}", 0), (f"b{layers}", -20)):
             if (
@@ -64,5 +43,3 @@ class _Values(tuple):
 for _module, _name in [("jitdigits.style", "Style"), ("jitdigits.neighbours", "Index")]:
     sys.modules[_module] = ModuleType(_module)
     setattr(sys.modules[_module], _name, _Values)
-
-sys.modules["jitdigits.kernels.compiler"] = vars(kernels)["compiler"] = compiler  # for `kernel`

@@ -2,7 +2,7 @@
 
 A call is `partial(kernel, *arguments)`. Its arguments are fixed, but their contents change. Calls
 come in blocks, and a call that returns True ends its block. Between blocks, WAIT makes a thread
-wait for the others. The tuned engine hands the loop of `play` to its compiled twin in replay.py.
+wait for the others. If all are kernels, the loop of `play` goes to its compiled twin in replay.py.
 """
 
 from collections.abc import Callable
@@ -10,30 +10,34 @@ from typing import Any
 
 import numpy as np
 
-from jitdigits.jit import engines
+from jitdigits.engine.replay import Replay
+from jitdigits.engine.signals import ABORT, goes_on, meet
+from jitdigits.jit.compiler import recording
 
 Calls = list[Callable[[], Any]]
 WAIT: Calls = []
 
 
+def recorded(function: Callable[[], object]) -> Calls:
+    """The kernel calls that a Python function makes. None of them runs."""
+    calls: Calls = []
+    token = recording.set(calls)
+    try:
+        function()
+    finally:
+        recording.reset(token)
+    return calls
+
+
 class Program:
-    def __init__(self, blocks: list[list[Calls]], batch: list[np.ndarray], engine: str) -> None:
+    def __init__(self, blocks: list[list[Calls]], batch: list[np.ndarray]) -> None:
         """Thread t runs blocks[t], whose calls read the present batch's record from batch[t]."""
-        from numba import config  # slow to import
-
-        from jitdigits.jit.replay import Replay
-
-        calls = {id(call): call for own in blocks for block in own for call in block}
-        made = dict(zip(calls, engines.calls_on_engine(engine, list(calls.values())), strict=True))
-        self.blocks = [[[made[id(call)] for call in block] for block in own] for own in blocks]
-        self.batch, self.leads = batch, WAIT in blocks[0]  # threads that never wait have no leader
-        is_compiled = engine == "tuned" and not config.DISABLE_JIT
-        self.replay = Replay.of(self.blocks) if is_compiled else None
+        self.blocks, self.batch = blocks, batch
+        self.leads = WAIT in blocks[0]  # threads that never wait have no leader
+        self.replay = Replay.of(blocks)
 
     def play(self, thread: int, batches: np.ndarray, signals: np.ndarray) -> None:
         """Make a thread's calls for each of these records, or until the signals say stop."""
-        from jitdigits.jit.signals import ABORT, goes_on, meet
-
         batch, is_leader = self.batch[thread], self.leads and thread == 0
         if self.replay:
             return self.replay.play(thread, batch, batches, signals, is_leader)

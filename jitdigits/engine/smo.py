@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from jitdigits.engine.activations import exp
+from jitdigits.engine.dots import COLUMNS, ROWS, Groups, dot_strip
+from jitdigits.engine.simd import as_float64, fill, fma, largest_lane, load, store, where
 from jitdigits.jit.compiler import kernel
 from jitdigits.kernels.smo import FLAT, Formula, best_partner, extremes, intercept, smo_step
-from jitdigits.kernels.tuned.activations import exp
-from jitdigits.kernels.tuned.dots import COLUMNS, ROWS, Groups, dot_strip
-from jitdigits.kernels.tuned.simd import as_float64, fill, fma, largest_lane, load, store, where
 
 STRIP = 8  # panels that stay in the cache while every group of rows visits them
 LANES = 16

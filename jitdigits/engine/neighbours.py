@@ -7,9 +7,9 @@ the query's cannot be among its k nearest. jitdigits/knn/index.py has the proof.
 
 import numpy as np
 
+from jitdigits.engine.dots import COLUMNS, ROWS, SAFE_PAIRS, Groups, dot_strip, dot_tile
+from jitdigits.engine.simd import bits, load, lowest_bit
 from jitdigits.jit.compiler import kernel
-from jitdigits.kernels.tuned.dots import COLUMNS, ROWS, SAFE_PAIRS, Groups, dot_strip, dot_tile
-from jitdigits.kernels.tuned.simd import bits, load, lowest_bit
 
 BLOCK = 16  # panels of training images that stay in the cache while every query visits them
 FAR = 2**30  # more than the squared distance between any two sketches

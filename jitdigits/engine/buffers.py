@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numba.core import codegen, config
 
 CACHE_LINE = 64  # bytes
 
@@ -12,8 +13,6 @@ CACHE_LINE = 64  # bytes
 @functools.cache
 def register_floats() -> int:
     """The SIMD width in floats: 16 with AVX-512, else 8 (on Arm, two registers of 4)."""
-    from numba.core import codegen, config  # slow to import
-
     chosen = config.CPU_FEATURES
     features = codegen.get_host_cpu_features() if chosen is None else chosen
     return 16 if "+avx512f" in features.split(",") else 8

@@ -1,13 +1,11 @@
 """Pooling, on a vector of images at a time. The last vector may overlap the one before."""
 
-from typing import Any
-
 import numpy as np
 
+from jitdigits.engine.simd import fill, load, store, where
 from jitdigits.jit.compiler import kernel
-from jitdigits.jit.engines import ByShape
+from jitdigits.kernels import pool as textbook
 from jitdigits.kernels.dense import ZERO
-from jitdigits.kernels.tuned.simd import fill, load, store, where
 
 VECTOR = 8  # images, so that a small shard fills it. Wider is no faster, as memory is the limit
 
@@ -47,7 +45,7 @@ def clear_leftovers(size: int, dx: np.ndarray) -> None:
 
 
 @kernel
-def max_pool(x: np.ndarray, size: int, a: np.ndarray) -> None:
+def vector_max(x: np.ndarray, size: int, a: np.ndarray) -> None:
     window, (in_a, in_x) = window_distances(x, size), corners(x, size, a)
     for c in range(len(a)):
         source, target = x[c], a[c]
@@ -70,7 +68,7 @@ def one_image_max_pool(x: np.ndarray, size: int, a: np.ndarray) -> None:
 
 
 @kernel
-def max_pool_backward(
+def vector_max_backward(
     x: np.ndarray, size: int, a: np.ndarray, da: np.ndarray, dx: np.ndarray
 ) -> None:
     window, (in_a, in_x) = window_distances(x, size), corners(x, size, a)
@@ -87,7 +85,7 @@ def max_pool_backward(
 
 
 @kernel
-def mean_pool(x: np.ndarray, size: int, a: np.ndarray) -> None:
+def vector_mean(x: np.ndarray, size: int, a: np.ndarray) -> None:
     window, (in_a, in_x) = window_distances(x, size), corners(x, size, a)
     for c in range(len(a)):
         source, target = x[c], a[c]
@@ -99,7 +97,7 @@ def mean_pool(x: np.ndarray, size: int, a: np.ndarray) -> None:
 
 
 @kernel
-def mean_pool_backward(size: int, da: np.ndarray, dx: np.ndarray) -> None:
+def vector_mean_backward(size: int, da: np.ndarray, dx: np.ndarray) -> None:
     window, (in_a, in_x) = window_distances(dx, size), corners(dx, size, da)
     clear_leftovers(size, dx)
     for c in range(len(da)):
@@ -110,17 +108,22 @@ def mean_pool_backward(size: int, da: np.ndarray, dx: np.ndarray) -> None:
                 store(target, in_x[k] + window[place], share)
 
 
-def _if_a_vector_fills(tuned: Any) -> ByShape:
-    return ByShape(lambda *args: tuned if args[-1].shape[3] >= VECTOR else None)
-
-
-@ByShape
-def pick_max_pool(x: np.ndarray, size: int, a: np.ndarray) -> Any:
+def max_pool(x: np.ndarray, size: int, a: np.ndarray) -> None:
     if size == 2 and a.shape[3] == 1:
-        return one_image_max_pool
-    return max_pool if a.shape[3] >= VECTOR else None
+        return one_image_max_pool(x, size, a)
+    (vector_max if a.shape[3] >= VECTOR else textbook.max_pool)(x, size, a)
 
 
-pick_max_pool_backward = _if_a_vector_fills(max_pool_backward)
-pick_mean_pool = _if_a_vector_fills(mean_pool)
-pick_mean_pool_backward = _if_a_vector_fills(mean_pool_backward)
+def max_pool_backward(
+    x: np.ndarray, size: int, a: np.ndarray, da: np.ndarray, dx: np.ndarray
+) -> None:
+    fills_a_vector = a.shape[3] >= VECTOR
+    (vector_max_backward if fills_a_vector else textbook.max_pool_backward)(x, size, a, da, dx)
+
+
+def mean_pool(x: np.ndarray, size: int, a: np.ndarray) -> None:
+    (vector_mean if a.shape[3] >= VECTOR else textbook.mean_pool)(x, size, a)
+
+
+def mean_pool_backward(size: int, da: np.ndarray, dx: np.ndarray) -> None:
+    (vector_mean_backward if da.shape[3] >= VECTOR else textbook.mean_pool_backward)(size, da, dx)

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from jitdigits.jit.buffers import aligned, round_up
-from jitdigits.kernels.tuned.dense import Tile, Tiles
+from jitdigits.engine.buffers import CACHE_LINE, aligned, round_up
+from jitdigits.engine.dense import Biases, Pixels, Tiles
 
-TILES = Tile(16), Tile(32), Tile(64)  # the narrow ones are for networks that fit into one
+WIDTHS = 16, 32, 64  # of a tile. The narrow ones are for networks that fit into one
 APART = 32  # floats between what two threads write: processors fetch cache lines in pairs
 # An exchange takes some 0.2 µs for each image, and these many weights about 1 µs.
 LEAST_WEIGHTS = 1 << 15  # of the first layer, for each thread
@@ -25,8 +25,7 @@ class Tiling:
         """`shapes` are those of the textbook's W, and `threads` is the most that may be used."""
         (self.units, self.pixels), *later = self.shapes = shapes
         widest = max([self.units, *(inputs for _, inputs in later)])
-        self.tile = next((tile for tile in TILES if tile.width >= widest), TILES[-1])
-        width = self.tile.width
+        self.width = width = next((width for width in WIDTHS if width >= widest), WIDTHS[-1])
         self.tiled = [(math.ceil(self.units / width), self.pixels, width)]
         self.tiled += [(math.ceil(inputs / width), outputs, width) for outputs, inputs in later]
 
@@ -50,7 +49,7 @@ class Tiling:
         for n, shape in enumerate(self.tiled):
             tiles = vector[self.starts[2 * n] :][: math.prod(shape)].reshape(shape)
             for t, tile in enumerate(tiles):
-                part = (W[n] if n else W[0].T)[:, t * self.tile.width :][:, : self.tile.width]
+                part = (W[n] if n else W[0].T)[:, t * self.width :][:, : self.width]
                 yield tile[:, : part.shape[1]], part
             yield vector[self.starts[2 * n + 1] :][: len(b[n])], b[n]
 
@@ -60,8 +59,9 @@ class Tiling:
             tail = store[:, self.tail_start :][:, : self.tail]
             store[:, self.tail_start + thread * self.tail :][:, : self.tail] = tail
 
-    def new_x(self) -> np.ndarray:
-        return aligned((self.pixels + 8,), np.uint32)
+    def new_x(self) -> Pixels:
+        image = aligned((round_up(self.pixels, CACHE_LINE),), np.uint8)
+        return Pixels(image, aligned((self.pixels + 8,), np.uint32), aligned((1,), np.int64))
 
     def deal(self, threads: int, signals: np.ndarray) -> Iterator[tuple[slice, list[Any], Any]]:
         """For each thread: its hidden units, its ranges of a vector, and what sees them as W, b."""
@@ -69,7 +69,7 @@ class Tiling:
         common = self._new_shares(min(1, len(self.shapes) - 1))
         for thread in range(threads):
             first, end = thread * tiles // threads, (thread + 1) * tiles // threads
-            units = slice(first * self.tile.width, min(end * self.tile.width, self.units))
+            units = slice(first * self.width, min(end * self.width, self.units))
             ranges, layers = [], []
             for n, (count, rows, width) in enumerate(self.tiled):
                 W_at, b_at = self.starts[2 * n : 2 * n + 2]
@@ -83,16 +83,18 @@ class Tiling:
                 else:
                     ranges.append((b_at + own, b_at + own + self.shapes[n][0]))
                 exchange = (first, common) if n <= 1 else (0, self._new_shares(n))
-                layers.append((*exchange, aligned((1,), np.int64), signals))
+                layers.append((n == 0, *exchange, aligned((1,), np.int64), signals))
             yield units, ranges, partial(self._view, ranges, layers)
 
     def _new_shares(self, n: int) -> np.ndarray:
         return aligned((2, self.tiled[n][0], round_up(self.shapes[n][0] + 1, APART)))
 
-    def _view(self, ranges: list[Any], layers: list[Any], vector: np.ndarray) -> tuple[Any, Any]:
-        parts = [vector[start:end] for start, end in ranges]
+    def _view(
+        self, ranges: list[Any], layers: list[Any], values: np.ndarray, moved: np.ndarray
+    ) -> tuple[tuple[Tiles, ...], tuple[Biases, ...]]:
+        parts = [(values[start:end], moved[start:end]) for start, end in ranges]
         W = [
-            Tiles(self.tile, values.reshape(-1, *shape[1:]), *exchange)
-            for values, shape, exchange in zip(parts[::2], self.tiled, layers, strict=True)
+            Tiles(self.width, own.reshape(-1, *shape[1:]), moves, *exchange)
+            for (own, moves), shape, exchange in zip(parts[::2], self.tiled, layers, strict=True)
         ]
-        return tuple(W), tuple(parts[1::2])
+        return tuple(W), tuple(Biases(*both) for both in parts[1::2])

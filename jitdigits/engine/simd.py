@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, config, types
+from numba.core import cgutils, types
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
-from jitdigits.jit.buffers import CACHE_LINE, register_floats
-from jitdigits.jit.signals import compiled_as
+from jitdigits.engine.buffers import CACHE_LINE, register_floats
+from jitdigits.engine.signals import compiled_as
 
 I32 = ir.IntType(32)
 
@@ -56,11 +56,11 @@ def _pointer(
 ) -> Any:
     """Where `array.flat[index]` is.
 
-    With NUMBA_BOUNDSCHECK=1 both ends of the vector are checked.
+    With bounds checks, both ends of the vector are checked.
     """
     array = context.make_array(signature.args[0])(context, builder, args[0])
     index = context.cast(builder, args[1], signature.args[1], types.intp)
-    if config.BOUNDSCHECK:
+    if context.enable_boundscheck:
         for end in (index, builder.add(index, index.type((vector.lanes - 1) * is_whole))):
             cgutils.do_boundscheck(context, builder, end, array.nitems)
     pointer = builder.gep(array.data, [index], inbounds=True)

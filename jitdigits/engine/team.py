@@ -12,8 +12,9 @@ from collections.abc import Callable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 
 import numpy as np
+from numba import config
 
-from jitdigits.jit.signals import ABORT, END, PAUSE, new_signals
+from jitdigits.engine.signals import ABORT, END, PAUSE, new_signals
 from jitdigits.support.stopwatch import Stopwatch
 from jitdigits.support.threads import core_count, progress_bar
 
@@ -37,6 +38,9 @@ def run_together(jobs: list[Job], signals: np.ndarray, seconds: float = math.inf
         job()
         return time.thread_time() - start
 
+    if config.DISABLE_JIT and len(jobs) == 1:  # where a debugger can follow
+        jobs[0]()
+        return [0.0]
     deadline, all_started = time.perf_counter() + seconds, threading.Event()
     with ThreadPoolExecutor(len(jobs)) as pool:
         try:

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from jitdigits.jit.buffers import aligned, round_up
-from jitdigits.kernels.tuned.dots import (
+from jitdigits.engine.buffers import aligned, round_up
+from jitdigits.engine.dots import (
     COLUMNS,
     ROWS,
     Groups,

@@ -7,7 +7,6 @@ passes them. `replay` is the compiled twin of the loop in program.py.
 """
 
 import ctypes
-from functools import partial
 from typing import Any, Self
 
 import numba
@@ -17,8 +16,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from jitdigits.jit.compiler import Choice, Kernel, kernel
-from jitdigits.jit.signals import ABORT, goes_on, look_at, meet
+from jitdigits.engine.signals import ABORT, goes_on, look_at, meet
+from jitdigits.jit.compiler import Kernel, kernel
 
 WORDS = 80  # for a call's arguments. Those that a kernel lacks are passed all the same, and ignored
 I32, I64 = ir.IntType(32), ir.IntType(64)
@@ -27,16 +26,14 @@ WAIT = -1  # in place of a call's number: wait here for the other threads
 
 
 def encode(call: Any) -> list[int] | None:
-    """A call as a row of words. None, unless it is a kernel with arrays, ints and choices."""
-    if not (isinstance(call, partial) and isinstance(call.func, Kernel)) or call.keywords:
-        return None
+    """A kernel's call as a row of words. None, unless it has only arrays and ints."""
     words: list[int] = []
     for arg in call.args:
         if isinstance(arg, np.ndarray):  # no owner, no parent, and then the array's description
             words += [0, 0, arg.size, arg.itemsize, arg.ctypes.data, *arg.shape, *arg.strides]
         elif type(arg) is int:
             words.append(arg)
-        elif not isinstance(arg, Choice):  # which is all in its type
+        else:
             return None
     address = _address(call.func, tuple(map(numba.typeof, call.args)), len(words))
     return [address, *words, *[0] * (WORDS - len(words))] if address else None
@@ -46,7 +43,7 @@ def _address(callee: Kernel, signature: tuple[Any, ...], words: int) -> int | No
     """Where a kernel's machine code is, if Numba calls it in the way that `encode` assumes."""
     key = callee, signature
     if key not in _addresses:
-        callee.compile(signature)
+        callee.for_types(signature)
         try:
             result = callee.overloads[signature]
             expected = result.target_context.get_arg_packer(signature).argument_types
@@ -133,6 +130,8 @@ class Replay:
     def of(cls, blocks: list[list[list[Any]]]) -> Self | None:
         """None if some call cannot be made without Python."""
         calls = list({id(call): call for own in blocks for block in own for call in block}.values())
+        if not all(isinstance(getattr(call, "func", None), Kernel) for call in calls):
+            return None
         rows = list(map(encode, calls))
         return None if None in rows else cls(blocks, calls, rows)
 

@@ -1,14 +1,13 @@
 """Resampling images: deskewing, affine maps and elastic fields, in one interpolation."""
 
 import numpy as np
-
-from jitdigits.jit.compiler import kernel
+from numba import njit
 
 ZERO, ONE, HALF = np.float32(0), np.float32(1), np.float32(0.5)
 FLAT_VARIANCE = 1e-3  # an image with less vertical variance has no slant
 
 
-@kernel
+@njit
 def moments(image: np.ndarray) -> tuple[float, float, float]:
     """The centre of mass (y, x) and the slant, cov(x, y) / var(y), limited to 45 degrees."""
     height, width = image.shape
@@ -31,8 +30,8 @@ def moments(image: np.ndarray) -> tuple[float, float, float]:
     return centre_y, centre_x, min(max(slant, -1.0), 1.0)
 
 
-@kernel
-def warp(
+@njit
+def resample(
     images: np.ndarray,
     deskew: bool,
     maps: np.ndarray,

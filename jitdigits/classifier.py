@@ -1,0 +1,359 @@
+"""The base class of every method. A method's script writes four things:
+
+    fit(X, y)         learn from images and labels; it starts with `begin_fit`
+    scores(images)    (n, classes), from 0 to 1: probabilities, or shares of a vote
+    arrays()          what the model file must hold for this method
+    restore(stored)   take those back from a model file
+
+They deal in checked 8-bit images, (n, height, width), and in targets that number the classes from
+0. A setting's attribute, such as `self.k`, says what the next fit will use. `settings_` is the
+record of the last fit: the model file holds it, and predictions follow it.
+"""
+
+import contextlib
+import math
+import zlib
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numba import config
+
+from jitdigits import settings
+from jitdigits.augmentation import BLACK_PAPER, Paper, deskew
+from jitdigits.errors import InputError, blaming, notify
+from jitdigits.inputs import arrays
+from jitdigits.inputs.style import LEAST_PLAIN, Style, as_trained, notice_inversion, white_of
+from jitdigits.settings import checked, declared, number
+from jitdigits.storage import migrations, modelfile
+from jitdigits.storage.modelfile import ModelFile, damaged
+from jitdigits.support.files import PathLike
+from jitdigits.support.threads import core_count
+
+MAX_CLASSES = 4096
+KNOWN_IMAGES = 128  # of the training set, whose checksums a model keeps, to know them again
+KNOWN_SHARE = 0.03  # of those that a set must hold to count as trained on; fewer may be duplicates
+DARKEST_PAPER = 8  # a background below this grey level counts as black
+PROBE_TOLERANCE = 1e-3  # of the largest answer: far above rounding, on any processor
+
+
+@dataclass(kw_only=True, eq=False)
+class Classifier:
+    method: ClassVar[str]  # its name in model files and reports
+    advice: ClassVar[str] = "try another --lr or more --epochs"  # if it has learnt nothing
+    uses_seed: ClassVar[bool] = True
+    ignores_scale: ClassVar[bool] = False  # whether pixels of 0..16 would do as well as 0..255
+
+    seed: int = settings.SEED
+    threads: int | None = settings.THREADS
+    deskew: bool = settings.DESKEW
+
+    # What a method's script writes.
+
+    def fit(self, X: Any, y: Any) -> Self:
+        raise NotImplementedError
+
+    def scores(self, images: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def arrays(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def restore(self, stored: ModelFile) -> None:
+        raise NotImplementedError
+
+    # Answers.
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The label of each image. A tie goes to the lowest label."""
+        best = self.scores(self.prepare(X)).argmax(axis=1)
+        return self.classes_[best]
+
+    def score(self, X: Any, y: Any) -> float:
+        """The share of images labelled correctly, from 0 to 1."""
+        return float(self.correct(self.predict(X), y).mean())
+
+    def confidences(self, X: Any) -> np.ndarray:
+        """`predict_proba`, or the shares of a vote where the method has no probabilities."""
+        if hasattr(self, "predict_proba"):
+            return self.predict_proba(X)
+        return self.scores(self.prepare(X))
+
+    def correct(self, predicted: np.ndarray, y: Any) -> np.ndarray:
+        count = len(predicted)
+        return self.class_numbers(predicted, count) == self.class_numbers(y, count)
+
+    def facts(self) -> dict[str, Any]:
+        """What --json reports for this method alone."""
+        return {}
+
+    # The settings, and what scikit-learn asks of an estimator.
+
+    def checked_settings(self) -> dict[str, Any]:
+        """Every setting that shapes the result."""
+        known = declared(type(self)).items()
+        values = {name: checked(name, s.check, getattr(self, name)) for name, s in known}
+        del values["threads"]
+        return values
+
+    def thread_count(self) -> int:
+        return 1 if config.DISABLE_JIT else self.threads or core_count()  # for a debugger
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in declared(type(self))}
+
+    def set_params(self, /, **params: Any) -> Self:
+        known = declared(type(self))
+        if unknown := params.keys() - known.keys():
+            raise InputError(
+                f"{self.method} has no setting {min(unknown)}; it has {', '.join(known)}"
+            )
+        vars(self).update(params)
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return getattr(self, "_fitted", False)
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags
+
+        return Tags(
+            estimator_type="classifier",
+            target_tags=TargetTags(required=True),
+            classifier_tags=ClassifierTags(),
+            input_tags=InputTags(three_d_array=True, positive_only=True),
+        )
+
+    # The checks that stand between a user's input and the kernels.
+
+    def begin_fit(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Check the settings and the data, and forget the last fit. Returns images and targets."""
+        values = self.checked_settings()
+        pixels = arrays.as_numbers(X)
+        white = white_of(pixels, self.ignores_scale)
+        images = arrays.as_grey(arrays.scaled_to_bytes(pixels, white))
+        classes, targets = np.unique(arrays.as_labels(y, len(images)), return_inverse=True)
+        if len(classes) < 2:
+            raise InputError(
+                f"the training set has only one class ({classes[0]}); give images of at least two"
+            )
+        if len(classes) > MAX_CLASSES:
+            raise InputError(
+                f"{len(classes):,} classes are over the limit of {MAX_CLASSES:,}; check the labels"
+            )
+        self.mark_fitted(False)
+        self.describe(values, classes, images.shape[1:], Style.of(images))
+        self.white_, self.data_checksum_ = white, set_checksum(images, targets)
+        self.paper_ = _paper(self.style_)
+        self.known_images_ = _checksums(images[:: -(-len(images) // KNOWN_IMAGES)])
+        self.name_features(arrays.column_names(X))
+        return images, targets
+
+    def mark_fitted(self, is_fitted: bool = True) -> Self:
+        self._fitted = is_fitted
+        return self
+
+    def prepare(self, X: Any) -> np.ndarray:
+        """A user's images, checked and made like the training images."""
+        images = self.checked_images(X)
+        self._notice_changed_settings()
+        return self.deskewed(images)
+
+    def checked_images(self, X: Any) -> np.ndarray:
+        """Bytes in the shape and on the scale of the training images."""
+        self.require_fitted()
+        names, fitted = arrays.column_names(X), getattr(self, "feature_names_in_", None)
+        if names is not None and fitted is not None and not np.array_equal(names, fitted):
+            raise InputError(
+                "the feature names should match those that were passed during fit, in the same "
+                "order; give X[model.feature_names_in_]"
+            )
+        pixels = arrays.as_numbers(arrays.as_batch(X, self.image_shape_))
+        images = arrays.as_grey(as_trained(pixels, self.white_, self.style_))
+        images = arrays.fit_shape(images, self.image_shape_, pixels.ndim == 2)
+        notice_inversion(images, self.style_)
+        return images
+
+    def was_trained_on(self, X: Any) -> bool:
+        """Whether these images include training images, as far as the kept sample can tell."""
+        known = np.isin(self.known_images_, _checksums(self.checked_images(X)))
+        return bool(known.sum() > KNOWN_SHARE * len(known))
+
+    def _notice_changed_settings(self) -> None:
+        with contextlib.suppress(InputError):  # a bad value is refused by the next fit
+            for name, value in self.checked_settings().items():
+                fitted = self.settings_[name]
+                was_worked_out = isinstance(fitted, float) and not isinstance(value, float)
+                if value != fitted and not was_worked_out:  # as a number is from gamma="scale"
+                    notify(
+                        f"{name}={value} takes effect at the next fit; until then it is {fitted}"
+                    )
+
+    def name_features(self, names: np.ndarray | None) -> None:
+        vars(self).pop("feature_names_in_", None)
+        if names is not None:
+            self.feature_names_in_ = names.astype(object)
+
+    def deskewed(self, images: np.ndarray) -> np.ndarray:
+        if not self.settings_["deskew"]:
+            return images
+        return deskew(images, self.thread_count(), self.paper_)
+
+    def describe(
+        self, values: dict[str, Any], classes: np.ndarray, shape: tuple[int, ...], style: Style
+    ) -> None:
+        self.settings_, self.classes_, self.style_ = values, classes, style
+        self.image_shape_, self.n_features_in_ = shape, math.prod(shape)
+
+    def require_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise InputError(
+                f"this {type(self).__name__} is not fitted yet; call fit or load first"
+            )
+        self.check_arrays()
+
+    def check_arrays(self) -> None:
+        """Refuse public arrays that a user has replaced with ones that do not fit."""
+
+    def class_numbers(self, y: Any, count: int) -> np.ndarray:
+        """Each label's place in `classes_`, or -1."""
+        return arrays.class_numbers(self.classes_, arrays.as_labels(y, count))
+
+    # The model file. A pickle holds the same entries, and so names none of our modules.
+
+    def probe_answers(self, probe: np.ndarray) -> np.ndarray:
+        """Numbers that would change with the mathematics. The model file keeps them."""
+        return np.log(self.scores(probe).astype(np.float64).clip(1e-15))
+
+    def save(self, path: PathLike) -> None:
+        self.require_fitted()
+        modelfile.write(path, self._entries())
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        with blaming(path):
+            return cls.from_file(modelfile.read(path))
+
+    @classmethod
+    def from_file(cls, stored: ModelFile) -> Self:
+        model = cls()
+        model._take(stored)
+        return model
+
+    def _entries(self, with_probe: bool = True) -> dict[str, np.ndarray]:
+        content: dict[str, Any] = {
+            "method": self.method,
+            "settings": self.settings_,
+            "classes": self.classes_,
+            "image_shape": self.image_shape_,
+            "style": self.style_._asdict(),
+        }
+        if with_probe:  # a pickle of format 1 has none of these
+            content |= {"white": self.white_, "known_images": self.known_images_}
+            content["paper"] = self.paper_
+            if hasattr(self, "feature_names_in_"):
+                content["feature_names"] = self.feature_names_in_.astype(str)
+            content["probe_answers"] = self._probe()
+        return modelfile.pack(content | self.arrays())
+
+    def _probe(self) -> np.ndarray:
+        return self.probe_answers(probe_image(self.image_shape_)).astype(np.float64).ravel()
+
+    def _take(self, stored: ModelFile) -> None:
+        if (method := str(stored.entry("method"))) != self.method:
+            raise InputError(
+                f"this holds a {method} model, not {self.method}; open it with that method"
+            )
+        given = stored.mapping("settings")
+        defaults = {name: s.default for name, s in declared(type(self)).items()}
+        try:
+            values = self.set_params(**defaults | given).checked_settings()
+        except InputError as error:
+            raise damaged(f"settings: {error}") from None
+        classes = stored.entry("classes")
+        sound = (
+            classes.ndim == 1 and classes.dtype.kind in "buiU" and 2 <= len(classes) <= MAX_CLASSES
+        )
+        if not sound or len(np.unique(classes)) != len(classes):
+            raise damaged("classes is not a list of distinct labels")
+        shape = tuple(stored.array("image_shape", np.int64, (2,), least=1).tolist())
+        arrays.check_size(1, math.prod(shape))
+        self.describe(values, classes, shape, _style(stored))
+        self.white_ = float(stored.array("white", np.float64, (), least=1, below=256, absent=255))
+        self.known_images_ = stored.array("known_images", np.int64, (None,), absent=[])
+        paper = stored.array("paper", np.int64, (2,), least=0, below=256, absent=BLACK_PAPER)
+        if paper[0] == paper[1]:
+            raise damaged("paper has the shade of its ink")
+        self.paper_ = Paper(*paper.tolist())
+        names = stored.entries.get("feature_names")
+        if names is not None and (names.dtype.kind, names.shape) != ("U", (self.n_features_in_,)):
+            raise damaged("feature_names is not a name for each pixel")
+        self.name_features(names)
+        self.restore(stored)
+        self.mark_fitted()
+
+        if "probe_answers" in stored.entries:
+            now = self._probe()
+            then = stored.array("probe_answers", np.float64, now.shape)
+            if not np.abs(now - then).max() <= PROBE_TOLERANCE * max(1, np.abs(then).max()):
+                notify(
+                    f"the code no longer gives the answers that this {self.method} model gave when "
+                    "it was saved; undo the edit to the mathematics, or train the model again"
+                )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The model file's entries, and the attributes that hold none of our inner objects."""
+        if self.__sklearn_is_fitted__():
+            self.check_arrays()
+        plain = {name: value for name, value in vars(self).items() if _is_plain(name, value)}
+        entries = self._entries() if self.__sklearn_is_fitted__() else None
+        return {"model_file": entries, "attributes": plain}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "model_file" not in state:
+            migrations.adopt_pickle_of_format_1(self, state, Style)
+            entries = self._entries(with_probe=False) if self.__sklearn_is_fitted__() else None
+            state = {"model_file": entries, "attributes": self.get_params()}
+        vars(self).update(state["attributes"])
+        arguments = self.get_params()
+        if state["model_file"] is not None:
+            self._take(ModelFile(state["model_file"]))
+        self.set_params(**arguments)
+
+
+def _is_plain(name: str, value: Any) -> bool:
+    """Whether an attribute may be pickled as it is. Our own helpers are rebuilt instead."""
+    is_ours = type(value).__module__.startswith("jitdigits.") or name == "_search"  # KNN's
+    return name == name.strip("_") or not is_ours
+
+
+def _style(stored: ModelFile) -> Style:
+    given, most = stored.mapping("style"), {"paper": 255, "ink": 255, "stroke": 2}
+    try:
+        return Style(*(number(least=0, most=most.get(k, 1))(given.get(k)) for k in Style._fields))
+    except ValueError as error:
+        raise damaged(f"each figure of style {error}") from None
+
+
+def _paper(style: Style) -> Paper:
+    """Images with no plain background, such as photos, count as on black."""
+    if style.plain < LEAST_PLAIN or style.paper < DARKEST_PAPER:
+        return BLACK_PAPER
+    level = round(style.paper)
+    return Paper(level, 255 if style.ink > style.paper and level < 255 else 0)
+
+
+def set_checksum(images: np.ndarray, targets: np.ndarray) -> int:
+    """Enough of the training set to notice that a resumed run was given another."""
+    sample = images[:: max(1, len(images) // 256)]
+    return zlib.crc32(sample.tobytes() + targets.astype("<i4").tobytes())
+
+
+def _checksums(images: np.ndarray) -> np.ndarray:
+    return np.array([zlib.crc32(image) for image in images], np.int64)
+
+
+def probe_image(shape: tuple[int, ...]) -> np.ndarray:
+    """A fixed image, (1, height, width), with about as much ink as a digit. Never change it."""
+    levels = (np.arange(math.prod(shape)) * 89 + 230) % 251
+    return np.where(levels > 200, levels, 0).astype(np.uint8).reshape(1, *shape)

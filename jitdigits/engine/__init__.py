@@ -1,0 +1,81 @@
+"""The engine makes the textbook fast from outside: it rebuilds a function with callees swapped.
+
+A stand-in is a tuned kernel that takes a plain one's place. It is right only while the textbook
+says what it said when the stand-in was written, so after an edit the plain kernel runs instead.
+"""
+
+import pkgutil
+from typing import Any
+
+from jitdigits.errors import notify
+from jitdigits.jit import edits
+from jitdigits.jit.compiler import NO_SWAPS, Options, Swaps, options_of, rebuilt
+from jitdigits.jit.stamps import Function, as_written, with_callees
+
+# The name in the textbook: the module of its stand-in, which is imported when it is first needed.
+STAND_INS = {
+    "exp": "engine.activations",
+    **dict.fromkeys(["scaled_pixels", "matvec", "matvec_backward", "sgd_update"], "engine.dense"),
+    **dict.fromkeys(["conv_forward", "conv_input_gradient"], "engine.conv"),
+    **dict.fromkeys(["conv_weight_gradient", "dense_weight_gradient"], "engine.conv"),
+    **dict.fromkeys(["max_pool", "max_pool_backward"], "engine.pool"),
+    **dict.fromkeys(["mean_pool", "mean_pool_backward"], "engine.pool"),
+    "brute_force": "knn.index",
+    "solve_pairs": "svm.solver",
+    "kernel_matrix_against": "svm.kernel_matrix",
+}
+# Bounds checks would slow these tenfold. The shapes that edited code gives them are checked apart.
+MATRIX_KERNELS = "matvec", "matvec_backward", "sgd_update"
+
+
+def may_stand_in(*functions: Function) -> bool:
+    """Whether these are as they were when the engine was tuned. Gives a notice if not."""
+    for function in edits.edited_in(*functions):
+        notify(
+            f"{function.__name__} has been edited and the tuned engine has not, so the slower "
+            "plain code runs"
+        )
+        return False
+    return True
+
+
+def on_engine(
+    engine: str, function: Function, swaps: Swaps = NO_SWAPS, borrows: bool = False
+) -> Any:
+    """What "tuned" or "plain" runs for a function. `borrows` says that it makes no array.
+
+    Edited code, and what it calls, gets bounds checks.
+    """
+    function = rebuilt(function, swaps)
+    callees, edited = with_callees(function), edits.edited_in(function)
+    edits.used.update(map(as_written, callees))
+    names = {f.__name__ for f in callees if engine == "tuned" and f.__name__ in STAND_INS}
+    stand_ins = {
+        name: _stand_in(name)
+        for name in sorted(names)
+        if may_stand_in(*(f for f in callees if f.__name__ == name))
+    }
+    if function.__name__ in stand_ins:
+        return stand_ins[function.__name__]
+    function = rebuilt(function, stand_ins)
+    if not edited and not borrows:
+        return rebuilt(function)
+    suspects = set(map(as_written, with_callees(*edits.edited_in(function))))
+
+    def options(callee: Function) -> Options:
+        if edits.is_edited(callee):
+            return Options(checks_bounds=True)
+        is_suspect = as_written(callee) in suspects and callee.__name__ not in MATRIX_KERNELS
+        return Options(borrows or options_of(callee).borrows, is_suspect)
+
+    return rebuilt(function, options=options)
+
+
+def _stand_in(name: str) -> Function:
+    found = pkgutil.resolve_name(f"jitdigits.{STAND_INS[name]}:{name}")
+    return found if isinstance(found, type) or hasattr(found, "suits_kernels") else rebuilt(found)
+
+
+def compiled(function: Function) -> Any:
+    """For Python to call: the function as it is written, with our compiler options and cache."""
+    return on_engine("plain", function)
