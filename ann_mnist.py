@@ -99,9 +99,9 @@ class ANN(DenseNetwork):
         for values in self.W + self.b:
             values[:] = rng.uniform(-1, 1, values.shape)
 
-    def pixel_gradients(self, images: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """The true gradient has the slope of each sigmoid, which the step leaves out."""
-        return super().pixel_gradients(images, targets) * self.settings_["slope"] ** 2
+    def left_out(self) -> list[float]:
+        """A true gradient has the slope of each sigmoid on its way, which the step leaves out."""
+        return [self.settings_["slope"] ** 2, self.settings_["slope"]]
 
     def train(self, images: np.ndarray, labels: np.ndarray, validation: Validation) -> Epochs:
         trainer = self.trainer(labels)  # it calls train_on
@@ -127,10 +127,10 @@ def main(argv: Sequence[str] | None = None) -> None:
         images, labels = command.begin(model, data, args)
 
         command.say("Training neural network...")
-        with losslog.start(args.log, model.history_) as log:
+        with losslog.writing(args.log, model.history_) as log:
             for epoch in model.train(images, labels, data.validation):
-                command.save(model, args)  # after every epoch, so that Ctrl-C loses little
-                log.write(losslog.line(epoch))
+                command.save_checkpoint(model, args)  # so that Ctrl-C loses little
+                log(epoch)
                 command.say(losslog.sentence(epoch))
 
         command.test(model, data, args, watch, "neural network")

@@ -17,7 +17,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jitdigits import command
-from jitdigits.kernels.losses import LOSSES, shard_losses, smooth_labels, weigh_images
+from jitdigits.kernels.losses import LOSSES, ignore_filler, shard_losses, smooth_labels
 from jitdigits.network import layer_list
 from jitdigits.network.base import Epochs, Validation
 from jitdigits.network.layered_network import LayeredNetwork
@@ -97,7 +97,7 @@ def step(layers: list[Layer], shard: Shard) -> None:
         smooth_labels(shard.smoothing, z, shard.labels, shard.outputs, shard.losses, dz)
 
     if shard.needs_gradient:
-        weigh_images(shard.labels, shard.class_weights, dz)
+        ignore_filler(shard.labels, dz)  # the images that only fill up a short shard
         for layer in reversed(layers):
             if layer.needs_dy:
                 layer.backward()
@@ -157,10 +157,10 @@ def main(argv: Sequence[str] | None = None) -> None:
         images, labels = command.begin(model, data, args)
 
         command.say("Training neural network...")
-        with losslog.start(args.log, model.history_) as log:
+        with losslog.writing(args.log, model.history_) as log:
             for epoch in model.train(images, labels, data.validation):
-                command.save(model, args)  # after every epoch, so that Ctrl-C loses little
-                log.write(losslog.line(epoch))
+                command.save_checkpoint(model, args)  # so that Ctrl-C loses little
+                log(epoch)
                 command.say(losslog.sentence(epoch))
 
         command.test(model, data, args, watch, "neural network")

@@ -24,7 +24,7 @@ from jitdigits.errors import InputError, blaming, notify, one_line_errors
 from jitdigits.methods import METHODS, class_of, presets_of
 from jitdigits.settings import checked, declared, preset
 from jitdigits.splits import hold_out_last
-from jitdigits.support.files import check_outputs, check_png
+from jitdigits.support.files import check_outputs
 from jitdigits.support.flags import Parser, from_text, optional, typed, whole
 from jitdigits.support.stopwatch import Stopwatch
 from jitdigits.support.threads import core_count
@@ -129,7 +129,6 @@ def _grid(entries: list[str]) -> dict[str, list[str]]:
 
 
 def _load(args: argparse.Namespace, rows: list[Row]) -> Dataset:
-    check_png("--preview", args.preview)
     check_outputs({"--preview": args.preview})
     written = {f"--out ({name})": args.out / name for name in OUTPUTS}
     data = command.load_data(args, quietly=True, more_outputs=written)
@@ -247,7 +246,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         data = _load(args, rows)
         (args.out / "runs").mkdir(parents=True, exist_ok=True)
         for name in OUTPUTS:
-            check_outputs({"--out": args.out / name})
+            check_outputs({f"--out ({name})": args.out / name})
         store = Store(args.out, data, {name: class_of(name) for name in METHODS})
         _do_missing(rows, data, store, args)
         if not report.write(rows, data, store, args.out, by_size=SIZE in _grid(args.grid or [])):

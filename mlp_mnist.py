@@ -142,10 +142,10 @@ def main(argv: Sequence[str] | None = None) -> None:
         images, labels = command.begin(model, data, args)
 
         command.say("Training neural network...")
-        with losslog.start(args.log, model.history_) as log:
+        with losslog.writing(args.log, model.history_) as log:
             for epoch in model.train(images, labels, data.validation):
-                command.save(model, args)  # after every epoch, so that Ctrl-C loses little
-                log.write(losslog.line(epoch))
+                command.save_checkpoint(model, args)  # so that Ctrl-C loses little
+                log(epoch)
                 command.say(losslog.sentence(epoch))
 
         command.test(model, data, args, watch, "neural network")

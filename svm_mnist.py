@@ -2,7 +2,7 @@
 
     python svm_mnist.py                                     # (u·v + 1)², 98.1% in seconds
     python svm_mnist.py --kernel rbf --gamma scale --C 10
-    python svm_mnist.py --preset best                       # direction features, past 99.5%
+    python svm_mnist.py --preset best                       # direction features, about 99.5%
     python svm_mnist.py --engine plain --train-limit 5000
 
 A pair's decision is f(x) = Σ y[i] α[i] K(x[i], x) + b. The α come from the dual problem, which
@@ -26,7 +26,7 @@ from jitdigits.kernels.smo import (
     intercept,
     kernel_row,
     kernel_value,
-    pairwise_vote,
+    pairwise_scores,
     smo_step,
 )
 from jitdigits.settings import Presets, choice, number, setting, whole
@@ -115,12 +115,12 @@ class SVM(SupportVectors):
         1024.0, number(above=0), "megabytes for rows of the kernel matrix, over all threads"
     )
     engine: str = settings.ENGINE
-    class_weight: str | None = settings.CLASS_WEIGHT
+    class_weight: str | dict | None = settings.CLASS_WEIGHT
 
     def fit(self, X: Any, y: Any) -> Self:
         images, targets = self.begin_fit(X, y)
         images = self.deskewed(images)
-        C = self.C * class_weights(targets, len(self.classes_), self.settings_["class_weight"])
+        C = self.C * class_weights(targets, self.classes_, self.settings_["class_weight"])
         self.train(images, targets, C)
         if self.virtual:
             # A digit moved by a pixel is the same digit, and only support vectors shape the answer.
@@ -139,14 +139,9 @@ class SVM(SupportVectors):
         self.keep_support_vectors(images, pairs)
 
     def scores(self, images: np.ndarray) -> np.ndarray:
-        """The share of its pairwise votes that each class wins."""
-
-        def vote(f: np.ndarray) -> np.ndarray:
-            wins = np.zeros((len(f), len(self.classes_)))
-            compiled(pairwise_vote)(f, wins)
-            return wins / (len(self.classes_) - 1)
-
-        return self.decisions(images, vote)
+        """Shares of 1, from the margins. The class with the most pairwise votes has the largest."""
+        couple = compiled(pairwise_scores)
+        return self.decisions(images, lambda f: couple(f, len(self.classes_)))
 
 
 def main(argv: Sequence[str] | None = None) -> None:

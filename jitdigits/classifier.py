@@ -11,8 +11,10 @@ record of the last fit: the model file holds it, and predictions follow it.
 """
 
 import contextlib
+import functools
 import math
 import zlib
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -21,7 +23,7 @@ from numba import config
 
 from jitdigits import settings
 from jitdigits.augmentation import BLACK_PAPER, Paper, deskew
-from jitdigits.errors import InputError, blaming, notify
+from jitdigits.errors import InputError, blaming, collecting_notices, notify
 from jitdigits.inputs import arrays
 from jitdigits.inputs.style import LEAST_PLAIN, Style, as_trained, notice_inversion, white_of
 from jitdigits.settings import checked, declared, number
@@ -31,6 +33,8 @@ from jitdigits.support.files import PathLike
 from jitdigits.support.threads import core_count
 
 MAX_CLASSES = 4096
+LEAST_LEAD = 0.02  # a model must beat guessing by this and two standard errors
+TRIED_IMAGES = 192  # of the training set, to see whether a fit has learnt anything
 KNOWN_IMAGES = 128  # of the training set, whose checksums a model keeps, to know them again
 KNOWN_SHARE = 0.03  # of those that a set must hold to count as trained on; fewer may be duplicates
 DARKEST_PAPER = 8  # a background below this grey level counts as black
@@ -47,6 +51,10 @@ class Classifier:
     seed: int = settings.SEED
     threads: int | None = settings.THREADS
     deskew: bool = settings.DESKEW
+
+    def __init_subclass__(cls) -> None:
+        if "fit" in vars(cls):
+            cls.fit = _guarded(cls.fit)  # type: ignore[method-assign]
 
     # What a method's script writes.
 
@@ -81,7 +89,7 @@ class Classifier:
 
     def correct(self, predicted: np.ndarray, y: Any) -> np.ndarray:
         count = len(predicted)
-        return self.class_numbers(predicted, count) == self.class_numbers(y, count)
+        return self.class_numbers(predicted, count) == self.known_classes(y, count)
 
     def facts(self) -> dict[str, Any]:
         """What --json reports for this method alone."""
@@ -108,7 +116,8 @@ class Classifier:
             raise InputError(
                 f"{self.method} has no setting {min(unknown)}; it has {', '.join(known)}"
             )
-        vars(self).update(params)
+        for name, value in params.items():
+            setattr(self, name, value)
         return self
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -145,9 +154,21 @@ class Classifier:
         self.describe(values, classes, images.shape[1:], Style.of(images))
         self.white_, self.data_checksum_ = white, set_checksum(images, targets)
         self.paper_ = _paper(self.style_)
+        self.reading_: dict[str, Any] = {}  # the data flags, which a command fills in
         self.known_images_ = _checksums(images[:: -(-len(images) // KNOWN_IMAGES)])
         self.name_features(arrays.column_names(X))
         return images, targets
+
+    @contextlib.contextmanager
+    def restored_on_error(self) -> Iterator[None]:
+        """For a block that replaces attributes, and changes none of the old ones in place."""
+        before = dict(vars(self))
+        try:
+            yield
+        except Exception:
+            vars(self).clear()
+            vars(self).update(before)
+            raise
 
     def mark_fitted(self, is_fitted: bool = True) -> Self:
         self._fitted = is_fitted
@@ -219,6 +240,16 @@ class Classifier:
         """Each label's place in `classes_`, or -1."""
         return arrays.class_numbers(self.classes_, arrays.as_labels(y, count))
 
+    def known_classes(self, y: Any, count: int) -> np.ndarray:
+        """The same, for labels to judge the model by. Some of them must be its own."""
+        targets = self.class_numbers(y, count)
+        if targets.max() < 0:
+            raise InputError(
+                f"none of these labels, such as {np.ravel(y)[0]}, is one of the model's, such as "
+                f"{self.classes_[0]}; give the labels as they were given to fit"
+            )
+        return targets
+
     # The model file. A pickle holds the same entries, and so names none of our modules.
 
     def probe_answers(self, probe: np.ndarray) -> np.ndarray:
@@ -250,7 +281,7 @@ class Classifier:
         }
         if with_probe:  # a pickle of format 1 has none of these
             content |= {"white": self.white_, "known_images": self.known_images_}
-            content["paper"] = self.paper_
+            content |= {"paper": self.paper_, "reading": self.reading_}
             if hasattr(self, "feature_names_in_"):
                 content["feature_names"] = self.feature_names_in_.astype(str)
             content["probe_answers"] = self._probe()
@@ -285,6 +316,7 @@ class Classifier:
         if paper[0] == paper[1]:
             raise damaged("paper has the shade of its ink")
         self.paper_ = Paper(*paper.tolist())
+        self.reading_ = stored.mapping("reading") if "reading" in stored.entries else {}
         names = stored.entries.get("feature_names")
         if names is not None and (names.dtype.kind, names.shape) != ("U", (self.n_features_in_,)):
             raise damaged("feature_names is not a name for each pixel")
@@ -315,10 +347,28 @@ class Classifier:
             entries = self._entries(with_probe=False) if self.__sklearn_is_fitted__() else None
             state = {"model_file": entries, "attributes": self.get_params()}
         vars(self).update(state["attributes"])
-        arguments = self.get_params()
+        kept = self.get_params()
         if state["model_file"] is not None:
             self._take(ModelFile(state["model_file"]))
-        self.set_params(**arguments)
+        vars(self).update(kept)
+
+
+def _guarded(fit: Callable[..., Any]) -> Any:
+    """A fit that fails leaves the model as it was, and one that has learnt nothing says so."""
+
+    @functools.wraps(fit)
+    def guarded_fit(model: Classifier, X: Any, y: Any, *more: Any, **options: Any) -> Any:
+        with model.restored_on_error():
+            fit(model, X, y, *more, **options)
+        if model.settings_.get("epochs") != 0:
+            images, labels = np.asarray(X), arrays.as_labels(y, len(np.asarray(y)))
+            some = np.random.default_rng(0).permutation(len(labels))[:TRIED_IMAGES]
+            with collecting_notices():  # which the fit has given
+                predicted = model.predict(images[some])
+            warn_if_useless(arrays.confusion(model.classes_, labels[some], predicted), model.advice)
+        return model
+
+    return guarded_fit
 
 
 def _is_plain(name: str, value: Any) -> bool:
@@ -343,10 +393,24 @@ def _paper(style: Style) -> Paper:
     return Paper(level, 255 if style.ink > style.paper and level < 255 else 0)
 
 
+def warn_if_useless(confusion: np.ndarray, advice: str) -> None:
+    """Judged by the mean recall, so that a rare class counts as much as a common one."""
+    true, predicted = confusion.sum(axis=1), confusion.sum(axis=0)
+    occurs = true > 0
+    if occurs.sum() < 2 or true.sum() < 10:
+        return
+    recall = confusion.diagonal()[occurs] / true[occurs]
+    chance = predicted[occurs] / true.sum()  # each class's recall, if guesses ignore the image
+    error = np.sqrt(np.sum(chance * (1 - chance) / true[occurs])) / occurs.sum()
+    if np.count_nonzero(predicted) == 1:
+        notify(f"the model predicts one class for every image, which is chance level; {advice}")
+    elif recall.mean() < chance.mean() + LEAST_LEAD + 2 * error:
+        notify(f"the accuracy is at chance level; check the labels, or {advice}")
+
+
 def set_checksum(images: np.ndarray, targets: np.ndarray) -> int:
     """Enough of the training set to notice that a resumed run was given another."""
-    sample = images[:: max(1, len(images) // 256)]
-    return zlib.crc32(sample.tobytes() + targets.astype("<i4").tobytes())
+    return arrays.checksum(images, targets.astype("<i4").tobytes())
 
 
 def _checksums(images: np.ndarray) -> np.ndarray:

@@ -3,12 +3,14 @@
 import argparse
 import atexit
 import gc
+import itertools
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
-from jitdigits import data_flags, datasets, results
+from jitdigits import data_flags, datasets, interrupts, results
 from jitdigits.classifier import Classifier
 from jitdigits.datasets import Dataset
 from jitdigits.errors import InputError, notify, one_line_errors
@@ -16,7 +18,7 @@ from jitdigits.jit import cache, edits
 from jitdigits.metrics import evaluate
 from jitdigits.network.base import Examples, Network
 from jitdigits.settings import Presets, declared, flag, preset
-from jitdigits.support.files import Outputs, check_outputs, check_png, protect
+from jitdigits.support.files import USUAL_LOG, Outputs, check_outputs, protect
 from jitdigits.support.flags import Parser, switch, typed
 from jitdigits.support.stopwatch import Stopwatch
 
@@ -49,7 +51,8 @@ def parse(
         )
     if args.resume and args.start_from:
         raise InputError("--resume goes on with a run, and --start-from begins one; give only one")
-    model = cls.load(earlier) if earlier else cls()
+    args.earlier = earlier and cls.load(earlier)
+    model = args.earlier or cls()
     if args.start_from:
         model = cls().set_params(**model.get_params()).set_params(patience=0)
     if args.preset is not None:
@@ -64,8 +67,6 @@ def parse(
         from jitdigits.network import onnx_file
 
         onnx_file.require_onnx()
-    check_png("--plot", args.plot)
-    check_png("--preview", args.preview)
     check_outputs(outputs(args), [args.start_from])
     protect({**outputs(args), "--save": None}, [args.resume, args.load])
     return args, model
@@ -101,8 +102,9 @@ def load_data(
     limits = {"train_limit": args.train_limit, "validation": args.validation}
     with ThreadPoolExecutor(1) as helper:
         helper.submit(cache.start_runtime)  # if that fails, it fails again where a kernel is called
-        report = (lambda _: None) if quietly else say
-        data = datasets.load(**data_flags.given(args), **limits, say=report, guard=guard)
+        hooks: Any = {"guard": guard, "model": vars(args).get("earlier")}
+        hooks |= {} if quietly else {"say": say}
+        data = datasets.load(**data_flags.given(args), **limits, **hooks)
         results.show_data(data, args.preview)
     return data
 
@@ -110,13 +112,25 @@ def load_data(
 def begin(model: Network, data: Dataset, args: argparse.Namespace) -> Examples:
     """Give the network its first weights, or check that it can --resume."""
     if args.resume:
-        return model.resume(*data.train)
-    return model.initialise(*data.train, args.start_from)
+        examples = model.resume(*data.train)
+    else:
+        examples = model.initialise(*data.train, args.start_from)
+    model.reading_, args.checkpoint = data.train.reading, args.save and _checkpoint(args)
+    return examples
 
 
-def save(model: Classifier, args: argparse.Namespace) -> None:
+def _checkpoint(args: argparse.Namespace) -> Path:
+    """Where an unfinished run is kept: in --save itself, unless that holds another run's model."""
+    saved = Path(args.save)
+    marks = (f".unfinished{n if n > 1 else ''}" for n in itertools.count(1))
+    paths = itertools.chain([saved], (saved.with_stem(saved.stem + mark) for mark in marks))
+    return next(p for p in paths if not p.is_file() or (args.resume and p.samefile(args.resume)))
+
+
+def save_checkpoint(model: Network, args: argparse.Namespace) -> None:
     if args.save:
-        model.save(args.save)
+        model.save(args.checkpoint)
+        interrupts.last_words[:] = [f"To go on, use --resume {args.checkpoint}"]
 
 
 def test(
@@ -126,7 +140,11 @@ def test(
     train_seconds = 0.0 if args.load else watch.seconds
     if not args.load and not isinstance(model, Network):
         say(f"Training Time: {train_seconds:.6f}")
-    save(model, args)
+    if args.save:
+        model.save(args.save)
+        interrupts.last_words.clear()
+        if args.checkpoint not in (None, Path(args.save)):
+            args.checkpoint.unlink(missing_ok=True)
     say(f"Testing {name}...")
     report, _ = evaluate(model, data, train_seconds, watch)
     edits.notice_unused()
@@ -165,7 +183,7 @@ def run(
     data = load_data(args)
     with Stopwatch(announce=True) as watch:
         say(f"Training {cls.__name__}...")
-        model.fit(*data.train)
+        model.fit(*data.train).reading_ = data.train.reading
         test(model, data, args, watch, cls.__name__)
 
 
@@ -193,12 +211,13 @@ def _parser(cls: type[Classifier], presets: Presets, description: str | None) ->
     add("--report", action="store_true", help="print each class's precision, recall and F1")
     add("--predictions", metavar="FILE.csv", help="write each test image's label and scores")
     add("--plot", metavar="FILE.png", help="draw the curves, confusion matrix and worst mistakes")
+    parser.set_defaults(checkpoint=None, earlier=None)
     parser.set_defaults(onnx=None, log=None, resume=None, start_from=None, check_gradients=False)
     if issubclass(cls, Network):
         add("--onnx", metavar="FILE", help="export the network (needs the onnx package)")
         add(
             "--log",
-            default="training_loss.txt",
+            default=USUAL_LOG,
             metavar="FILE",
             help="the loss log (default: %(default)s)",
         )

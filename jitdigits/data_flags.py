@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from jitdigits import datasets
+from jitdigits.inputs.found import READING
 from jitdigits.support.flags import Parser, number, typed, whole
 
-READING = "label_column", "pixel_range", "transpose", "invert", "resize"
 FILES = "data", "test_data", "labels", "test_labels"
 
 
@@ -51,8 +51,12 @@ def add_reading(flag: Callable[..., object]) -> None:
         metavar=("LOW", "HIGH"),
         help="the values of black and white, unless they are 0..255, 0..16, 0..1 or -1..1",
     )
-    flag("--transpose", action="store_true", help="the pixels are stored column by column")
-    flag("--invert", action="store_true", help="swap black and white")
+    flag(
+        "--transpose",
+        action=argparse.BooleanOptionalAction,
+        help="the pixels are stored column by column",
+    )
+    flag("--invert", action=argparse.BooleanOptionalAction, help="swap black and white")
     flag("--resize", type=typed(datasets.side), metavar="N", help="scale every image to N x N")
 
 

@@ -6,14 +6,15 @@ import os
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from jitdigits.errors import InputError, blaming, notify
+from jitdigits.errors import InputError, blaming, collecting_notices, notify
 from jitdigits.inputs import arrays, downloads
 from jitdigits.inputs.arrays import Labelled
-from jitdigits.inputs.found import Found, Guard, Options, Unlabelled
+from jitdigits.inputs.found import READING, Found, Guard, Options, Unlabelled
+from jitdigits.inputs.style import Style, refuse_inverted
 from jitdigits.settings import checked
 from jitdigits.splits import first_copies, hold_out, hold_out_last
 from jitdigits.support.files import PathLike
@@ -21,6 +22,8 @@ from jitdigits.support.flags import number, optional, switch, whole
 
 if TYPE_CHECKING:
     from jitdigits.inputs.sources import Source
+
+Read = TypeVar("Read")
 
 HELD_OUT = 0.2  # the share that becomes the test set when there is none
 side = whole(1, math.isqrt(arrays.MAX_PIXELS))  # the check of --resize
@@ -49,23 +52,30 @@ def load(
     labels: PathLike | None = None,
     test_labels: PathLike | None = None,
     pixel_range: Sequence[float] | None = None,
-    transpose: bool = False,
-    invert: bool = False,
+    transpose: bool | None = None,
+    invert: bool | None = None,
     resize: int | None = None,
     guard: Guard = lambda files: None,
+    model: Any = None,
 ) -> Dataset:
-    """The arguments are the flags of the same names."""
-    options = checked_options(label_column, pixel_range, transpose, invert, resize)
-    with _Files(data, test_data, labels, test_labels, options, guard) as files:
-        say("Loading training data...")
-        train = files.training_set()
-        say("Loading test data...")
-        counted_from_0, test = options.counts_from_0, files.test_set()
-        if options.counts_from_0 and not counted_from_0:  # only the test set has shown it
-            train = files.training_set()
-        if data not in downloads.MIRRORS:
-            files.main[0].notice_unread()
+    """The arguments are the flags of the same names. `model` is one that will go on training."""
 
+    def read(options: Options) -> tuple[Labelled, Labelled | None, Options]:
+        with _Files(data, test_data, labels, test_labels, options, guard) as files:
+            say("Loading training data...")
+            train = files.training_set()
+            say("Loading test data...")
+            counted_from_0, test = options.counts_from_0, files.test_set()
+            if options.counts_from_0 and not counted_from_0:  # only the test set has shown it
+                train = files.training_set()
+            if data not in downloads.MIRRORS:
+                files.main[0].notice_unread()
+        return train, test, options
+
+    given = dict(zip(READING, (label_column, pixel_range, transpose, invert, resize), strict=True))
+    train, test, options = read_like(model, given, read, [data, test_data])
+    if test and invert is None:
+        refuse_inverted(test.images, Style.of(train.images))
     if test is None:
         train, test = hold_out(train, HELD_OUT)
         notify(
@@ -86,6 +96,7 @@ def load(
             f"{test.in_training:,} of the {len(firsts):,} test images are exact copies of training "
             "images, which flatters the score"
         )
+    train.reading = options.record()
     return Dataset(train, held, test)
 
 
@@ -101,11 +112,16 @@ def for_scoring(
 ) -> Dataset:
     """The test set for a saved model. A file that has none is scored whole, unless the model was
     trained on it: then the images that were held out are scored again."""
-    options = checked_options(**reading)
-    options.follow(model)
-    with _Files(data, test_data, labels, test_labels, options, guard) as files:
-        own_test = files.test_set()
-        test = own_test or files.training_set()
+
+    def read(options: Options) -> tuple[Labelled | None, Labelled]:
+        options.follow(model)
+        with _Files(data, test_data, labels, test_labels, options, guard) as files:
+            own_test = files.test_set()
+            return own_test, own_test or files.training_set()
+
+    own_test, test = read_like(model, reading, read, [test_data or data])
+    if reading.get("invert") is None:
+        refuse_inverted(test.images, model.style_)
     if not own_test and model.was_trained_on(test.images):
         held = hold_out(test, HELD_OUT)[1]
         if not model.was_trained_on(held.images):
@@ -118,11 +134,41 @@ def for_scoring(
     return Dataset(test.take(slice(0)), None, test)
 
 
+def read_like(
+    model: Any, given: dict[str, Any], read: Callable[[Options], Read], paths: list[Any]
+) -> Read:
+    """`read(options)`, with any flags that the model was trained with, if this is the same data.
+
+    Other data may be stored either way round, so there the user must say.
+    """
+    stored = getattr(model, "reading_", {})
+    left_out = {
+        name: stored[name] for name in READING if given.get(name) is None and name in stored
+    }
+    if not left_out or all(not path or path in downloads.MIRRORS for path in paths):
+        return read(checked_options(**given))
+    options = checked_options(**given | left_out)
+    with contextlib.suppress(InputError):
+        with collecting_notices() as notices:
+            result = read(options)
+        if not set(options.checksums).isdisjoint(stored["checksums"]):
+            for notice in notices:
+                notify(notice)
+            return result
+    result = read(checked_options(**given))
+    for name in sorted(left_out.keys() & {"transpose", "invert"}):
+        raise InputError(
+            f"the model's own data was read with --{name}, and this is other data; "
+            f"give --{name} or --no-{name}"
+        )
+    return result
+
+
 def checked_options(
     label_column: str | None = None,
     pixel_range: Sequence[float] | None = None,
-    transpose: bool = False,
-    invert: bool = False,
+    transpose: bool | None = None,
+    invert: bool | None = None,
     resize: int | None = None,
 ) -> Options:
     if pixel_range is not None:
@@ -132,8 +178,8 @@ def checked_options(
     return Options(
         label_column,
         pixel_range,
-        checked("transpose", switch, transpose),
-        checked("invert", switch, invert),
+        checked("transpose", optional(switch), transpose),
+        checked("invert", optional(switch), invert),
         checked("resize", optional(side), resize),
     )
 
@@ -147,8 +193,8 @@ def _check_test_labels(classes: np.ndarray, labels: np.ndarray) -> None:
         )
     if unknown.any():
         notify(
-            f"{unknown.sum():,} test images have labels that training never sees (such as "
-            f"{labels[unknown][0]}); they count as errors"
+            f"{unknown.sum():,} test images have labels that the training set lacks (such as "
+            f"{labels[unknown][0]}); a model that does not know them gets those wrong"
         )
 
 

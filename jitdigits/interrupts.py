@@ -19,13 +19,14 @@ from pathlib import Path
 GRACE_SECONDS = 0.7  # for the command to stop by itself
 STATUS = 130  # what shells expect after Ctrl-C
 
+last_words: list[str] = []  # which tell the user what is left of the run
 _unfinished: set[Path] = set()
 _announced, _is_watching = threading.Lock(), threading.Event()
 
 
 def announce() -> None:
     if _announced.acquire(blocking=False) or not _is_watching.is_set():
-        print("Interrupted.", file=sys.stderr, flush=True)
+        print("Interrupted.", *last_words, file=sys.stderr, flush=True)
 
 
 @contextlib.contextmanager
@@ -39,6 +40,8 @@ def quiet_exits() -> Iterator[None]:
     except BrokenPipeError:  # keep Python's last flush quiet too
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
+    finally:
+        last_words.clear()
 
 
 @contextlib.contextmanager

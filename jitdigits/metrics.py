@@ -4,14 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from jitdigits.classifier import Classifier
+from jitdigits.classifier import Classifier, warn_if_useless
 from jitdigits.datasets import Dataset
-from jitdigits.errors import notify
 from jitdigits.inputs import arrays
 from jitdigits.support.stopwatch import Stopwatch
 
 JSON_FORMAT = 1
-LEAST_LEAD = 0.02  # a model must beat guessing by this and two standard errors
 Report = dict[str, Any]  # docs/formats.md lists its keys
 
 
@@ -24,7 +22,7 @@ def evaluate(
     test_seconds = watch.seconds - start
     correct = {"test": model.correct(predicted, data.test.labels)}
     confusion = arrays.confusion(model.classes_, data.test.labels, predicted)
-    _warn_if_useless(confusion, model.advice)
+    warn_if_useless(confusion, model.advice)
     report = {
         "format": JSON_FORMAT,
         "method": model.method,
@@ -66,20 +64,3 @@ def class_scores(classes: np.ndarray, confusion: np.ndarray, predicted: np.ndarr
         "images": true,
     }
     return [{name: c[k].item() for name, c in columns.items()} for k in range(len(classes))]
-
-
-def _warn_if_useless(confusion: np.ndarray, advice: str) -> None:
-    """Judged by the mean recall, so that a rare class counts as much as a common one."""
-    true, predicted = confusion.sum(axis=1), confusion.sum(axis=0)
-    occurs = true > 0
-    if occurs.sum() < 2 or true.sum() < 10:
-        return
-    recall = confusion.diagonal()[occurs] / true[occurs]
-    chance = predicted[occurs] / true.sum()  # each class's recall, if guesses ignore the image
-    error = np.sqrt(np.sum(chance * (1 - chance) / true[occurs])) / occurs.sum()
-    if np.count_nonzero(predicted) == 1:
-        notify(
-            f"the model predicts one class for every test image, which is chance level; {advice}"
-        )
-    elif recall.mean() < chance.mean() + LEAST_LEAD + 2 * error:
-        notify(f"the accuracy is at chance level; check the labels, or {advice}")

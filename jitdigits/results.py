@@ -11,7 +11,7 @@ from jitdigits.classifier import Classifier
 from jitdigits.datasets import Dataset
 from jitdigits.inputs.arrays import Labelled
 from jitdigits.metrics import Report
-from jitdigits.support.files import replacing, write_json
+from jitdigits.support.files import write_json
 from jitdigits.support.text import one_line, write_csv
 
 MOST_CLASSES, LONGEST_NAME = 12, 24  # in the line about the data
@@ -35,8 +35,7 @@ def show_data(data: Dataset, preview: str | None) -> None:
     if preview:
         from jitdigits import plots  # Matplotlib is slow to import
 
-        with replacing(preview) as file:
-            plots.preview(data.train, data.test).savefig(file, format="png")
+        plots.save(plots.preview(data.train, data.test), preview)
 
 
 def show(model: Classifier, data: Dataset, report: Report, args: argparse.Namespace) -> None:
@@ -59,8 +58,7 @@ def show(model: Classifier, data: Dataset, report: Report, args: argparse.Namesp
     if args.plot:
         from jitdigits import plots  # Matplotlib is slow to import
 
-        with replacing(args.plot) as file:
-            plots.summary(model, *data.test).savefig(file, format="png")
+        plots.save(plots.summary(model, *data.test), args.plot)
     if args.onnx:
         model.to_onnx(args.onnx)  # type: ignore[attr-defined]
 

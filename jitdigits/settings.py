@@ -80,8 +80,16 @@ def widths(value: Any) -> list[int]:
     raise ValueError("must be positive widths, such as 128 or 256-128, or none")
 
 
-def word_or_none(*words: str) -> Check:
-    return lambda value: None if str(value).lower() == "none" else choice(*words, "none")(value)
+def class_weights(value: Any) -> str | dict[str, float] | None:
+    """None, "balanced", or a weight for some classes: as a dict, or as 3=2,7=0.5."""
+    if value == "balanced" or str(value).lower() == "none":
+        return "balanced" if value == "balanced" else None
+    with contextlib.suppress(ValueError, TypeError):
+        pairs = [part.rsplit("=", 1) for part in value.split(",")] if type(value) is str else value
+        return {str(label): number(above=0)(float(w)) for label, w in dict(pairs).items()}
+    raise ValueError(
+        "must be balanced, none, or a positive weight for some classes, as in 3=2,7=.5"
+    )
 
 
 SEED = setting(0, whole(0, 2**63 - 1), "seed of every random choice")
@@ -94,5 +102,5 @@ ENGINE = setting(
 )
 
 CLASS_WEIGHT = setting(
-    None, word_or_none("balanced"), "balanced: weight the images so that all classes count equally"
+    None, class_weights, "balanced makes all classes count equally; or weights, as in 3=2,7=0.5"
 )

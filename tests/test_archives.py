@@ -62,7 +62,7 @@ def test_utf8_names_without_the_flag(few):
     assert set(read_set(path).labels) == {"fünf", "b"}
 
 
-def test_no_data_in_a_folder_is_overwritten_even_if_it_is_not_read(cli, few):
+def test_no_data_in_a_folder_is_overwritten_even_if_it_is_not_read(cli, any_kind, few):
     Path("set").mkdir()
     for part, (X, y) in (("train", few.train), ("test", few.test)):
         table(f"{part}.csv", y, flat(X))

@@ -148,7 +148,7 @@ def test_any_damaged_entry_is_refused(method, version):
 
 
 def test_newer_and_foreign_files(tmp_path):
-    np.savez("new.npz", format=4)
+    np.savez("new.npz", format=99)
     np.savez("pickled.npz", format=np.array([{}]))
     (tmp_path / "cut.npz").write_bytes((FIXTURES / "format1" / "mlp.npz").read_bytes()[:900])
     causes = {"new.npz": "newer", "pickled.npz": "pickled", "cut.npz": "damaged"}

@@ -192,7 +192,7 @@ def test_a_step_may_call_python_and_its_kernels_may_raise(engine, monkeypatch):
 
     monkeypatch.setattr(cnn_mnist, "step", watched)
     model.fit(X, y)
-    assert len(seen) == 2 * (4 + 4)  # in each epoch four shards, and again for the gradients' norms
+    assert len(seen) == 2 * (4 + 4) + 4  # each epoch's four shards, their norms, and fit's trial
     assert len(set(seen[:4])) == 4
 
     monkeypatch.setattr(cnn_mnist, "step", lambda layers, shard: refuse(shard.labels))

@@ -101,7 +101,7 @@ def test_mistakes_stop_it_before_anything_runs(cli, flags, word):
     assert not Path("comparison").exists()
 
 
-def test_format_1_results_still_open(cli, mnist):
+def test_format_1_results_still_open(cli, released_code):
     shutil.copytree(FIXTURES / "format1" / "sweep", "comparison")
     flags = ["--methods", "mlp", "--grid", "epochs=1,2", "--train-limit", 120, "--test-limit", 40]
     stored = {
@@ -235,6 +235,6 @@ def test_sizes_do_not_compete_and_a_method_without_a_seed_runs_once(cli, small, 
 
 
 def test_holms_correction_and_the_seeds_share_of_an_interval():
-    assert uncertainty.holm([0.04, 0.01, 0.03, 0.6]) == pytest.approx([0.09, 0.04, 0.09, 0.6])
+    assert uncertainty.holm([0.04, 0.01, 0.03, 0.6], 4) == pytest.approx([0.09, 0.04, 0.09, 0.6])
     expected = stats.t.interval(0.95, 2, 0.9, 0.01 / 3**0.5)
     assert uncertainty.interval([0.89, 0.9, 0.91], 10**12) == pytest.approx(expected)

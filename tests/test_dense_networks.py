@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import twins
 from ann_mnist import ANN
-from helpers import go_on, random_images
+from helpers import random_images
 from jitdigits.engine import on_engine
 from jitdigits.engine.dense import list_pixels
 from jitdigits.engine.tiling import Tiling
@@ -75,7 +75,6 @@ def test_ann_follows_its_twin(engine, shape, hidden, classes, slope):
     assert_allclose(model.predict_proba(X), outputs / outputs.sum(1, keepdims=True), atol=1e-4)
 
 
-@pytest.mark.filterwarnings("ignore:resuming on other")
 @pytest.mark.parametrize(
     "model", [MLP(hidden=9), MLP(hidden=9, engine="plain"), ANN(hidden=9, slope=1)]
 )
@@ -90,7 +89,7 @@ def test_a_step_is_the_central_difference(model):
             return -np.log(twins.mlp_layers(W, b, x)[1] @ target)
         return ((twins.ann_layers(W, b, x, 1)[1] - target) ** 2).sum() / 2
 
-    go_on(model, X[:1], y[:1], epochs=1)
+    model.partial_fit(X[:1], y[:1])
     for before, after in zip(W + b, model.W + model.b, strict=True):
         slopes = [twins.central_difference(loss, before, i) for i in np.ndindex(before.shape)]
         assert np.abs(slopes).max() > 1e-3

@@ -22,6 +22,7 @@ posix = pytest.mark.skipif(sys.platform == "win32", reason="needs signals and fi
     ("data", "output"),
     [("~/d.npz", "d.npz"), ("d.npz", "link"), ("set", f"set/{NAMES[3]}"), ("pics", "pics/5/0.png")],
 )
+@pytest.mark.usefixtures("any_kind")
 def test_no_file_that_is_read_is_overwritten(cli, small, tmp_path, monkeypatch, data, output):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("USERPROFILE", str(tmp_path))
@@ -39,14 +40,14 @@ def test_no_file_that_is_read_is_overwritten(cli, small, tmp_path, monkeypatch, 
 @posix
 def test_two_runs_leave_one_whole_log():
     def line(n, loss):
-        return losslog.line({"epoch": n, "loss": loss, "seconds": 1.0})
+        return {"epoch": n, "loss": loss, "seconds": 1.0}
 
-    with pytest.warns(Notice, match="its own --log"), losslog.start("log", []) as first:
-        first.write(line(1, 100.0))
-        with losslog.start("log", []) as second:
-            second.write(line(1, 0.5))
-            first.write(line(2, 100.0))
-            second.write(line(2, 0.25))
+    with pytest.warns(Notice, match="its own --log"), losslog.writing("log", []) as first:
+        first(line(1, 100.0))
+        with losslog.writing("log", []) as second:
+            second(line(1, 0.5))
+            first(line(2, 100.0))
+            second(line(2, 0.25))
     assert [epoch["loss"] for epoch in losslog.read("log")] == [0.5, 0.25]
 
 

@@ -287,7 +287,7 @@ def test_a_workbook_keeps_text_as_text_and_shades_doubts():
     sheets.write("t.XLSX", [sheets.Table("=a\x07.pdf", 2, [cells]), sheets.Table("b.png", 1, [])])
     with open("t.XLSX", "rb") as file:
         _, row, empty = openpyxl.load_workbook(file).active.rows
-    assert [cell.value for cell in row] == ["=a\\x07.pdf", 2, "007", -72.1, None, "1,5", 12]
+    assert [cell.value for cell in row] == ["=a\\x07.pdf", 2, 7, -72.1, None, 1.5, 12]
     assert [cell.fill.fill_type for cell in row[2:4]] == [None, "solid"]
     assert (row[0].data_type, row[3].number_format, empty[0].value) == ("s", "0.00", "b.png")
 

@@ -23,8 +23,6 @@ SETTINGS += [  # each of these is another step to compile
     slow(settings)
     for settings in [
         {"hidden": "none", "batch": 5},
-        {"class_weight": "balanced"},
-        {"class_weight": "balanced", "batch": 9},
         {"activation": "tanh", "loss": "squared"},
         {"loss": "squared", "batch": 7},
         *({"activation": name, "batch": size} for name in twins.ACTIVATIONS for size in (1, 7)),
@@ -42,14 +40,13 @@ def assert_follows_its_twin(model, X, y, masks=lambda: None):
     start = MLP(**model.get_params() | {"epochs": 0}).fit(X, y)
     W, b = [W.astype(float) for W in start.W], [b.astype(float) for b in start.b]
     states, t = [np.zeros((2, *p.shape)) for p in W + b], 0
-    weights = (len(y) / 3 / np.bincount(y))[y] if model.class_weight else np.ones(len(y))
     inputs = X.reshape(len(X), -1) / 255
     for epoch in model.fit(X, y, validation=(X, y)).history_:
         answers = []
         for first in range(0, len(X), model.batch):
             some, t = slice(first, first + model.batch), t + 1
             p, gradients = twins.mlp_batch(
-                W, b, inputs[some], y[some], model.activation, masks(), weights[some], model.loss
+                W, b, inputs[some], y[some], model.activation, masks(), loss=model.loss
             )
             answers.append(p)
             for w, g, state in zip(W + b, gradients, states, strict=True):

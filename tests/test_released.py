@@ -32,7 +32,10 @@ def test_model_files_and_pickles_still_open(version, method, mnist):
     filed = load_model(stored.with_suffix(".npz"))
     pickled = pickle.loads(stored.with_suffix(".pickle").read_bytes())
     for model in (filed, pickled, pickle.loads(pickle.dumps(pickled))):
-        scores = model.confidences(mnist.test.images[:4, ::2, ::2])
+        images = mnist.test.images[:4, ::2, ::2]
+        scores = model.confidences(images)
+        if method == "svm" and version < 4:  # whose scores were shares of the pairwise votes
+            scores = np.rint(model.decision_function(images)) / (len(model.classes_) - 1)
         assert_allclose(scores, expected(version, method), atol=1e-4)
     filed.save("filed.npz")
     pickled.save("pickled.npz")
@@ -63,7 +66,7 @@ def test_a_released_model_resumes_as_it_did(file, mnist):
     assert_allclose(scores, expected(version, method, "resumed_scores.json"), atol=1e-4)
 
 
-def test_a_stored_sweep_is_reused_though_its_methods_have_new_settings(cli):
+def test_a_stored_sweep_is_reused_though_its_methods_have_new_settings(cli, released_code):
     shutil.copytree(FIXTURES / "format1" / "sweep", "comparison")
     flags = "--methods knn cnn --quick --train-limit 120 --test-limit 40"
     status, out, err = cli(compare_methods, *flags.split())

@@ -42,7 +42,7 @@ def test_the_report_and_the_plot(cli, small, small_folder):
     assert report["balanced_accuracy"] == pytest.approx(balanced)
     assert f"Balanced Accuracy: {balanced:.2%}" in out and f"{ours[2][7]:.2%}" in out
     assert Image.open("p.png").width == 1300
-    assert_refused(cli(knn_mnist, "--plot", "p.pdf"), "--plot", ".png")
+    assert_refused(cli(knn_mnist, "--plot", "p.jpg"), "--plot", ".png")
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def test_the_report_and_the_plot(cli, small, small_folder):
 )
 def test_the_chance_level_warning(confusion, is_useless):
     with collecting_notices() as notices:
-        metrics._warn_if_useless(np.array(confusion), "")
+        metrics.warn_if_useless(np.array(confusion), "")
     assert bool(notices) == is_useless
 
 
@@ -72,7 +72,7 @@ def test_load_scores_any_method(cli, small, method):
     assert not Path("training_loss.txt").exists()
 
 
-def test_load_knows_its_own_training_images(cli, small):
+def test_load_knows_its_own_training_images(cli, any_kind, small):
     np.savez("set.npz", images=small.train.images, labels=small.train.labels)
     _, trained, _ = cli(svm_mnist, "--data", "set.npz", "--save", "m.npz")
     _, out, err = cli(svm_mnist, "--data", "set.npz", "--load", "m.npz")

@@ -90,11 +90,10 @@ def test_a_single_image(small, mlp):
 @no_notice
 def test_calibration_wants_a_column_for_each_class(flat):
     train, test = flat
-    assert CalibratedClassifierCV(SVM(decision_function_shape="ovr")).fit(*train).score(*test) > 0.8
-    with pytest.warns(Notice, match="ovr"):
-        unset = SVM().fit(*train).decision_function(test[0])
+    assert CalibratedClassifierCV(SVM()).fit(*train).score(*test) > 0.8
+    assert SVM().fit(*train).decision_function(test[0]).shape == (200, 10)
     pairs = SVM(decision_function_shape="ovo").fit(*train).decision_function(test[0])
-    assert pairs.shape == (200, 45) and (pairs == unset).all()
+    assert pairs.shape == (200, 45)
 
 
 @pytest.mark.slow
@@ -134,7 +133,6 @@ EXPECTED_FAILURES = {
     "check_estimators_unfitted": "NotFittedError is scikit-learn's own, and we never import it",
     "check_supervised_y_2d": "a column of labels is taken with no DataConversionWarning",
     "check_fit2d_predict1d": "one flat image is predicted, not refused",
-    "check_class_weight_classifiers": "class_weight takes 'balanced', and no dict",
 }
 OF_NETWORKS = {"check_dont_overwrite_parameters": "the public W and b end in no underscore"}
 OF_SVM = {"check_non_transformer_estimators_n_iter": "the solver's steps are not kept as n_iter_"}
@@ -149,7 +147,7 @@ OF_SVM = {"check_non_transformer_estimators_n_iter": "the solver's steps are not
         ANN(hidden=20, slope=1, lr=1, epochs=10, shuffle=True),
         CNN(layers="dense20-tanh", output="softmax", epochs=40, batch=8, lr=0.2),
         KNN(),
-        SVM(C=10, decision_function_shape="ovr"),
+        SVM(C=10),
     ],
     ids=lambda model: model.method,
 )

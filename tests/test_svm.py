@@ -33,7 +33,7 @@ def test_agrees_with_libsvm(mnist, settings, classes):
         "unbalanced": (y == 3) | rare & (y > 6),
     }
     X, y, queries = X[keep[classes]], y[keep[classes]], mnist.test.images[:150]
-    ours = SVM(**settings).fit(X, y)
+    ours = SVM(**settings, decision_function_shape="ovo").fit(X, y)
     theirs = SVC(**settings, decision_function_shape="ovo").fit(X.reshape(-1, 784) / 255, y)
     floats = queries.reshape(-1, 784) / 255
     assert_allclose(ours.decision_function(queries), theirs.decision_function(floats), atol=0.01)
@@ -51,7 +51,8 @@ def test_agrees_with_libsvm(mnist, settings, classes):
 )
 def test_kkt_conditions(kernel, engine, count, side, C, degree):
     X, y = random_images(count, count, (side, side + 1), density=1)
-    model = SVM(kernel=kernel, C=C, gamma=0.1, degree=degree, engine=engine).fit(X, y)
+    model = SVM(kernel=kernel, C=C, gamma=0.1, degree=degree, engine=engine)
+    model.set_params(decision_function_shape="ovo").fit(X, y)
     support = [np.flatnonzero((image == X).all(axis=(1, 2)))[0] for image in model.support_vectors_]
     K = twins.kernel_matrix(X, X, kernel, 0.1, degree=degree)
     for pair, (c, d) in enumerate(combinations(range(3), 2)):
@@ -68,7 +69,10 @@ def test_kkt_conditions(kernel, engine, count, side, C, degree):
 @pytest.mark.parametrize("kernel", ["linear", "poly", "rbf"])
 def test_the_engines_agree(small, kernel):
     X, y = small.train.images, small.train.labels % 4
-    tuned, plain = (SVM(kernel=kernel, engine=e).fit(X, y) for e in ("tuned", "plain"))
+    tuned, plain = (
+        SVM(kernel=kernel, engine=e, decision_function_shape="ovo").fit(X, y)
+        for e in ("tuned", "plain")
+    )
     queries = small.test.images
     assert_allclose(tuned.decision_function(queries), plain.decision_function(queries), atol=0.01)
 
@@ -77,7 +81,7 @@ def test_the_engines_agree(small, kernel):
 def test_many_small_classes_and_a_large_one(mnist):
     X, queries = mnist.train.images[:700], mnist.test.images[:20]
     y = np.concatenate([np.arange(600) % 150, np.full(100, 70)])
-    ours = SVM(kernel="rbf", gamma=0.02, C=5).fit(X, y)
+    ours = SVM(kernel="rbf", gamma=0.02, C=5, decision_function_shape="ovo").fit(X, y)
     theirs = SVC(gamma=0.02, C=5, decision_function_shape="ovo").fit(X.reshape(-1, 784) / 255, y)
     expected = theirs.decision_function(queries.reshape(-1, 784) / 255)
     assert_allclose(ours.decision_function(queries), expected, atol=0.005)
@@ -102,7 +106,7 @@ def test_duplicate_and_blank_images(kernel, recwarn):
     X = np.concatenate([random_images(0, 10, (4, 4))[0], np.zeros((5, 4, 4), np.uint8)])
     model = SVM(kernel=kernel).fit(np.concatenate([X, X]), [0] * 15 + [1] * 15)
     assert_allclose(model.decision_function(X), 0, atol=1.001)
-    assert not recwarn.list
+    assert ["chance level" in str(warning.message) for warning in recwarn] == [True]
 
 
 def test_gamma_as_a_multiple_of_scale(small):

@@ -67,7 +67,8 @@ def test_patience_keeps_the_best_weights(make):
             stopped.save("m.npz")
             break
     resumed = type(model).load("m.npz")
-    assert len(list(resumed.train(X, y, held))) == 2
+    assert_array_equal(resumed.predict_proba(X), model.predict_proba(X))
+    assert len(list(resumed.train(*resumed.resume(X, y), held))) == 2
     assert_array_equal(resumed.predict_proba(X), model.predict_proba(X))
     assert_array_equal(go_on(resumed, X, y, patience=0, epochs=best + 3).W[0], model.W[0])
 
@@ -126,7 +127,7 @@ def test_fine_tuning_takes_every_layer_that_it_can(make):
     assert same.history_ == [] and same.optimiser_state_.steps == 0
 
     with pytest.warns(Notice, match="last layer is new"):
-        other = make(epochs=0).fit(X, y + 1, start_from=source)
+        other = make(epochs=0).fit(X, y + 3, start_from=source)
     assert_array_equal(other.W[0], source.W[0])
     assert_array_equal(other.W[-1], make(epochs=0).fit(X, y).W[-1])
     with pytest.raises(InputError, match="images of 6x6, and these are 5x6"):
@@ -150,7 +151,7 @@ def test_start_from_on_the_command_line(cli, small_folder):
     "model",
     [
         MLP(hidden="19-13", batch=2, skip_below=9),
-        ANN(hidden=9, slope=1),
+        ANN(hidden=9, slope=0.3),
         CNN(layers="conv2x3same-norm-tanh-max2-conv3x2-relu", batch=9),
     ],
     ids=["mlp", "ann", "cnn"],
@@ -164,7 +165,7 @@ def test_gradient_norms_are_those_of_central_differences(model):
         if model.method == "mlp":
             return -np.log(twins.mlp_layers(W, b, X[n].ravel() / 255)[1][y[n]])
         if model.method == "ann":
-            outputs = twins.ann_layers(W, b, X[n].ravel() / 255, 1)[1]
+            outputs = twins.ann_layers(W, b, X[n].ravel() / 255, 0.3)[1]
         else:
             outputs = twins.cnn_outputs(model.layers, "sigmoid", W, b, X, model.statistics_)[n]
         return ((outputs - np.eye(3)[y[n]]) ** 2).sum() / 2

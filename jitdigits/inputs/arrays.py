@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import zlib
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -27,6 +28,7 @@ class Labelled(_Pair):
 
     # Where each image came from, as columns by their headings: its index, and any id or file name.
     origin: dict[str, np.ndarray] = {}
+    reading: dict[str, Any] = {}  # of a training set: see Options.record
     in_training: int | None = None  # of a test set: how many of its images are training images too
 
     @classmethod
@@ -218,6 +220,11 @@ def fit_shape(images: np.ndarray, shape: tuple[int, ...], was_flat: bool = False
     return images.reshape(len(images), *shape)
 
 
+def checksum(images: np.ndarray, more: bytes = b"") -> int:
+    """Of a sample that is enough to know a set again."""
+    return zlib.crc32(images[:: max(1, len(images) // 256)].tobytes() + more)
+
+
 def as_rows(images: np.ndarray) -> np.ndarray:
     """(n, height, width) as (n, pixels)."""
     return np.ascontiguousarray(images).reshape(len(images), math.prod(images.shape[1:]))
@@ -240,12 +247,14 @@ def confusion(classes: np.ndarray, true: np.ndarray, predicted: np.ndarray) -> n
     return counts
 
 
-def class_weights(targets: np.ndarray, classes: int, rule: str | None) -> np.ndarray:
-    """All 1 or, if "balanced", n / (classes x the class's own images), so each weighs the same."""
-    if rule is None:
-        return np.ones(classes)
-    counts = np.bincount(targets, minlength=classes)
-    return len(targets) / (np.count_nonzero(counts) * counts.clip(1))
+def class_weights(targets: np.ndarray, classes: np.ndarray, rule: Any) -> np.ndarray:
+    """For each class: 1, or its weight in a dict. "balanced" is n / (classes x its own images)."""
+    if rule == "balanced":
+        counts = np.bincount(targets, minlength=len(classes))
+        return len(targets) / (np.count_nonzero(counts) * counts.clip(1))
+    if unknown := set(rule or ()) - set(map(str, classes)):
+        raise InputError(f"--class-weight: there is no class {min(unknown)}; check its labels")
+    return np.array([(rule or {}).get(str(label), 1.0) for label in classes])
 
 
 def is_grouped(labels: np.ndarray) -> bool:

@@ -11,6 +11,7 @@ from jitdigits.errors import InputError
 from jitdigits.inputs import names
 from jitdigits.inputs.style import BYTE, SIXTEEN
 
+READING = "label_column", "pixel_range", "transpose", "invert", "resize"  # the flags in Options
 FEWEST_PIXELS = 16  # a row with fewer numbers is not taken for an image, unless a flag names it
 
 # The kinds of container. Of two sets in one folder, the kind that is listed first is read.
@@ -33,8 +34,8 @@ class Options:
     # The flags of the same names.
     label_column: str | None = None
     pixel_range: Sequence[float] | None = None
-    transpose: bool = False
-    invert: bool = False
+    transpose: bool | None = None
+    invert: bool | None = None
     resize: int | None = None
 
     # What the training set or a saved model has settled, so that the test set is read alike.
@@ -47,6 +48,13 @@ class Options:
     name_part: int | None = None  # which part of a picture's name is its label
 
     expects_labels: bool = True  # False if a table's labels are elsewhere, or are not needed
+
+    checksums: list[int] = field(default_factory=list)  # of each array of images that was read
+
+    def record(self) -> dict[str, Any]:
+        """What a model keeps, so that it can read the same data in the same way."""
+        flags = {name: getattr(self, name) for name in READING if getattr(self, name)}
+        return flags and flags | {"checksums": self.checksums}
 
     def follow(self, model: Any) -> None:
         self.classes = model.classes_

@@ -235,6 +235,7 @@ class Source:
             count = None if labels is None else len(labels)
             values = conversion.images_first(values, count, self.options.pixels)
         pixels = conversion.to_images(values, options, emnist.is_transposed(images))
+        self.options.checksums.append(arrays.checksum(pixels))
         self.options.pixels = None if self.options.resize else pixels[0].size
         return content._replace(values=pixels, labels=labels, ids=ids)
 

@@ -149,11 +149,22 @@ def as_trained(images: np.ndarray, white: float, style: Style) -> np.ndarray:
     return arrays.scaled_to_bytes(images, white)
 
 
-def notice_inversion(images: np.ndarray, style: Style) -> None:
-    """Say so if the background of these bytes has the shade of the training images' ink."""
+def inversion(images: np.ndarray, style: Style) -> str:
+    """What is wrong, if the background of these bytes has the shade of the training images' ink."""
     paper = float(np.median(border(images[:: max(1, len(images) // 16)])))
     contrast = style.ink - style.paper
     has_background = style.plain >= LEAST_PLAIN and abs(contrast) >= DIM
     if has_background and (paper - style.paper) / contrast > 0.75:
         now, then = ("dark on light", "light on dark")[:: 1 if contrast > 0 else -1]
-        notify(f"these images look {now}, but the training images were {then}; invert them")
+        return f"these images look {now}, but the training images were {then}"
+    return ""
+
+
+def notice_inversion(images: np.ndarray, style: Style) -> None:
+    if fault := inversion(images, style):
+        notify(f"{fault}; invert them")
+
+
+def refuse_inverted(images: np.ndarray, style: Style) -> None:
+    if fault := inversion(images, style):
+        raise InputError(f"{fault}; give --invert, or --no-invert to take them as they are")

@@ -96,12 +96,10 @@ def smooth_labels(
 
 
 @njit
-def weigh_images(labels: np.ndarray, class_weights: np.ndarray, dz: np.ndarray) -> None:
-    """Multiply each image's gradient by the weight of its class."""
+def ignore_filler(labels: np.ndarray, dz: np.ndarray) -> None:
     for n in range(len(labels)):
-        weight = 0 if labels[n] == FILLER else class_weights[labels[n]]
-        for k in range(len(dz)):
-            dz[k, n] *= weight
+        for k in range(len(dz) if labels[n] == FILLER else 0):
+            dz[k, n] = 0
 
 
 class Loss(NamedTuple):

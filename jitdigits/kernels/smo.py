@@ -10,7 +10,12 @@ from collections.abc import Callable
 import numpy as np
 from numba import njit
 
+from jitdigits.kernels.dense import argmax
+
 FLAT = 1e-12  # replaces a curvature of 0, as between two equal images
+# A decision f speaks for a class with the probability sigmoid(SLOPE f): 95% on the margin. On
+# validation images, a steeper one made the linear SVM sure of too many of its mistakes.
+SLOPE = 3.0
 
 Formula = tuple[bool, float, float, int]  # is it RBF; gamma for pixels in 0..255; coef0; degree
 
@@ -151,3 +156,28 @@ def pairwise_vote(decisions: np.ndarray, wins: np.ndarray) -> None:
             for d in range(c + 1, classes):
                 wins[q, c if decisions[q, pair] > 0 else d] += 1
                 pair += 1
+
+
+@njit
+def pairwise_scores(decisions: np.ndarray, classes: int) -> np.ndarray:
+    """Couple the pairs' probabilities: p[c] is in proportion to 1 / (1 + Σ the odds against c).
+
+    The vote decides. In a close call where p would not, the two classes swap their scores.
+    """
+    wins, p = np.zeros((len(decisions), classes)), np.ones((len(decisions), classes))
+    pairwise_vote(decisions, wins)
+    for q in range(len(decisions)):
+        pair, total = 0, 0.0
+        for c in range(classes):
+            for d in range(c + 1, classes):
+                odds = np.exp(min(max(SLOPE * decisions[q, pair], -99), 99))  # of c against d
+                p[q, c] += 1 / odds
+                p[q, d] += odds
+                pair += 1
+            p[q, c] = 1 / p[q, c]
+            total += p[q, c]
+        for c in range(classes):
+            p[q, c] /= total
+        winner, top = argmax(wins[q]), argmax(p[q])
+        p[q, top], p[q, winner] = p[q, winner] * (1 - 1e-12), p[q, top]
+    return p

@@ -3,6 +3,7 @@
 A script writes `initial_weights` and `train`, and names the functions that take a step.
 """
 
+import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -22,12 +23,14 @@ from jitdigits.network import weights
 from jitdigits.network.options import PLAIN_SGD, learning_rates
 from jitdigits.network.weights import Arrays, OptimiserState, Shapes
 from jitdigits.settings import declared, flag, number, setting, switch, whole
-from jitdigits.storage.losslog import Epoch, best_epoch, history_entries, history_from, sentence
+from jitdigits.storage.losslog import Epoch, history_entries, history_from, sentence
 from jitdigits.storage.modelfile import ModelFile
 from jitdigits.support.files import PathLike
 
 DIVERGED_LOSS = 100  # guessing among 4096 classes costs 8.3
 DIVERGED_WEIGHT = 1e6
+ANNEALED_SHARE = 1 / 20  # of a schedule's peak rate, for `partial_fit` after that schedule
+NEVER_BEST = 1e30  # as the loss of random weights, which --patience does not go back to
 MEASURED_IMAGES = 256  # of the training set, for the norms of the gradients
 
 Examples = tuple[np.ndarray, np.ndarray]  # checked images, and their targets
@@ -47,7 +50,7 @@ class Network(Classifier):
     lr: float = setting(0.01, number(above=0), "learning rate")
     shuffle: bool = setting(True, switch, "reshuffle the training set each epoch")
     engine: str = settings.ENGINE
-    class_weight: str | None = settings.CLASS_WEIGHT
+    class_weight: str | dict | None = settings.CLASS_WEIGHT
     patience: int = setting(
         0, whole(0), "stop after this many epochs with no better validation loss, and keep the best"
     )
@@ -107,23 +110,45 @@ class Network(Classifier):
     def optimiser(self) -> Optimiser:
         return OPTIMISERS[self.all_settings["optimizer"]]
 
+    def __setattr__(self, name: str, value: object) -> None:
+        if name == "lr" and self.__sklearn_is_fitted__():  # a rate that the user sets is obeyed
+            self.is_annealed_ = False
+        super().__setattr__(name, value)
+
     def fit(
-        self, X: Any, y: Any, validation: Any = None, verbose: bool = False, start_from: Any = None
+        self,
+        X: Any,
+        y: Any,
+        validation: Any = None,
+        verbose: bool = False,
+        start_from: Any = None,
+        sample_weight: Any = None,
     ) -> Self:
         """`validation` is (X, y) too, and is scored after each epoch. `start_from` is a trained
-        network, or its file."""
-        for epoch in self.train(*self.initialise(X, y, start_from), validation):
-            if verbose:
-                print(sentence(epoch, with_accuracy=True), flush=True)
+        network, or its file. Images are drawn in proportion to their `sample_weight`."""
+        images, targets = self.initialise(X, y, start_from, sample_weight)
+        try:
+            for epoch in self.train(images, targets, validation):
+                if verbose:
+                    print(sentence(epoch, with_accuracy=True), flush=True)
+        finally:  # after Ctrl-C too
+            self.go_back_to_best()
+            self.draw_weights_ = None
         return self
 
-    def initialise(self, X: Any, y: Any, start_from: Any = None) -> Examples:
+    def initialise(
+        self, X: Any, y: Any, start_from: Any = None, sample_weight: Any = None
+    ) -> Examples:
         if start_from is not None:
             from jitdigits.network import fine_tuning
 
             source = fine_tuning.source_for(self, start_from)
         images, targets = self.begin_fit(X, y)
+        if start_from is not None:
+            targets = fine_tuning.add_classes(self, source, targets)
+            self.data_checksum_ = set_checksum(images, targets)
         self.check_trainable(len(images))
+        self._weigh(targets, sample_weight)
         weights.allocate(self)
         self.initial_weights(np.random.default_rng([self.seed, 0]))
         if start_from is not None:
@@ -131,53 +156,83 @@ class Network(Classifier):
         self.history_: list[Epoch] = []
         self.best_: np.ndarray | None = None  # with --patience: a snapshot of the best epoch
         self.last_: np.ndarray | None = None  # and of the last, once it has gone back to the best
+        # The validation loss before the first epoch: None until it is measured, in fine-tuning.
+        self.start_loss_ = NEVER_BEST if start_from is None else None
+        self.is_annealed_ = False  # whether a schedule has taken the rate down from `lr`
         self.mark_fitted()
         return images, targets
 
+    def _weigh(self, targets: np.ndarray, sample_weight: Any = None) -> None:
+        """How often each image is drawn. To lengthen a rare image's step instead would ruin SGD."""
+        rule, self.draw_weights_ = self.settings_["class_weight"], None
+        if rule or sample_weight is not None:
+            own = np.asarray(
+                np.ones(len(targets)) if sample_weight is None else sample_weight, float
+            )
+            if own.shape != targets.shape or not (own.min() >= 0 and 0 < own.sum() < np.inf):
+                raise InputError(
+                    "sample_weight needs a weight of 0 or more for each image, not all zero"
+                )
+            self.draw_weights_ = own * arrays.class_weights(targets, self.classes_, rule)[targets]
+
     def resume(self, X: Any, y: Any) -> Examples:
         """Check that a trained network can go on with this data."""
-        advice = (
-            f"the model has had {len(self.history_)} epochs; raise --epochs or, to begin a new run "
-            "from its weights, use --start-from"
-        )
+        advice = "to begin a new run from its weights, use --start-from"
+        done = f"the model has had {len(self.history_)} epochs; raise --epochs or, {advice}"
         with blaming("--resume"):
             if self.epochs < len(self.history_):
-                raise InputError(advice)
+                raise InputError(done)
             images, targets = self._go_on_with(X, y)
+            if set_checksum(images, targets) != self.data_checksum_:
+                raise InputError(
+                    "these are other training images; repeat --data, --train-limit and "
+                    f"--validation or, {advice}"
+                )
+        now = weights.snapshot(self)
         if self.epochs == len(self.history_):
-            notify(f"nothing is trained: {advice}")
+            notify(f"nothing is trained: {done}")
         elif self.last_ is not None:  # the optimiser's state belongs to the last epoch's weights
-            weights.go_back_to(self, self.last_)
-            self.last_ = None
-        elif self.best_ is not None and np.array_equal(self.best_, weights.snapshot(self)):
+            self._go_back_to_last()
+        elif self.best_epoch() < len(self.history_) and np.all(self.best_ == now):
             notify("this older file lacks its last epoch's weights, so it goes on from its best")
-        if (checksum := set_checksum(images, targets)) != self.data_checksum_:
-            notify(
-                "resuming on other training images; "
-                "to go on as before, repeat --data, --train-limit and --validation"
-            )
-        self.data_checksum_ = checksum
         return images, targets
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
-        """One more epoch, on these images, from the present weights and at the constant rate `lr`.
+        """One more epoch, on these images, from the present weights and at a constant rate.
 
         The first call on an unfitted network needs `classes` if `y` does not hold them all.
         """
-        if not self.__sklearn_is_fitted__():
-            labels = arrays.as_labels(y, len(X))
-            every = labels if classes is None else np.concatenate([labels, np.ravel(classes)])
-            self.initialise(np.asarray(X)[np.arange(len(every)) % len(X)], every)
-            self.name_features(arrays.column_names(X))
-        images, targets = self._go_on_with(X, y)
-        fitted, self.last_ = self.settings_, None
-        once = {"epochs": len(self.history_) + 1, "schedule": "constant", "patience": 0}
-        try:
-            self.settings_ = fitted | once
-            list(self.train(images, targets, None))
-        finally:
-            self.settings_ = fitted
+        y = np.atleast_1d(y)
+        with self.restored_on_error():
+            if not self.__sklearn_is_fitted__():
+                self._first_partial_fit(X, y, classes)
+            images, targets = self._go_on_with(X, y)
+            fitted, before = self.settings_, weights.snapshot(self)
+            once = {"epochs": len(self.history_) + 1, "schedule": "constant", "patience": 0}
+            once["lr"] = fitted["lr"] * (ANNEALED_SHARE if self.is_annealed_ else 1)
+            self.history_, self.last_ = list(self.history_), None
+            self.optimiser_state_ = copy.deepcopy(self.optimiser_state_)
+            try:
+                self.settings_ = fitted | once
+                list(self.train(images, targets, None))
+            except BaseException:
+                weights.go_back_to(self, before)
+                raise
+            finally:
+                self.settings_, self.draw_weights_ = fitted, None
         return self
+
+    def _first_partial_fit(self, X: Any, y: np.ndarray, classes: Any) -> None:
+        images = np.asarray(X)
+        images = images[None] if len(y) == 1 != len(images) else images  # a single image
+        labels = arrays.as_labels(y, len(images))
+        every = labels if classes is None else np.concatenate([labels, np.ravel(classes)])
+        if len(np.unique(every)) < 2:
+            raise InputError(
+                "y has only one class; list them all in the first partial_fit's classes"
+            )
+        self.initialise(images[np.arange(len(every)) % len(images)], every)
+        self.name_features(arrays.column_names(X))
 
     def _go_on_with(self, X: Any, y: Any) -> Examples:
         wanted = self.checked_settings()
@@ -195,32 +250,50 @@ class Network(Classifier):
             )
         self.settings_ = wanted
         self.check_trainable(len(images))
+        self._weigh(targets)
         return images, targets
 
     # The pieces of a script's epoch loop.
 
-    def epochs_left(self, validation: Any) -> Iterator[int]:
+    def epochs_left(self, validation: Validation) -> Iterator[int]:
         """Their numbers, from 0. With --patience they may stop early, at the best weights."""
         patience, done = self.settings_["patience"], self.history_
         if patience and validation is None:
             raise InputError("--patience needs --validation, or fit(X, y, validation=(X, y))")
         if not patience:
             self.best_ = None
-        elif self.best_ is None and best_epoch(done) < len(done):
+        elif self.best_ is None and self.best_epoch() < len(done):
             raise InputError(
-                f"--patience: this model was at its best in epoch {best_epoch(done)}, and "
+                f"--patience: this model was at its best in epoch {self.best_epoch()}, and "
                 "those weights were not kept; train it anew with --patience"
             )
         for epoch in range(len(done), self.settings_["epochs"]):
-            if patience and epoch - best_epoch(done) >= patience:
+            if patience and epoch - self.best_epoch() >= patience:
                 break
-            if patience and best_epoch(done) == epoch:
+            if patience and self.best_epoch() == epoch:
                 self.best_ = weights.snapshot(self)
+            self.is_annealed_ |= self.all_settings["schedule"] != "constant"
             yield epoch
-        if self.best_ is not None and best_epoch(done) < len(done):
-            if self.last_ is None:
-                self.last_ = weights.snapshot(self)
-            weights.go_back_to(self, self.best_)
+        self.go_back_to_best()
+
+    def best_epoch(self) -> int:
+        """The first with the least validation loss, or else the last. 0 is the start."""
+        losses = [NEVER_BEST if self.start_loss_ is None else self.start_loss_]
+        losses += [epoch.get("validation_loss", NEVER_BEST) for epoch in self.history_]
+        return losses.index(min(losses)) if min(losses) < NEVER_BEST else len(self.history_)
+
+    def go_back_to_best(self) -> bool:
+        """With --patience. Returns whether that has changed the weights."""
+        if self.best_ is None or self.last_ is not None or self.best_epoch() == len(self.history_):
+            return False
+        self.last_ = weights.snapshot(self)
+        weights.go_back_to(self, self.best_)
+        return True
+
+    def _go_back_to_last(self) -> None:
+        if self.last_ is not None:
+            weights.go_back_to(self, self.last_)
+        self.last_ = None
 
     def learning_rates(self, epoch: int, count: int) -> np.ndarray:
         """The learning rate at each of an epoch's images."""
@@ -231,10 +304,31 @@ class Network(Classifier):
         """`record(loss, accuracy, seconds)`, which ends each epoch of training on these images."""
         some = np.random.default_rng(0).permutation(len(images))[:MEASURED_IMAGES]
         norms = self.norms_of((self.deskewed(images[some]), targets[some]))
-        return partial(self._record, norms, validation)
+        if validation is None:
+            return partial(self._record, norms, dict)
+        if not isinstance(validation, tuple | list) or len(validation) != 2:
+            raise InputError("validation is a pair (X, y); hold some images out of X for it")
+        with blaming("validation"):
+            held_out = self.prepare(validation[0])
+            judge = partial(
+                self._scores_on, held_out, self.known_classes(validation[1], len(held_out))
+            )
+        if self.settings_["patience"] and self.history_ and self.best_ is None:
+            self.history_[-1] |= judge()  # the weights that the run starts from count too
+        elif self.settings_["patience"] and self.start_loss_ is None:
+            self.start_loss_ = judge()["validation_loss"]
+        return partial(self._record, norms, judge)
+
+    def _scores_on(self, images: np.ndarray, targets: np.ndarray) -> dict[str, float]:
+        """An image of an unknown class counts as a mistake, but has no loss to count."""
+        outputs, losses = self.evaluate(images, targets.clip(0))
+        return {
+            "validation_loss": float(losses[targets >= 0].mean(dtype=np.float64)),
+            "validation_accuracy": float(np.mean(outputs.argmax(axis=1) == targets)),
+        }
 
     def _record(
-        self, norms: Any, validation: Any, loss: float, accuracy: float, seconds: float
+        self, norms: Any, judge: Any, loss: float, accuracy: float, seconds: float
     ) -> Epoch:
         """Add an epoch to `history_`, with any validation scores. Stops a run that has diverged."""
         count = len(self.history_) + 1
@@ -252,14 +346,7 @@ class Network(Classifier):
         epoch["training_accuracy"] = accuracy
         if np.isfinite(means := np.mean(norms(), axis=1)).all():
             epoch["gradient_norms"] = means.tolist()
-        if validation is not None:
-            images = self.prepare(validation[0])
-            targets = self.class_numbers(validation[1], len(images))
-            outputs, losses = self.evaluate(images, targets.clip(0))
-            known = losses[targets >= 0]
-            epoch["validation_loss"] = float(known.sum(dtype=np.float64) / max(1, len(known)))
-            epoch["validation_accuracy"] = float(np.mean(outputs.argmax(axis=1) == targets))
-        self.history_.append(epoch)
+        self.history_.append(epoch := epoch | judge())
         return epoch
 
     # What a trained network can be asked.
@@ -304,16 +391,28 @@ class Network(Classifier):
         onnx_file.write(self, path)
 
     def facts(self) -> dict[str, Any]:
-        best = {"best_epoch": best_epoch(self.history_)}
+        best = {"best_epoch": self.best_epoch()}
         return {"epochs": self.history_} | (best if self.settings_["patience"] else {})
 
     # The model file.
+
+    def save(self, path: PathLike) -> None:
+        """In the middle of a run too, the file holds the weights that --patience would keep."""
+        self.require_fitted()
+        is_under_way = self.go_back_to_best()
+        try:
+            super().save(path)
+        finally:
+            if is_under_way:
+                self._go_back_to_last()
 
     def check_arrays(self) -> None:
         weights.check(self)
 
     def forget_training(self) -> None:
         weights.forget_training(self)
+        self.best_ = self.last_ = self.start_loss_ = None
+        self.is_annealed_ = self.all_settings["schedule"] != "constant"
 
     def _kept_state(self) -> np.ndarray | None:
         """The optimiser's state as the file holds it. SGD without momentum has none."""
@@ -323,10 +422,11 @@ class Network(Classifier):
         return values[0] if len(values) == 1 else values
 
     def arrays(self) -> dict[str, Any]:
-        optional = {self.optimiser.saved_as: self._kept_state()}
+        optional: dict[str, Any] = {self.optimiser.saved_as: self._kept_state()}
         optional |= {"best_weights": self.best_, "last_weights": self.last_}
         entries = weights.entries(self) | history_entries(self.history_, len(self.W))
-        entries["data_checksum"] = self.data_checksum_
+        entries |= {"data_checksum": self.data_checksum_, "annealed": int(self.is_annealed_)}
+        optional["start_loss"] = self.start_loss_
         return entries | {name: values for name, values in optional.items() if values is not None}
 
     def restore(self, stored: ModelFile) -> None:
@@ -334,7 +434,10 @@ class Network(Classifier):
         if (state := self._kept_state()) is not None:
             state[...] = stored.array(self.optimiser.saved_as, np.float32, state.shape)
         self.data_checksum_ = int(stored.array("data_checksum", np.int64, ()))
-        self.history_ = history_from(stored, len(self.W))
+        self.history_, self.draw_weights_ = history_from(stored, len(self.W)), None
+        self.start_loss_ = float(stored.array("start_loss", np.float64, (), absent=NEVER_BEST))
+        had_schedule = int(self.all_settings["schedule"] != "constant" and bool(self.history_))
+        self.is_annealed_ = bool(stored.array("annealed", np.int64, (), absent=had_schedule))
         self.best_, self.last_ = (
             stored.array(key, np.float32, weights.snapshot(self).shape)
             if key in stored.entries

@@ -47,6 +47,10 @@ class DenseNetwork(Network):
         swaps = activation_swaps(ACTIVATIONS[self.settings_["activation"]])
         return swaps | loss_swaps(LOSSES[self.settings_["loss"]])
 
+    def left_out(self) -> list[float]:
+        """The factor that makes each layer's dz the true gradient."""
+        return [1.0] * len(self.W)
+
     def shapes(self) -> Shapes:
         sizes = [self.n_features_in_, *widths(self.settings_["hidden"]), len(self.classes_)]
         return [(outputs, inputs) for inputs, outputs in pairwise(sizes)]
@@ -93,7 +97,7 @@ class DenseNetwork(Network):
         backward = compiled(matvec_backward)
         for n, (buffers, _) in enumerate(self._stepper().trials(as_rows(images), targets)):
             backward(self.W[0], buffers.dz[0], dx[n])
-        return dx
+        return dx * np.float32(self.left_out()[0])
 
     def norms_of(self, examples: Examples) -> Callable[[], Any]:
         """dW = dz xᵀ, so |dW| = |dz| |x|."""
@@ -104,7 +108,7 @@ class DenseNetwork(Network):
             stepper.load_weights()
             trials = stepper.trials(images, examples[1])
             found = np.sqrt([[v @ v for v in kept.dz + kept.a[:-1]] for kept, _ in trials]).T
-            return found[:layers] * [image_lengths, *found[layers:]]
+            return found[:layers] * [image_lengths, *found[layers:]] * np.c_[self.left_out()]
 
         return norms
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from jitdigits.errors import InputError, blaming, notify
+from jitdigits.inputs.arrays import Labelled, class_numbers
 from jitdigits.inputs.style import notice_inversion
 from jitdigits.settings import declared, flag
 
@@ -22,8 +23,20 @@ def source_for(network: Any, given: Any) -> Any:
         return copy.copy(given)
 
 
+def add_classes(network: Any, source: Any, targets: np.ndarray) -> np.ndarray:
+    """Keep the source's classes too, unless the data has none of them. Returns the new targets."""
+    ours, theirs = network.classes_, source.classes_
+    if class_numbers(theirs, ours).max() < 0:
+        notify("the model to start from knows none of these classes, so the last layer is new")
+        return targets
+    lacking = Labelled.checked(*[theirs[class_numbers(ours, theirs) < 0]] * 2).labels  # "7" is 7
+    if len(lacking):
+        network.classes_ = np.unique(np.concatenate([ours, lacking]))
+    return class_numbers(network.classes_, ours)[targets]
+
+
 def take_weights(network: Any, source: Any, images: np.ndarray) -> None:
-    """All of them or, if the classes differ, all but the last layer's."""
+    """All of them, but in the last layer only those of the classes that the source knows."""
     if source.image_shape_ != network.image_shape_:
         sizes = ["{}x{}".format(*model.image_shape_) for model in (source, network)]
         raise InputError(
@@ -45,11 +58,10 @@ def take_weights(network: Any, source: Any, images: np.ndarray) -> None:
         notify(f"the weights to start from were learnt with {'; '.join(changed)}")
     notice_inversion(images, source.style_)
 
-    layers = len(network.W)
-    if source.classes_.tolist() != network.classes_.tolist():
-        notify("the classes differ from those of the model to start from, so the last layer is new")
-        layers -= 1
-    for n in range(layers):
+    for n in range(len(network.W) - 1):
         network.W[n][:], network.b[n][:] = source.W[n], source.b[n]
+    rows = class_numbers(source.classes_, network.classes_)
+    for own, known in ((network.W[-1], source.W[-1]), (network.b[-1], source.b[-1])):
+        own[rows >= 0] = known[rows[rows >= 0]]
     for n, values in source.statistics_.items():
         network.statistics_[n][:] = values

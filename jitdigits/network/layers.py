@@ -29,7 +29,6 @@ class Shard(NamedTuple):
     b: Arrays
     statistics: dict[int, np.ndarray]  # of batch norm n
     buffer: Callable[[Any, int], np.ndarray]  # a buffer of zeros; the same one for the same key
-    class_weights: np.ndarray
     smoothing: np.ndarray = np.zeros(1)  # of the labels
     # The rest is empty in prediction, and the last two if the shard only goes forward.
     counter: np.ndarray = np.empty(0)  # (1,), the state of dropout's random numbers

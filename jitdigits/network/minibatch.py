@@ -17,7 +17,7 @@ import numpy as np
 
 from jitdigits.augmentation import BLACK_PAPER, Paper
 from jitdigits.engine import compiled
-from jitdigits.engine.buffers import CACHE_LINE, aligned, aligned_copy, register_floats, round_up
+from jitdigits.engine.buffers import CACHE_LINE, aligned, aligned_copy, round_up
 from jitdigits.engine.program import WAIT, Calls, Program
 from jitdigits.jit import edits
 from jitdigits.network.shards import find_answers, gather
@@ -95,8 +95,8 @@ class MinibatchTrainer(Trainer):
 
     def _program(self, spaces: list[Workspace]) -> Program:
         largest, skip_below = self.stack.largest_shard(), self.settings["skip_below"]
-        # A shard fills one register at least, unless the batch is a single image.
-        smallest = min(register_floats(), largest, self.stack.shard_size)
+        # A shard fills the widest vectors on every machine, unless the batch is a single image.
+        smallest = min(largest, self.stack.shard_size)
         smallest = 1 if self.batch_size == 1 else smallest
         size = max(smallest, min(math.ceil(self.batch_size / self.shards), largest))
         # Skipping leaves a tenth of the images or so, which would seldom fill a usual shard.
@@ -122,7 +122,7 @@ class MinibatchTrainer(Trainer):
             shard = space.shard(size, *split(self.weights, self.shapes), self.statistics[group])
             shard = shard._replace(counter=self.counters[group], measured=self.measured[group])
             shard = shard._replace(smoothing=np.array([self.settings["label_smoothing"]]))
-            step = self.stack.calls(shard._replace(class_weights=self.class_weights, dW=dW, db=db))
+            step = self.stack.calls(shard._replace(dW=dW, db=db))
             answers = aligned((size,), np.int64)
             for start in range(group * size, self.batch_size, self.groups * size):
                 calls = space.load(shard, start, self.prepared, self.targets) + step

@@ -16,7 +16,7 @@ from jitdigits.network import layers
 from jitdigits.network.base import Network
 from jitdigits.network.layered_network import LayeredNetwork
 from jitdigits.network.weights import Weights
-from jitdigits.support.files import PathLike, replacing
+from jitdigits.support.files import PathLike, check_suffix, replacing
 
 OPSET, IR_VERSION = 17, 8  # of 2022, so that older runtimes open the file too
 TOLERANCE = 0.002  # between the graph's scores and ours
@@ -87,6 +87,7 @@ class Graph:
 def write(network: Network, path: PathLike) -> None:
     network.require_fitted()
     require_onnx()
+    check_suffix("--onnx", path)
     from onnx.reference import ReferenceEvaluator
 
     # The graph's operators are ONNX's own, so an edit to a kernel cannot reach them.

@@ -351,8 +351,6 @@ class PerSampleTrainer(Trainer):
             self.batches = self.new_batches(rates)
             lr, sizes = self.batches["lr"].clip(LEAST_RATE), self.batches["size"]
             rates, self.batches["scale"] = np.repeat(lr / sizes, sizes), -1 / lr
-        if self.settings["class_weight"]:  # to weight an image's gradient is to scale its step
-            rates = rates * self.class_weights[self.targets]
         if is_active:
             images, order = self.prepared, np.arange(len(order)) % len(self.prepared)
         steps = (

@@ -13,7 +13,6 @@ from jitdigits.augmentation import BLACK_PAPER, Augmentation, Paper
 from jitdigits.engine.buffers import aligned
 from jitdigits.engine.signals import ABORT, END, meet
 from jitdigits.engine.team import Job, Team
-from jitdigits.inputs.arrays import class_weights
 from jitdigits.jit.compiler import Kernel, rebuilt
 from jitdigits.kernels.optimisers import Optimiser, descend
 from jitdigits.network.weights import Weights
@@ -34,6 +33,18 @@ def batch_records(count: int, size: int) -> np.ndarray:
     batches["first"] = np.arange(0, count, size)
     batches["size"] = np.minimum(size, count - batches["first"])
     return batches
+
+
+def drawn_by_weight(order: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """An order as long, in which each image's share is that of its weight, give or take one draw.
+
+    The draws of one image are spread evenly over the epoch, from its place in `order` on.
+    """
+    n, totals = len(order), np.cumsum(weights[order])
+    places = np.searchsorted(totals[:-1], (np.arange(n) + rng.random()) / n * totals[-1], "right")
+    repeat = np.arange(n) - np.searchsorted(places, places)  # 0, 1, ... for the draws of an image
+    times = (places / n + repeat / np.bincount(places)[places]) % 1
+    return order[places[np.argsort(times, kind="stable")]]
 
 
 def descend_with(optimiser: Optimiser) -> Kernel:
@@ -58,8 +69,6 @@ class Trainer:
         """For epochs through images with these targets."""
         self.network, self.settings, count = network, settings, len(targets)
         self.paper = paper
-        weights = class_weights(targets, len(network.b[-1]), settings["class_weight"])
-        self.class_weights = weights.astype(np.float32)
         self.batch_size = min(settings["batch"], count)
         self.chunk_size = max(1, chunk_size(network, pixels) // self.batch_size) * self.batch_size
         # Room for two chunks, so that one can be prepared while the other is still read.
@@ -96,6 +105,8 @@ class Trainer:
         rng: np.random.Generator,
     ) -> tuple[float, float]:
         """One epoch through images[order]. Changes the network. Returns mean loss and accuracy."""
+        if (draw_weights := getattr(self.network, "draw_weights_", None)) is not None:
+            order = drawn_by_weight(order, draw_weights, rng)
         self.targets[:] = targets[order]
         augmentation = Augmentation(images.shape[1:], self.settings, rng, self.paper)
         chunks = pieces(len(order), self.chunk_size)

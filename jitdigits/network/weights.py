@@ -87,21 +87,32 @@ def _learnt(network: Weights) -> list[np.ndarray]:
 
 
 def check(network: Weights) -> None:
-    """Users may assign to W and b, and kernels check no bounds. Other floats are converted."""
+    """Users may assign to these arrays, and kernels check no bounds. Other floats are converted."""
     shapes = network.shapes()
-    for name, wanted in (("W", shapes), ("b", [shape[:1] for shape in shapes])):
-        given = getattr(network, name)
-        try:
-            with np.errstate(over="ignore"):
-                arrays = tuple(np.require(a, np.float32, ["C", "W", "E"]) for a in given)
-        except (TypeError, ValueError):
-            raise edited(f"{name} is not an array of numbers for each layer") from None
-        if (found := [array.shape for array in arrays]) != wanted:
-            raise edited(f"{name} has the shapes {found}, not {wanted}")
-        if not all(np.isfinite(array).all() for array in arrays):
-            raise edited(f"{name} has values that are NaN or infinite")
-        if not isinstance(given, tuple) or any(map(operator.is_not, arrays, given)):
-            setattr(network, name, arrays)
+    norms = {n: (2, *shape) for n, shape in enumerate(shapes) if len(shape) == 1}
+    network.W = _fitting("W", network.W, shapes)
+    network.b = _fitting("b", network.b, [shape[:1] for shape in shapes])
+    given = network.statistics_
+    if not isinstance(given, dict) or given.keys() != norms.keys():
+        raise edited(f"statistics_ is not a dict with the keys {list(norms)}")
+    arrays = _fitting("statistics_", [given[n] for n in norms], list(norms.values()))
+    if any(variances.min() < 0 for _, variances in arrays):
+        raise edited("statistics_ has a variance below 0")
+    given.update(zip(norms, arrays, strict=True))
+
+
+def _fitting(name: str, given: Any, shapes: list[Any]) -> Arrays:
+    try:
+        with np.errstate(over="ignore"):
+            arrays = tuple(np.require(a, np.float32, ["C", "W", "E"]) for a in given)
+    except (TypeError, ValueError):
+        raise edited(f"{name} is not an array of numbers for each layer") from None
+    if (found := [array.shape for array in arrays]) != shapes:
+        raise edited(f"{name} has the shapes {found}, not {shapes}")
+    if not all(np.isfinite(array).all() for array in arrays):
+        raise edited(f"{name} has values that are NaN or infinite")
+    is_unchanged = isinstance(given, tuple) and all(map(operator.is_, arrays, given))
+    return given if is_unchanged else arrays
 
 
 def entries(network: Weights) -> dict[str, Any]:

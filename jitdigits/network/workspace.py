@@ -67,8 +67,7 @@ class Workspace:
         x = self.buffer("x", self.pixels * size).reshape(-1, size)
         outputs = self.buffer("outputs", size * len(b[-1])).reshape(size, -1)
         labels, losses = aligned((size,), np.int64), self.buffer("losses", size)
-        weights = np.ones(len(b[-1]), np.float32)
-        return Shard(x, labels, outputs, losses, W, b, statistics, self.buffer, weights)
+        return Shard(x, labels, outputs, losses, W, b, statistics, self.buffer)
 
     def choose(self, losses: np.ndarray, skip_below: float) -> Calls:
         threshold = np.array([skip_below], np.float32)

@@ -2,6 +2,7 @@
 
 from jitdigits.plots.comparison import error_against_size, error_against_time
 from jitdigits.plots.curves import gradient_norms, learning_curves, training
+from jitdigits.plots.figures import save
 from jitdigits.plots.models import confusion, first_layer, mistakes, preview, summary
 from jitdigits.plots.pages import readings
 
@@ -15,6 +16,7 @@ __all__ = [
     "mistakes",
     "preview",
     "readings",
+    "save",
     "summary",
     "training",
 ]

@@ -3,12 +3,14 @@
 import io
 import math
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
+from jitdigits.support.files import PathLike, replacing
 from jitdigits.support.text import one_line
 
 # Users' labels and file names may hold a $, which must not start a formula.
@@ -25,6 +27,14 @@ class _ShownFigure(Figure):
 
 def new_figure(width: float, height: float) -> Figure:
     return _ShownFigure((width, height), layout="constrained")
+
+
+def save(figure: Figure, path: PathLike) -> None:
+    """As PNG, PDF or SVG, by its name. It is signed, so that a later run may replace it."""
+    kind = Path(path).suffix.lower()[1:] or "png"
+    with replacing(path) as file:
+        signature = {"Software" if kind == "png" else "Creator": "jitdigits"}
+        figure.savefig(file, format=kind, metadata=signature)
 
 
 def logarithmic(axes: Any, name: str) -> None:

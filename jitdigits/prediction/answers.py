@@ -15,7 +15,9 @@ from jitdigits import data_flags, datasets, methods
 from jitdigits.classifier import Classifier
 from jitdigits.errors import USER_ERRORS, InputError, blaming, describe
 from jitdigits.inputs import containers, pictures
+from jitdigits.inputs.found import Content, Options
 from jitdigits.inputs.sources import Source
+from jitdigits.inputs.style import refuse_inverted
 from jitdigits.photo import corrections, reader
 from jitdigits.photo.finder.network import Finder
 from jitdigits.photo.reading import UNSURE, Reading
@@ -29,6 +31,10 @@ Model = Classifier | Finder
 @functools.cache
 def _default_classifier() -> Classifier:
     return methods.load_model(reader.CLASSIFIER_FILE)
+
+
+def _classifier(model: Model | None) -> Classifier:
+    return model if isinstance(model, Classifier) else _default_classifier()
 
 
 def longest_side(model: Model | None) -> int:
@@ -66,12 +72,12 @@ def _for_picture(path: Path, file: str, model: Model | None, least: float) -> It
         yield Answer(name, entry, reading)
 
 
-def _for_set(source: Source, file: str, model: Model | None, args: argparse.Namespace) -> Answer:
-    """The images of a data set go to a classifier as they are. Its test images, if it has any."""
-    classifier = model if isinstance(model, Classifier) else _default_classifier()
-    source.options.follow(classifier)
-    images, _, ids, id_name, _ = source.unlabelled(source.first_images("FILE", prefer_test=True))
+def _for_set(content: Content, file: str, model: Model | None, args: argparse.Namespace) -> Answer:
+    """The images of a data set go to a classifier as they are."""
+    classifier, (images, _, ids, id_name, _) = _classifier(model), content
     with blaming(file):
+        if args.invert is None:
+            refuse_inverted(images, classifier.style_)
         scores = classifier.confidences(images)
     labels, sureness = classifier.classes_[scores.argmax(axis=1)], scores.max(axis=1)
     pairs = list(zip(labels.tolist(), sureness.tolist(), strict=True))
@@ -101,14 +107,21 @@ def for_files(names: list[str], model: Model | None, args: argparse.Namespace) -
 def _for_path(
     name: str, scratch: contextlib.ExitStack, model: Model | None, args: argparse.Namespace
 ) -> Iterator[Answer]:
+    def read(options: Options) -> Content | Path:
+        """A set's test images, if it has any. Or the folder, if its pictures count as photos."""
+        source = Source(path, options, scratch, functools.partial(protect, outputs(args)))
+        if source.holds_pictures() and not options.converts:
+            return source.holdings.place
+        options.follow(_classifier(model))
+        return source.unlabelled(source.first_images("FILE", prefer_test=True))
+
     path = Path(name)
     if not containers.is_picture(path):
-        options = datasets.checked_options(**data_flags.reading(args))
-        source = Source(path, options, scratch, functools.partial(protect, outputs(args)))
-        if not source.holds_pictures() or options.converts:
-            yield _for_set(source, name, model, args)
+        found = datasets.read_like(model, data_flags.reading(args), read, [path])
+        if isinstance(found, Content):
+            yield _for_set(found, name, model, args)
             return
-        path = source.holdings.place
+        path = found
     files = pictures.find(path) if path.is_dir() else [path]
     protect(outputs(args), files)
     for file in files:

@@ -1,6 +1,7 @@
 """Printing the answers, and writing them to the files that the flags name."""
 
 import argparse
+import os
 from typing import Any
 
 from jitdigits import methods
@@ -9,7 +10,7 @@ from jitdigits.photo.reading import Reading
 from jitdigits.prediction import review, sheets
 from jitdigits.prediction.answers import for_files, outputs
 from jitdigits.support import text
-from jitdigits.support.files import check_outputs, check_png, replacing, write_json
+from jitdigits.support.files import check_outputs, write_json
 
 JSON_FORMAT = 1
 MOST_PLOTTED = 24
@@ -18,8 +19,6 @@ MOST_PLOTTED = 24
 def predict(args: argparse.Namespace) -> bool:
     """Returns whether every file could be read."""
     check_outputs(outputs(args), [*args.files, args.model])
-    check_png("--plot", args.plot)
-    sheets.check_name(args.table)
     model = None if args.model is None else methods.load_model(args.model)
 
     count = 0  # of images in tables
@@ -51,19 +50,20 @@ def predict(args: argparse.Namespace) -> bool:
         confidence = f"{entry['confidence']:.3f}"
         print(text.one_line(name), text.one_line(shown), confidence, sep="\t", flush=True)
 
-    if args.json:
+    failures = sum("error" in entry for entry in entries)
+    if args.json and (failures < len(entries) or not os.path.isfile(args.json)):
         write_json(args.json, {"format": JSON_FORMAT, "files": entries})
     if args.out and labels:
         text.write_csv(args.out, [(heading, "Label"), *labels])
     if tables:
         sheets.write(args.table, tables)
-    if args.review:
-        if len(reviewed) < len(entries):
-            notify(f"--review shows the {len(reviewed)} pictures that were read, and nothing else")
+    if args.review and len(reviewed) < len(entries):
+        notify(f"--review shows the {len(reviewed)} pictures that were read, and nothing else")
+    if reviewed:
         review.write(args.review, reviewed)
     if args.plot:
         _plot(args.plot, plotted, len(entries))
-    return not any("error" in entry for entry in entries)
+    return not failures
 
 
 def _plot(path: str, plotted: list[tuple[str, Reading]], files: int) -> None:
@@ -74,5 +74,4 @@ def _plot(path: str, plotted: list[tuple[str, Reading]], files: int) -> None:
             f"--plot shows {len(plotted)} of {files} files: pictures only, {MOST_PLOTTED} at most"
         )
     if plotted:
-        with replacing(path) as file:
-            plots.readings(plotted).savefig(file, format="png")
+        plots.save(plots.readings(plotted), path)

@@ -1,18 +1,18 @@
 """--table: the numbers in rows and columns, as CSV or as a workbook."""
 
 import re
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from jitdigits.errors import InputError
 from jitdigits.photo import lines
 from jitdigits.photo.reading import SURE, Number, Reading
 from jitdigits.support import text
 from jitdigits.support.files import replacing
 
 SHADE = "FFE699"  # of a doubtful cell
-PLAIN_NUMBER = re.compile(
-    r"(?=.{1,15}$)(0|-?[1-9][0-9]*|-?0(?=\.))(\.[0-9]+)?"
-)  # unlike 007 or 1,5
+MOST_DIGITS = 15  # that Excel holds
+# A comma is a decimal mark, unless it may part thousands, as in 1,500.
+NUMBER = re.compile(r"(?!-?[1-9][0-9]{,2},[0-9]{3}$)(?=.*[0-9])-?([0-9]*)(?:[.,]([0-9]*))?")
 
 
 class Table(NamedTuple):
@@ -35,11 +35,6 @@ def table_of(entry: dict[str, Any], reading: Reading | None) -> Table:
     return Table(entry["file"], entry.get("page"), rows)
 
 
-def check_name(path: str | None) -> None:
-    if path and path.lower().endswith((".xls", ".ods")):
-        raise InputError(f"--table {path}: that kind is not written; end the name in .xlsx or .csv")
-
-
 def write(path: str, tables: list[Table]) -> None:
     if path.lower().endswith(".xlsx"):
         return _write_workbook(path, tables)
@@ -51,26 +46,35 @@ def _write_workbook(path: str, tables: list[Table]) -> None:
     from openpyxl import Workbook  # slow to import
     from openpyxl.cell import WriteOnlyCell
     from openpyxl.styles import PatternFill
+    from openpyxl.utils import get_column_letter
 
     book = Workbook(write_only=True)
     sheet = book.create_sheet("Numbers")
 
-    def cell(words: str, is_shaded: bool = False) -> Any:
-        if number := PLAIN_NUMBER.fullmatch(words):
-            made = WriteOnlyCell(sheet, float(words))
-            made.number_format = "0" + re.sub("[0-9]", "0", number[2] or "")
+    def cell(words: str, is_shaded: bool = False, is_name: bool = False) -> Any:
+        number = NUMBER.fullmatch(words)
+        if number and not is_name and len(re.sub(r"\D", "", words).lstrip("0")) <= MOST_DIGITS:
+            made = WriteOnlyCell(sheet, float(words.replace(",", ".")))
+            made.number_format = ("0" * len(number[1]) if number[1][:1] == "0" else "0") + (
+                "." + "0" * len(number[2]) if number[2] else ""
+            )
         else:
             made = WriteOnlyCell(sheet, text.one_line(words))
             made.data_type, made.number_format = "s", "@"  # never a formula
+            is_shaded |= not is_name and any(map(str.isdigit, words))  # a sum would leave it out
         if is_shaded:
             made.fill = PatternFill("solid", SHADE)
         return made if words else None
 
-    width = max((len(row) for table in tables for row in table.rows), default=0)
-    sheet.column_dimensions["A"].width = min(60, 2 + max(len(table.file) for table in tables))
-    sheet.append(["file", "page", *(f"column {n + 1}" for n in range(width))])
-    for file, page, rows in tables:
-        for row in rows or [[]]:
-            sheet.append([cell(file), page, *(cell(*content) for content in row)])
+    rows = [
+        [table.file, "", *(words for words, _ in row)] for table in tables for row in table.rows
+    ]
+    columns = list(zip_longest([tables[0].file, ""], *rows, fillvalue=""))
+    for n, cells in enumerate(columns, 1):
+        sheet.column_dimensions[get_column_letter(n)].width = min(60, 2 + max(8, *map(len, cells)))
+    sheet.append(["file", "page", *(f"column {n + 1}" for n in range(len(columns) - 2))])
+    for file, page, contents in tables:
+        for row in contents or [[]]:
+            sheet.append([cell(file, is_name=True), page, *(cell(*content) for content in row)])
     with replacing(path) as stream:
         book.save(stream)

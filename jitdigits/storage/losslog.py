@@ -4,9 +4,10 @@ The log has `epoch,loss,seconds` per line, then any validation loss and accuracy
 """
 
 import contextlib
+import functools
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -37,11 +38,18 @@ def sentence(epoch: Epoch, with_accuracy: bool = False) -> str:
 
 
 @contextlib.contextmanager
-def start(path: PathLike, epochs: list[Epoch]) -> Iterator[TextIO]:
-    """A new log that holds these epochs, and passes each further line on to the disk at once.
+def writing(path: PathLike, epochs: list[Epoch]) -> Iterator[Callable[[Epoch], None]]:
+    """Gives what adds an epoch to a log of these. An old log stays until the first is added."""
+    with contextlib.ExitStack() as files:
+        earlier = list(epochs)
+        log = functools.cache(lambda: files.enter_context(_opened(path, earlier)))
+        yield lambda epoch: print(line(epoch), end="", file=log())
+        log()
 
-    It is a new file, so a run that is still writing to the old one cannot mix its lines in.
-    """
+
+@contextlib.contextmanager
+def _opened(path: PathLike, epochs: list[Epoch]) -> Iterator[TextIO]:
+    """A new file, so a run that is still writing to the old one cannot mix its lines in."""
     target = Path(path).resolve() if os.path.isfile(path) else Path(path)
     mode = target.stat().st_mode if target.is_file() else None
     is_device = target.is_symlink() or (target.exists() and not mode)
@@ -88,14 +96,6 @@ def read(path: PathLike) -> list[Epoch]:
         else:
             epochs.append(dict(zip(COLUMNS, [int(figures[0]), *figures[1:]], strict=False)))
     return epochs
-
-
-def best_epoch(history: list[Epoch]) -> int:
-    """The first epoch, from 1, with the least validation loss. The last, if none has any."""
-    judged = [epoch for epoch in history if "validation_loss" in epoch]
-    if not judged:
-        return len(history)
-    return int(min(judged, key=lambda epoch: epoch["validation_loss"])["epoch"])
 
 
 def history_entries(history: list[Epoch], layers: int) -> dict[str, Any]:

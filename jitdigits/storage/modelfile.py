@@ -9,9 +9,9 @@ import numpy as np
 
 from jitdigits.errors import InputError
 from jitdigits.support import npz
-from jitdigits.support.files import PathLike, replacing
+from jitdigits.support.files import PathLike, check_suffix, replacing
 
-FORMAT = 3
+FORMAT = 4
 
 
 def pack(content: dict[str, Any]) -> dict[str, np.ndarray]:
@@ -23,6 +23,7 @@ def pack(content: dict[str, Any]) -> dict[str, np.ndarray]:
 
 
 def write(path: PathLike, entries: dict[str, Any]) -> None:
+    check_suffix("--save", path)
     with replacing(path) as file:
         np.savez(file, **entries)
 

@@ -3,12 +3,14 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import tempfile
 import uuid
+import zipfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from jitdigits import interrupts
 from jitdigits.errors import InputError
@@ -16,7 +18,37 @@ from jitdigits.errors import InputError
 PathLike = str | os.PathLike[str]
 Outputs = Mapping[str, PathLike | None]  # file names, by their flags
 
+USUAL_LOG = "training_loss.txt"
 LONGEST_NAME = 200  # characters, which leaves room for a prefix
+
+
+class Kind(NamedTuple):
+    name: str
+    suffixes: str
+    sign: bytes  # a pattern for a file's first and last SIGN_BYTES, joined
+
+
+SIGN_BYTES = 1 << 16
+PLOT = Kind("a plot", ".png .pdf .svg", rb"(\x89PNG|%PDF|<\?xml).*jitdigits")
+KINDS = {
+    "--save": Kind("a model", ".npz .zip", rb"PK.*method\.npy"),
+    "--onnx": Kind("an ONNX file", ".onnx", rb"\x08.{,9}jitdigits"),
+    "--json": Kind("a JSON report", ".json .txt", rb'\s*\{\s*"'),
+    "--log": Kind("a loss log", ".txt .csv", rb"\d+(,[\d.]+){2,4}\s"),
+    "--predictions": Kind("a CSV of predictions", ".csv .txt", rb"\W*index\W[^\n]*predicted"),
+    "--out": Kind("a CSV of labels", ".csv .txt", rb"[^\n,]*,Label\s"),
+    "--table": Kind("a table", ".csv .xlsx .txt", rb'PK.*xl/workbook|([-\d.,?"]{,999}|\w+)\r?\n'),
+    "--review": Kind("a review page", ".html .htm", rb"<!doctype html>.*<title>Check the digits"),
+    "--plot": PLOT,
+    "--preview": PLOT,
+}
+# Suffixes that promise a format, with any advice beyond choosing the flag's own.
+FORMATS = dict.fromkeys(" ".join(kind.suffixes for kind in KINDS.values()).split(), "")
+FORMATS |= dict.fromkeys(re.findall(r"\S+", """
+    .jpg .jpeg .jfif .bmp .gif .tif .tiff .webp .avif .heic .heif .pbm .pgm .ppm .pnm .tsv .xls .ods
+    .h .hpp .c .cpp .js .py .pt .pth .ckpt .safetensors .h5 .hdf5 .keras .pb .tflite .mlmodel .npy
+    .mat .parquet .pkl .pickle .joblib .gz"""), "")  # fmt: skip
+FORMATS[".onnx"] = "a network is exported by --onnx"
 
 
 class Overwrite(InputError):
@@ -75,14 +107,35 @@ def write_json(path: PathLike, content: Any) -> None:
         )
 
 
-def check_png(flag: str, name: str | None) -> None:
-    if name and not name.lower().endswith(".png"):
-        raise InputError(f"{flag} {name}: the plot is a PNG; end its name in .png")
+def check_suffix(flag: str, name: PathLike) -> None:
+    """Refuse a name that promises another format than the flag writes."""
+    kind, suffix = KINDS[flag], Path(name).suffix.lower()
+    is_free = suffix not in FORMATS and kind is not PLOT  # a plot's name chooses its format
+    if suffix not in kind.suffixes.split() and not is_free:
+        advice = FORMATS.get(suffix) or f"end its name in {kind.suffixes.split()[0]}"
+        raise InputError(f"{flag} {name}: it writes {kind.name}, and not {suffix}; {advice}")
+
+
+def check_kind(flag: str, name: PathLike) -> None:
+    """Refuse to replace a file of another kind, as when `--table *.jpg` lacks its own name."""
+    check_suffix(flag, name)
+    is_cut_short = Path(name).suffix == ".npz" and not zipfile.is_zipfile(name)  # and so of no use
+    if is_cut_short or Path(name).name == USUAL_LOG:
+        return
+    if os.path.isfile(name) and (size := os.path.getsize(name)):
+        with open(name, "rb") as file:
+            head = file.read(SIGN_BYTES)
+            file.seek(max(len(head), size - SIGN_BYTES))
+            if not re.match(KINDS[flag].sign, head + file.read(), re.DOTALL):
+                raise InputError(
+                    f"{flag} {name}: this file is not {KINDS[flag].name} that we wrote, so it is "
+                    "not replaced; choose another name, or remove it"
+                )
 
 
 def check_outputs(outputs: Outputs, inputs: Iterable[PathLike | None] = ()) -> None:
-    """Refuse, before any work is done, an output that is unwritable or would overwrite
-    another file of the run."""
+    """Refuse, before any work is done, an output that is unwritable, or would overwrite a file of
+    another kind or another file of the run."""
     protect(outputs, inputs)
     mark = f".{uuid.uuid4().hex[:8]}"
     probes: dict[str, Path] = {}
@@ -95,6 +148,8 @@ def check_outputs(outputs: Outputs, inputs: Iterable[PathLike | None] = ()) -> N
                 raise InputError(f"{flag} {name}: this is a folder; name a file")
             if path.exists() and not path.is_file():
                 continue
+            if flag in KINDS:
+                check_kind(flag, name)
             path = path.resolve()
             if not path.parent.is_dir():
                 raise InputError(

@@ -13,7 +13,7 @@ from jitdigits.engine import compiled, on_engine
 from jitdigits.errors import notify
 from jitdigits.features import OnFeatures
 from jitdigits.kernels.smo import decide, kernel_matrix_against
-from jitdigits.settings import setting, word_or_none
+from jitdigits.settings import choice, setting
 from jitdigits.storage.modelfile import ModelFile, damaged, edited, pack
 from jitdigits.support.threads import in_pieces
 from jitdigits.svm import formulas
@@ -22,10 +22,10 @@ from jitdigits.svm.pairs import Pairs, one_against_rest
 
 @dataclass(kw_only=True, eq=False)
 class SupportVectors(OnFeatures):
-    decision_function_shape: str | None = setting(
-        None,
-        word_or_none("ovo", "ovr"),
-        "in Python: a column for each pair of classes (ovo, the default), or for each class (ovr)",
+    decision_function_shape: str = setting(
+        "ovr",
+        lambda value: choice("ovr", "ovo")(value or "ovr"),  # a model that never chose holds None
+        "in Python: a column for each class (ovr), or for each pair of classes (ovo)",
     )
 
     def keep_support_vectors(self, images: np.ndarray, pairs: Pairs) -> None:
@@ -69,17 +69,12 @@ class SupportVectors(OnFeatures):
         return in_pieces(piece, queries, size, self.thread_count())
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """As scikit-learn's SVC: (n, pairs), or (n, classes) with "ovr". Two classes give (n,)."""
+        """As scikit-learn's SVC: (n, classes), or (n, pairs) with "ovo". Two classes give (n,)."""
         images, shape = self.prepare(X), self.settings_["decision_function_shape"]
         if len(self.classes_) == 2:
             return -self.decisions(images)[:, 0]
         if shape == "ovr":
             return self.decisions(images, functools.partial(one_against_rest, len(self.classes_)))
-        if shape is None:
-            notify(
-                "decision_function gives a column for each pair of classes, but scikit-learn's "
-                'tools want one for each class; set decision_function_shape="ovr", or "ovo"'
-            )
         return self.decisions(images)
 
     def probe_answers(self, probe: np.ndarray) -> np.ndarray:

@@ -1,5 +1,7 @@
 """What a finished sweep prints and writes."""
 
+import itertools
+import shutil
 import sys
 from pathlib import Path
 from typing import Any
@@ -30,21 +32,40 @@ def write(rows: list[Row], data: Dataset, store: Store, folder: Path, by_size: b
         )
     if any(line.p_value is not None for line in lines):
         best = "best row of the same size" if by_size else "best row"
-        notes.append(f"p: against the {best} on the {part} images, with Holm's correction.")
+        notes.append(f"p: against the {best} on the {part} images, corrected for all pairs.")
+    if len(lines) > 1 and any(line.lacks_seeds for line in lines):
+        notes.append("One seed does not show a network's spread; p-values need --seeds 2 or more.")
     page = "\n".join([table.markdown(lines), "", *notes, table.verdict(lines, part)]).strip() + "\n"
     print(page, end="", flush=True)
 
-    csv, markdown, tex, png = (folder / name for name in OUTPUTS)
+    finished = [line for line in lines if line.scores]
+    csv, markdown, tex, png = paths = [folder / name for name in OUTPUTS]
+    if not finished and any(map(Path.exists, paths)):
+        return False
+    if any(map(Path.is_file, paths)) and not (
+        markdown.is_file() and markdown.read_bytes() == page.encode()
+    ):
+        _put_aside(paths)
     text.write_csv(csv, table.records(lines))
     with replacing(markdown) as file:
         file.write(page.encode())
     with replacing(tex) as file:
         file.write(table.latex(lines, notes).encode())
-    finished = [line for line in lines if line.scores]
-    with replacing(png) as file:
-        (_by_size(finished) if by_size else _by_time(finished, part)).savefig(file, format="png")
+    from jitdigits import plots  # Matplotlib is slow to import
+
+    plots.save(_by_size(finished) if by_size else _by_time(finished, part), png)
     print(f"Wrote {', '.join(OUTPUTS)} in {folder}.", file=sys.stderr)
     return bool(finished)
+
+
+def _put_aside(paths: list[Path]) -> None:
+    """Keep another sweep's tables."""
+    places = (paths[0].parent / "earlier" / str(n) for n in itertools.count(1))
+    place = next(place for place in places if not place.exists())
+    place.mkdir(parents=True)
+    for path in filter(Path.is_file, paths):
+        shutil.copy2(path, place)
+    print(f"The tables of the sweep before are now in {place}.", file=sys.stderr)
 
 
 def _by_time(lines: list[Line], part: str) -> Any:

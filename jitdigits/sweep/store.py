@@ -40,7 +40,8 @@ class Store:
                     # A setting that is newer than the result had its default.
                     settings = cls().set_params(**result["settings"]).checked_settings()
                     run = Run(cls, settings, result["stops"], result["limits"])
-                    self.results[self.key(run)] = result
+                    if result["code"] == code.loaded(cls.__module__):  # or it is run again
+                        self.results[self.key(run)] = result
             except (ValueError, KeyError, TypeError):
                 notify(f"{path} is damaged, so it is not used")
                 continue
@@ -50,7 +51,12 @@ class Store:
                 )
 
     def _identity(self, run: Run) -> dict[str, Any]:
-        return {"method": run.cls.method, "data": self.data} | dict(list(run._asdict().items())[1:])
+        origin = {
+            "method": run.cls.method,
+            "data": self.data,
+            "code": code.loaded(run.cls.__module__),
+        }
+        return origin | dict(list(run._asdict().items())[1:])
 
     def key(self, run: Run) -> str:
         identity = json.dumps(self._identity(run), sort_keys=True).encode()
@@ -63,18 +69,10 @@ class Store:
         """Each run that has no result, or that crashed, once."""
         wanted = {self.key(run): run for run in runs}
         done = [k for k in wanted if k in self.results and self.results[k]["status"] != "crashed"]
-        if old := sum(
-            self.results[key]["code"] != code.loaded(wanted[key].cls.__module__) for key in done
-        ):
-            notify(
-                f"{old} stored runs come from before a change of the code; "
-                "to redo them, choose another --out"
-            )
         return [run for key, run in wanted.items() if key not in done]
 
     def add(self, run: Run, result: Result) -> None:
-        origin: Result = {"format": FORMAT, "code": code.loaded(run.cls.__module__)}
-        result = origin | self._identity(run) | result
+        result = {"format": FORMAT} | self._identity(run) | result
         self.results[self.key(run)] = result
         folder = self.folder / self.key(run)
         folder.mkdir(exist_ok=True)

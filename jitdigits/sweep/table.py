@@ -38,6 +38,10 @@ class Line(NamedTuple):
     status: str
     p_value: float | None = None  # against the best row
 
+    @property
+    def lacks_seeds(self) -> bool:
+        return self.row.runs[0].cls.uses_seed and len(self.scores) < 2
+
     def mean(self, name: str) -> float | None:
         values = [score[name] for score in self.scores if name in score]
         return float(np.mean(values)) if values else None
@@ -86,8 +90,10 @@ def with_p_values(lines: list[Line], part: str) -> list[Line]:
     done = ranked([x for x in lines if x.status == "done"], MEASURES[part])
     for limits in {x.row.limits for x in done}:
         best, *others = (x for x in done if x.row.limits == limits)
+        others = [x for x in others if not (x.lacks_seeds or best.lacks_seeds)]
         raw = [paired_test(best.correct(part), x.correct(part))[1] for x in others]
-        p_values |= zip((x.row.name for x in others), holm(raw), strict=True)
+        pairs = math.comb(len(others) + 1, 2)  # any row might have come out best
+        p_values |= zip((x.row.name for x in others), holm(raw, pairs), strict=True)
     return [x._replace(p_value=p_values.get(x.row.name)) for x in lines]
 
 
@@ -98,13 +104,14 @@ def verdict(lines: list[Line], part: str) -> str:
         return ""
     top = ranked(alike, MEASURES[part])[:2]
     correct = [x.correct(part) for x in top]
-    name, p = paired_test(*correct)
     lead = 100 * (correct[0].mean() - correct[1].mean())
-    return (
-        f"Top two on the {part} images: {top[0].row.name} leads {top[1].row.name} by {lead:.2f} "
-        f"points, which {'is significant' if p < 0.05 else 'could be chance'} (p = {p:.2g}, "
-        f"{name})."
-    )
+    first, second = (x.row.name for x in top)
+    words = f"Top two on the {part} images: {first} leads {second} by {lead:.2f} points"
+    if any(x.lacks_seeds for x in top):
+        return f"{words}."
+    name, p = paired_test(*correct)
+    meaning = "is significant" if p < 0.05 else "could be chance"
+    return f"{words}, which {meaning} (p = {p:.2g}, {name})."
 
 
 def records(lines: list[Line]) -> list[list[Any]]:

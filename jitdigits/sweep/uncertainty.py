@@ -3,6 +3,7 @@ other figures, so both count as noise."""
 
 import numpy as np
 
+LEAST_LOG_P = -70.0
 Z = 1.959964  # 95% of a normal distribution lies within so many deviations
 
 
@@ -21,7 +22,7 @@ def interval(accuracies: list[float], images: int) -> tuple[float, float]:
 
 def paired_test(first: np.ndarray, second: np.ndarray) -> tuple[str, float]:
     """A test's name and its two-sided p. Each argument is (seeds, images), with 1 for correct."""
-    from scipy import stats  # slow to import
+    from scipy import optimize, stats  # slow to import
 
     gain = first.astype(float) - second
     seeds, images = gain.shape
@@ -30,17 +31,21 @@ def paired_test(first: np.ndarray, second: np.ndarray) -> tuple[str, float]:
         return "McNemar's exact test", stats.binomtest(wins, changes).pvalue if changes else 1.0
     by_image = gain.mean(axis=0).var(ddof=min(1, images - 1)) / images
     by_seed = gain.mean(axis=1).var(ddof=1) / seeds
-    if not by_image + by_seed:
+
+    def excess(log_p: float) -> float:
+        """Of the gain over what noise reaches with the chance p. Each noise has its own t: with a
+        few seeds, Welch's single t trusts a spread that is small by luck."""
+        t = stats.t.isf(np.exp(log_p) / 2, [max(1, images - 1), seeds - 1])
+        return abs(gain.mean()) - np.hypot(*t * np.sqrt([by_image, by_seed]))
+
+    if not gain.sum():
         return "paired t-test over images and seeds", 1.0
-    freedom = (by_image + by_seed) ** 2 / (
-        by_image**2 / max(1, images - 1) + by_seed**2 / (seeds - 1)
-    )
-    t = abs(gain.mean()) / np.sqrt(by_image + by_seed)
-    return "paired t-test over images and seeds", float(2 * stats.t.sf(t, freedom))
+    log_p = LEAST_LOG_P if excess(LEAST_LOG_P) > 0 else optimize.brentq(excess, LEAST_LOG_P, 0)
+    return "paired t-test over images and seeds", float(np.exp(log_p))
 
 
-def holm(p_values: list[float]) -> list[float]:
-    """Corrected for their number m: the least is multiplied by m, the next by m - 1, and so on."""
+def holm(p_values: list[float], tests: int) -> list[float]:
+    """Corrected for m tests: the least is multiplied by m, the next by m - 1, and so on."""
     order = np.argsort(p_values)
-    corrected = np.maximum.accumulate(np.sort(p_values) * np.arange(len(order), 0, -1))
+    corrected = np.maximum.accumulate(np.sort(p_values) * (tests - np.arange(len(order))))
     return corrected.clip(max=1)[np.argsort(order)].tolist()

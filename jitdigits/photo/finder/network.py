@@ -78,7 +78,7 @@ class Finder:
             return self.outputs(wider)[..., :columns]
         x = planes[..., None] / np.float32(255)  # (2, height, width, 1 image)
         none = np.empty(0)
-        shard = Shard(x, none, none, none, self.W, self.b, self.statistics_, _no_buffer, none)
+        shard = Shard(x, none, none, none, self.W, self.b, self.statistics_, _no_buffer)
         layers = layer_list.parse(LAYERS.replace("same", ""), planes.shape)
         for layer in layer_list.on_engine("tuned", layers):
             in_place = isinstance(layer, ActivationLayer)
