@@ -57,7 +57,7 @@ def _runs(
 def classic_rows(args: argparse.Namespace) -> list[Row]:
     """Every classic method. The published figures stand beside ours only on the same data."""
     changes = (args.test_data, args.train_limit, args.test_limit, args.validation)
-    as_published = args.data == "mnist" and not any(changes)
+    as_published = args.data in ("mnist", ["mnist"]) and not any(changes)
     rows = []
 
     def add(name: str, runs: list[Run], published: float | None = None, stop: int = -1) -> None:

@@ -46,7 +46,7 @@ def brute_force(images: np.ndarray, threads: int) -> Callable[[np.ndarray, int],
 @dataclass(kw_only=True, eq=False)
 class KNN(OnFeatures):
     method = "knn"
-    advice = "try a smaller --k"
+    advice = "try --k 1, or more images"
     ignores_scale = True
 
     k: int = setting(3, whole(1), "the number of neighbours that vote")

@@ -26,13 +26,14 @@ from jitdigits.augmentation import BLACK_PAPER, Paper, deskew
 from jitdigits.errors import InputError, blaming, collecting_notices, notify
 from jitdigits.inputs import arrays
 from jitdigits.inputs.style import LEAST_PLAIN, Style, as_trained, notice_inversion, white_of
-from jitdigits.settings import checked, declared, number
+from jitdigits.settings import checked, declared, flag, number
 from jitdigits.storage import migrations, modelfile
 from jitdigits.storage.modelfile import ModelFile, damaged
 from jitdigits.support.files import PathLike
 from jitdigits.support.threads import core_count
 
 MAX_CLASSES = 4096
+SPATIAL = "deskew", "rotate", "zoom", "shift", "elastic", "flip", "features", "shortlist", "virtual"
 LEAST_LEAD = 0.02  # a model must beat guessing by this and two standard errors
 TRIED_IMAGES = 192  # of the training set, to see whether a fit has learnt anything
 KNOWN_IMAGES = 128  # of the training set, whose checksums a model keeps, to know them again
@@ -44,7 +45,9 @@ PROBE_TOLERANCE = 1e-3  # of the largest answer: far above rounding, on any proc
 @dataclass(kw_only=True, eq=False)
 class Classifier:
     method: ClassVar[str]  # its name in model files and reports
-    advice: ClassVar[str] = "try another --lr or more --epochs"  # if it has learnt nothing
+    advice: ClassVar[str] = (
+        "try another --lr, more --epochs or more images"  # if it has learnt nothing
+    )
     uses_seed: ClassVar[bool] = True
     ignores_scale: ClassVar[bool] = False  # whether pixels of 0..16 would do as well as 0..255
 
@@ -139,9 +142,15 @@ class Classifier:
         """Check the settings and the data, and forget the last fit. Returns images and targets."""
         values = self.checked_settings()
         pixels = arrays.as_numbers(X)
+        arrays.refuse_label_column(pixels, y)
         white = white_of(pixels, self.ignores_scale)
         images = arrays.as_grey(arrays.scaled_to_bytes(pixels, white))
         classes, targets = np.unique(arrays.as_labels(y, len(images)), return_inverse=True)
+        if images.shape[1] == 1 and (needs_shape := self.needs_shape(values)):
+            raise InputError(
+                f"{flag(needs_shape[0])} needs the images' height and width, and {images.shape[2]} "
+                "pixels make no square; give --shape HxW or, in Python, X as (n, height, width)"
+            )
         if len(classes) < 2:
             raise InputError(
                 f"the training set has only one class ({classes[0]}); give images of at least two"
@@ -158,6 +167,10 @@ class Classifier:
         self.known_images_ = _checksums(images[:: -(-len(images) // KNOWN_IMAGES)])
         self.name_features(arrays.column_names(X))
         return images, targets
+
+    def needs_shape(self, values: dict[str, Any]) -> list[str]:
+        """The settings that act on neighbouring pixels."""
+        return [name for name in SPATIAL if values.get(name) not in (None, 0, "pixels")]
 
     @contextlib.contextmanager
     def restored_on_error(self) -> Iterator[None]:

@@ -13,14 +13,16 @@ FILES = "data", "test_data", "labels", "test_labels"
 
 def add(parser: Parser) -> None:
     count = {"type": typed(whole(1)), "metavar": "N"}
+    paths = {"nargs": "+", "metavar": "PATH"}
     flag = parser.section("data")
     flag(
         "--data",
         default="mnist",
+        nargs="+",
         metavar="NAME_OR_PATH",
-        help="mnist (default), fashion, kmnist, or your own file, folder or archive",
+        help="mnist (default), fashion, kmnist, or your own files, folders or archives",
     )
-    flag("--test-data", metavar="PATH", help="test images, if --data has none or you want others")
+    flag("--test-data", **paths, help="test images, if --data has none or you want others")
     flag("--train-limit", **count, help="use the first N training images")
     flag("--test-limit", **count, help="use the first N test images")
     flag(
@@ -33,8 +35,8 @@ def add(parser: Parser) -> None:
     flag("--preview", metavar="FILE.png", help="draw some images of each class, as they were read")
 
     flag = parser.section("reading your own data")
-    flag("--labels", metavar="PATH", help="a vector of labels, or a table of file names and labels")
-    flag("--test-labels", metavar="PATH", help="the same for the test images")
+    flag("--labels", **paths, help="a vector of labels, or a table of file names and labels")
+    flag("--test-labels", **paths, help="the same for the test images")
     add_reading(flag)
 
 
@@ -42,7 +44,7 @@ def add_reading(flag: Callable[..., object]) -> None:
     flag(
         "--label-column",
         metavar="COLUMN",
-        help="a table's label column: its name, its number from 1, first or last",
+        help="the label's column (a name, a number from 1, first or last), or its part of a name",
     )
     flag(
         "--pixel-range",
@@ -58,6 +60,7 @@ def add_reading(flag: Callable[..., object]) -> None:
     )
     flag("--invert", action=argparse.BooleanOptionalAction, help="swap black and white")
     flag("--resize", type=typed(datasets.side), metavar="N", help="scale every image to N x N")
+    flag("--shape", metavar="HxW", help="of the image in each row, column or tile")
 
 
 def reading(args: argparse.Namespace) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import re
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -24,7 +25,9 @@ if TYPE_CHECKING:
     from jitdigits.inputs.sources import Source
 
 Read = TypeVar("Read")
+Paths = PathLike | Sequence[PathLike] | None
 
+FEWEST_ALIKE = 10  # test labels, to be taken for a placeholder
 HELD_OUT = 0.2  # the share that becomes the test set when there is none
 side = whole(1, math.isqrt(arrays.MAX_PIXELS))  # the check of --resize
 
@@ -41,20 +44,21 @@ class Dataset(NamedTuple):
 
 
 def load(
-    data: PathLike = "mnist",
-    test_data: PathLike | None = None,
+    data: Paths = "mnist",
+    test_data: Paths = None,
     label_column: str | None = None,
     train_limit: int | None = None,
     test_limit: int | None = None,
     validation: int = 0,
     say: Callable[[str], object] = lambda line: None,
     *,
-    labels: PathLike | None = None,
-    test_labels: PathLike | None = None,
+    labels: Paths = None,
+    test_labels: Paths = None,
     pixel_range: Sequence[float] | None = None,
     transpose: bool | None = None,
     invert: bool | None = None,
     resize: int | None = None,
+    shape: str | Sequence[int] | None = None,
     guard: Guard = lambda files: None,
     model: Any = None,
 ) -> Dataset:
@@ -68,11 +72,12 @@ def load(
             counted_from_0, test = options.counts_from_0, files.test_set()
             if options.counts_from_0 and not counted_from_0:  # only the test set has shown it
                 train = files.training_set()
-            if data not in downloads.MIRRORS:
+            if not _named_set(data):
                 files.main[0].notice_unread()
         return train, test, options
 
-    given = dict(zip(READING, (label_column, pixel_range, transpose, invert, resize), strict=True))
+    flags = label_column, pixel_range, transpose, invert, resize, shape
+    given = dict(zip(READING, flags, strict=True))
     train, test, options = read_like(model, given, read, [data, test_data])
     if test and invert is None:
         refuse_inverted(test.images, Style.of(train.images))
@@ -82,13 +87,19 @@ def load(
             f"no test set, so {len(test.labels):,} images are held out as one (seeded, "
             "stratified); see --test-data"
         )
-    with blaming(test_data or data):
+    with blaming("the test set"):
         images = arrays.fit_shape(test.images, train.images.shape[1:])
     test = Labelled(images, test.labels).coming_from(test.origin)
+    _check_test_labels(classes := np.unique(train.labels), test.labels)
     train, test = _mixed(train).take(slice(train_limit)), _mixed(test).take(slice(test_limit))
     train, held = hold_out_last(train, validation) if validation else (train, None)
 
-    _check_test_labels(np.unique(train.labels), test.labels)
+    if (left := len(np.unique(train.labels))) < len(classes):
+        fault = f"{left} of the {len(classes)} classes are left to train on; "
+        fault += "raise --train-limit" if train_limit else "lower --validation"
+        if left < 2:
+            raise InputError(f"only {fault}")
+        notify(f"only {fault}")
     firsts = first_copies(train.images, test.images)[len(train.images) :]
     test.in_training = int(np.count_nonzero(firsts < len(train.images)))
     if test.in_training:
@@ -102,11 +113,11 @@ def load(
 
 def for_scoring(
     model: Any,
-    data: PathLike = "mnist",
-    test_data: PathLike | None = None,
+    data: Paths = "mnist",
+    test_data: Paths = None,
     test_limit: int | None = None,
-    labels: PathLike | None = None,
-    test_labels: PathLike | None = None,
+    labels: Paths = None,
+    test_labels: Paths = None,
     guard: Guard = lambda files: None,
     **reading: Any,
 ) -> Dataset:
@@ -117,7 +128,7 @@ def for_scoring(
         options.follow(model)
         with _Files(data, test_data, labels, test_labels, options, guard) as files:
             own_test = files.test_set()
-            return own_test, own_test or files.training_set()
+            return own_test, own_test or _with_real_labels(files.training_set(), files.main[1][0])
 
     own_test, test = read_like(model, reading, read, [test_data or data])
     if reading.get("invert") is None:
@@ -125,7 +136,7 @@ def for_scoring(
     if not own_test and model.was_trained_on(test.images):
         held = hold_out(test, HELD_OUT)[1]
         if not model.was_trained_on(held.images):
-            notify(f"the model was trained on {data}; its held-out images are scored")
+            notify("the model was trained on this data; its held-out images are scored")
             test = held
     test = _mixed(test).take(slice(test_limit))
     if model.was_trained_on(test.images):
@@ -145,7 +156,7 @@ def read_like(
     left_out = {
         name: stored[name] for name in READING if given.get(name) is None and name in stored
     }
-    if not left_out or all(not path or path in downloads.MIRRORS for path in paths):
+    if not left_out or all(not path or _named_set(path) for path in paths):
         return read(checked_options(**given))
     options = checked_options(**given | left_out)
     with contextlib.suppress(InputError):
@@ -170,17 +181,27 @@ def checked_options(
     transpose: bool | None = None,
     invert: bool | None = None,
     resize: int | None = None,
+    shape: Any = None,
 ) -> Options:
+    if shape is not None:
+        sides = re.split("[xX×,]", shape) if isinstance(shape, str) else np.ravel(shape).tolist()
+        if len(sides) != 2 or not all(
+            str(side).strip().isdecimal() and int(side) for side in sides
+        ):
+            raise InputError(f"--shape takes a height and a width, as in 28x20; got {shape}")
+        shape = list(map(int, sides))
     if pixel_range is not None:
         pixel_range = [checked("pixel_range", number(), end) for end in np.ravel(pixel_range)]
         if len(pixel_range) != 2 or pixel_range[0] >= pixel_range[1]:
             raise InputError("--pixel-range takes LOW and a greater HIGH; see also --invert")
     return Options(
-        label_column,
+        None if label_column is None else str(label_column),
         pixel_range,
         checked("transpose", optional(switch), transpose),
         checked("invert", optional(switch), invert),
         checked("resize", optional(side), resize),
+        shape,
+        pixels=shape and math.prod(shape),
     )
 
 
@@ -207,68 +228,93 @@ class _Files(contextlib.ExitStack):
 
     def __init__(
         self,
-        data: PathLike,
-        test_data: PathLike | None,
-        labels: PathLike | None,
-        test_labels: PathLike | None,
+        data: Paths,
+        test_data: Paths,
+        labels: Paths,
+        test_labels: Paths,
         options: Options,
         guard: Guard,
     ) -> None:
         super().__init__()
         self.data, self.test_data, self.options, self.guard = data, test_data, options, guard
-        self.labels = _path("--labels", labels) if labels else None
-        self.test_labels = _path("--test-labels", test_labels) if test_labels else None
-        is_named, is_test_named = (name in downloads.MIRRORS for name in (data, test_data or data))
-        is_unused = options.converts and is_named and is_test_named
-        if is_unused or (labels and is_named) or (test_labels and is_test_named):
+        self.labels, self.test_labels = (
+            _paths("--labels", labels),
+            _paths("--test-labels", test_labels),
+        )
+        name, test_name = _named_set(data), _named_set(test_data or data)
+        if (
+            (options.converts and name and test_name)
+            or (labels and name)
+            or (test_labels and test_name)
+        ):
             raise InputError(
-                "--labels, --test-labels, --pixel-range, --transpose, --invert and --resize are "
-                f"for data given by path, and {data if is_named else test_data} is a named set"
+                "--labels, --test-labels, --pixel-range, --transpose, --invert, --resize and "
+                f"--shape are for data given by path, and {name or test_name} is a named set"
             )
 
-    def _source(self, flag: str, name: PathLike) -> "Source":
+    def _source(self, flag: str, given: Paths) -> tuple["Source", list[Found]]:
         from jitdigits.inputs.sources import Source  # and the reader of every format
 
-        return Source(_path(flag, name), self.options, self, self.guard)
+        source = Source(_paths(flag, given or [""]), self.options, self, self.guard)
+        return source, source.first_images(flag, prefer_test=flag == "--test-data")
 
     @cached_property
     def main(self) -> tuple["Source", list[Found]]:
-        source = self._source("--data", self.data)
-        return source, source.first_images("--data")
+        return self._source("--data", self.data)
 
     def training_set(self) -> Labelled:
-        if self.data in downloads.MIRRORS:
-            part = downloads.read(str(self.data), "train", self.guard)
+        if name := _named_set(self.data):
+            part = downloads.read(name, "train", self.guard)
         else:
-            source, images = self.main
-            part = source.labelled(images, self.labels, "--labels")
+            part = self.main[0].labelled(self.main[1], self.labels, "--labels")
         self.options.classes = np.unique(part.labels)
         return part
 
     def test_set(self) -> Labelled | None:
-        if (name := self.test_data or self.data) in downloads.MIRRORS:
-            return downloads.read(str(name), "t10k", self.guard)
+        if name := _named_set(self.test_data or self.data):
+            return downloads.read(name, "t10k", self.guard)
         if self.test_data:
-            source = self._source("--test-data", self.test_data)
-            images = source.first_images("--test-data", prefer_test=True)
-            return source.labelled(images, self.test_labels, "--test-labels")
-        source, train = self.main
-        for test in source.test_images(train):
+            return self._test_part(*self._source("--test-data", self.test_data))
+        for test in self.main[0].test_images(self.main[1]):
             try:
-                return source.labelled(test, self.test_labels, "--test-labels")
+                return self._test_part(self.main[0], test)
             except Unlabelled:
                 if self.test_labels:
                     raise
                 notify(f"{test[0].name} has no labels, so it is no test set; see --test-labels")
         if self.test_labels:
-            raise InputError(f"{self.data} has no test images for --test-labels; add --test-data")
+            raise InputError("--data has no test images for --test-labels; add --test-data")
         return None
 
+    def _test_part(self, source: "Source", images: list[Found]) -> Labelled:
+        return _with_real_labels(
+            source.labelled(images, self.test_labels, "--test-labels"), images[0]
+        )
 
-def _path(flag: str, name: PathLike) -> Path:
-    """It may go on inside a file, as digits.zip/train.csv does."""
-    path = Path(os.path.expanduser(name))
-    if not name or not (path.exists() or any(map(Path.is_file, path.parents))):
-        named = f", or one of {', '.join(downloads.MIRRORS)}" if flag.endswith("data") else ""
-        raise InputError(f"{flag} {name}: no such file or folder; give a path{named}")
-    return path.absolute()
+
+def _with_real_labels(test: Labelled, images: Found) -> Labelled:
+    """A competition's test file has one value in the place of every label."""
+    if len(test.labels) >= FEWEST_ALIKE and len(set(test.labels)) == 1 and not images.files[1:]:
+        raise Unlabelled(
+            f"{images.name}: every label is {test.labels[0]}, so they are no labels; give "
+            "--test-labels, or label its images with predict_digits.py"
+        )
+    return test
+
+
+def _as_list(given: Paths) -> list[PathLike]:
+    return [given] if isinstance(given, str | os.PathLike) else list(given or [])
+
+
+def _named_set(given: Paths) -> str | None:
+    return next((name for name in downloads.MIRRORS if _as_list(given) == [name]), None)
+
+
+def _paths(flag: str, given: Paths) -> list[Path]:
+    """Each may go on inside a file, as digits.zip/train.csv does."""
+    paths = [Path(os.path.expanduser(name)).absolute() for name in _as_list(given or None)]
+    for name, path in zip(_as_list(given), paths, strict=False):
+        if not name or not (path.exists() or any(map(Path.is_file, path.parents))):
+            named = f", or one of {', '.join(downloads.MIRRORS)}" if flag.endswith("data") else ""
+            raise InputError(f"{flag} {name}: no such file or folder; give a path{named}")
+    return paths

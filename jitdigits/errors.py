@@ -28,7 +28,8 @@ class Notice(UserWarning):
     """The run goes on, but the user should know."""
 
 
-USER_ERRORS = (InputError, IdxError, OSError, MemoryError)
+PASSED_ON = (InputError, IdxError, MemoryError, ModuleNotFoundError)  # no sign of a damaged file
+USER_ERRORS = (*PASSED_ON, OSError)
 _REMEDIES: dict[int | None, str] = {
     errno.ENOSPC: "the disk is full, so free some space or write elsewhere",
     errno.EDQUOT: "your quota is used up, so free some space or write elsewhere",
@@ -65,7 +66,10 @@ def describe(error: BaseException) -> str:
         remedy = _REMEDIES.get(error.errno, "check the path and its permissions")
         return f"{error.filename or 'cannot write'}: {error.strerror}; {remedy}"
     if isinstance(error, MemoryError):
-        return "out of memory; use fewer images (--train-limit) or a smaller model"
+        return "out of memory; use a smaller model, fewer --threads, or files with fewer images"
+    if isinstance(error, ModuleNotFoundError):
+        package = str(error.name).partition(".")[0].replace("PIL", "pillow")
+        return f"this needs the package {package}, which is missing; run pip install {package}"
     return str(error) if isinstance(error, KernelError) else " ".join(str(error).splitlines())
 
 
@@ -75,7 +79,7 @@ def blaming(source: object) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{source}: {error}") from None
+        raise type(error)(f"{source}: {error}") from None
 
 
 @contextlib.contextmanager

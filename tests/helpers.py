@@ -14,7 +14,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 import idx
-from jitdigits.inputs.found import Options
+from jitdigits.datasets import checked_options
 from jitdigits.inputs.sources import Source
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -68,8 +68,10 @@ def flat_pictures(folder, images, name="{}.png"):
 def read_set(path, labels=None, **options):
     """The training images of a path, in their own order, with nothing held out."""
     with contextlib.ExitStack() as scratch:
-        source = Source(Path(path), Options(**options), scratch, lambda files: None)
-        return source.labelled(source.first_images("--data"), labels and Path(labels), "--labels")
+        source = Source([Path(path)], checked_options(**options), scratch, lambda files: None)
+        return source.labelled(
+            source.first_images("--data"), [Path(labels)] if labels else [], "--labels"
+        )
 
 
 def random_images(seed, count, shape, classes=3, density=0.4):

@@ -128,7 +128,7 @@ def test_an_unlabelled_test_set_is_not_scored_on_the_training_labels(few):
 @pytest.mark.parametrize(
     ("arrays", "cause"),
     [
-        ("a b y", r"different sets; name one with --data: .*d.npz/a \(60, 28, 28\), .*d.npz/b"),
+        ("a b y", r"different sets; name one with --data.*d.npz/a \(60, 28, 28\), .*d.npz/b"),
         ("x fine_labels coarse_labels", "--labels: .*fine_labels.*coarse_labels"),
         ("x_train y_train y_test", "y_test: its images"),
         ("labels", r"no training images.*d.npz/labels \(60,\)"),
@@ -147,11 +147,13 @@ def test_a_list_of_files_is_no_list_of_labels(few):
         read_set("set", "files.csv")
 
 
-def test_writers_as_classes_get_a_notice(few):
+def test_of_writers_and_digits_the_user_names_the_classes(few):
     for writer in ("ann", "bo"):
         write_pictures(f"set/{writer}", *few.train)
-    with pytest.warns(Notice, match=r"same subfolders \(0, 1, 2"):
+    with pytest.raises(InputError, match=r"same subfolders \(0, 1, 2.*--label-column"):
         read_set("set")
+    assert set(read_set("set", label_column=1).labels) == {"ann", "bo"}
+    assert sorted(read_set("set", label_column=2).labels) == sorted(2 * list(few.train.labels))
 
 
 def test_sizes_that_differ(few):

@@ -125,7 +125,7 @@ def test_a_label_that_cannot_be_told(digits):
     with pytest.raises(InputError, match="label or target.*--label-column"):
         read_set(PATH)
     frame(*digits).drop(columns="label").to_csv(PATH, index=False)
-    with pytest.raises(InputError, match="no label.*--label-column"):
+    with pytest.raises(InputError, match="no label.*--shape"):
         read_set(PATH)
     assert_array_equal(tables.read(text.lines(PATH), Options()).values, digits[0].reshape(30, -1))
 

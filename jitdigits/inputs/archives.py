@@ -91,7 +91,7 @@ def _unpack(archive: Path, folder: Path, most_bytes: int) -> Iterator[tuple[str,
 
 
 def _members(file: IO[bytes]) -> Iterator[Member]:
-    is_zip = file.read(2) == b"PK"
+    is_zip = file.read(4) in (b"PK\3\4", b"PK\5\6")  # the second is an empty one
     file.seek(0)
     if is_zip:
         zipped = zipfile.ZipFile(file)

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -11,8 +12,9 @@ from typing import Any
 import numpy as np
 
 import idx
-from jitdigits.errors import InputError, blaming, notify
+from jitdigits.errors import PASSED_ON, InputError, blaming, notify
 from jitdigits.inputs import names
+from jitdigits.inputs.conversion import tiles
 from jitdigits.inputs.found import ARRAY, FEWEST_PIXELS, IDX, Content, Found, Options
 from jitdigits.support import npz
 
@@ -21,6 +23,7 @@ Entry = tuple[str, Shape, Callable[[], np.ndarray]]  # an array's name and shape
 
 NOT_NUMBERS = "passed over a MATLAB object, such as a categorical; save labels as double(y)"
 QMNIST_COLUMNS = 8  # the label, and then facts about the writer
+_IDS = re.compile(r"(?i)(.*/|(train|test|image|row|sample)_?)?(ids?|file_?names?)(_train|_test)?")
 _SIDE_WORDS = {"names", "mapping", "writers", "descr"}  # of arrays that only describe the data
 
 
@@ -57,7 +60,7 @@ def library_errors(path: Path) -> Iterator[None]:
     with blaming(path):
         try:
             yield
-        except (InputError, idx.IdxError, MemoryError, PermissionError):
+        except (*PASSED_ON, PermissionError):
             raise
         except Exception:  # each library fails in its own way
             raise InputError("the file is damaged or cut short; copy or save it again") from None
@@ -77,6 +80,39 @@ def from_idx(path: Path) -> list[Found]:
     [found] = _found(path, [("", idx.read_shape(path), read)], IDX)
     found.role = names.role(path.name) or found.role  # so that swapped files are noticed
     return [found]
+
+
+def from_sheet_of_tiles(path: Path) -> list[Found]:
+    def read(options: Options) -> Content:
+        from jitdigits.inputs import pictures  # Pillow is slow to import
+
+        if not options.shape:
+            raise InputError(
+                f"{path} is one picture; if it is a sheet of tiles, give their --shape"
+            )
+        with blaming(path):
+            return Content(
+                tiles(np.asarray(pictures.page(path).picture.convert("L")), options.shape)
+            )
+
+    return [Found(path, ARRAY, names.IMAGES, read)]
+
+
+def with_ids(found: list[Found]) -> list[Found]:
+    """An array of ids is no data. It goes with those of its file and part that are as long."""
+
+    def read(own: Callable[[Options], Content], ids: Found, options: Options) -> Content:
+        content, keys = own(options), list(map(str, ids.read(options).values.ravel().tolist()))
+        is_as_long = len(keys) in (content.values.shape[0], content.values.shape[-1])
+        return content._replace(ids=keys, id_name=ids.inner) if is_as_long else content
+
+    lists = [a for a in found if a.role == names.LABELS and _IDS.fullmatch(a.inner)]
+    for ids in lists if len(lists) < len(found) else []:
+        ids.role = None
+        for array in found:
+            if array.role and names.part(array.inner) == names.part(ids.inner):
+                array.read = partial(read, array.read, ids)
+    return found
 
 
 def from_npy(path: Path) -> list[Found]:
@@ -115,6 +151,8 @@ def from_mat(path: Path) -> list[Found]:
                 yield from fields(f"{name}/{field}", inside)
         elif isinstance(value, np.ndarray):
             yield name, value.shape, lambda: value
+        elif hasattr(value, "toarray"):
+            yield name, value.shape, value.toarray
 
     try:
         variables = scipy.io.whosmat(os.fspath(path))
@@ -137,24 +175,25 @@ def from_mat(path: Path) -> list[Found]:
 
 def from_hdf5(path: Path) -> list[Found]:
     """MATLAB 7.3 too, which stores each array with its axes reversed."""
-    try:
-        import h5py
-    except ImportError:
-        raise InputError(
-            "HDF5 and MATLAB 7.3 need the h5py package; run pip install h5py"
-        ) from None
+    import h5py  # which is optional
 
     def read(name: str, is_reversed: bool) -> np.ndarray:
         with h5py.File(path, "r") as file:
             check_bytes(file[name].nbytes)
-            return file[name][()].T if is_reversed else file[name][()]
+            values = file[name][()].T if is_reversed else file[name][()]
+            if file[name].attrs.get("MATLAB_class") == b"char":  # a row of 16-bit codes for each
+                return np.array(["".join(map(chr, codes)).rstrip(" \0") for codes in values])
+            return values
 
     def note(name: str, item: Any) -> None:
+        if "MATLAB_sparse" in item.attrs:
+            raise InputError(f"{name} is a sparse MATLAB matrix; save full({name}) instead")
         if isinstance(item, h5py.Dataset) and item.shape and not name.startswith("#"):
             is_matlab = "MATLAB_class" in item.attrs
             if item.attrs.get("MATLAB_class") in (b"cell", b"string", b"categorical"):
                 return notify(f"{path}: {NOT_NUMBERS}")
             shape = item.shape[::-1] if is_matlab else item.shape
+            shape = shape[:1] if item.attrs.get("MATLAB_class") == b"char" else shape
             entries.append((name, shape, partial(read, name, is_matlab)))
 
     entries: list[Entry] = []

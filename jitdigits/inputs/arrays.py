@@ -14,7 +14,7 @@ from jitdigits.support.threads import pieces
 MAX_PIXELS = 1 << 20
 SMALLEST_SIDE = 4  # of a row that is taken for a colour image
 FEW_RUNS = 0.25  # of the runs of equal labels that shuffled data would have
-_REMEDY = "give the raw pixels, as 0..255 or 0..1"
+_REMEDY = "give the raw pixels, as 0..255 or 0..1, and clip any noise to that range"
 _LUMA = np.array([19595, 38470, 7471], np.uint32)  # ITU-R 601 in 16 bits, as Pillow has it
 
 
@@ -67,6 +67,24 @@ def colour_side(length: int) -> int | None:
     return side if 3 * side * side == length and side >= SMALLEST_SIDE else None
 
 
+def without_vectors(images: np.ndarray) -> np.ndarray:
+    """Images that are row or column vectors, as (n, 784, 1), become flat rows."""
+    is_vector = images.ndim == 3 and 1 in images.shape[1:]
+    return images.reshape(len(images), math.prod(images.shape[1:])) if is_vector else images
+
+
+def refuse_label_column(rows: np.ndarray, labels: Any) -> None:
+    """A slip that would let a model read off the answers."""
+    given, are_rows = np.ravel(labels), rows.ndim == 2 and rows.shape[1] > SMALLEST_SIDE**2
+    if are_rows and {rows.dtype.kind, given.dtype.kind} <= set("uif") and len(given) == len(rows):
+        for end, column in (("first", rows[:, 0]), ("last", rows[:, -1])):
+            is_label = np.array_equal(column, given) or np.allclose(
+                255.0 * column, given, atol=0.01
+            )
+            if is_label and len(np.unique(column)) > 1:
+                raise InputError(f"the {end} column of the pixels holds the labels; leave it out")
+
+
 def as_numbers(array: Any) -> np.ndarray:
     """Images of a known form, with any channels last. Their values are as yet unchecked."""
     if hasattr(array, "toarray"):
@@ -78,6 +96,7 @@ def as_numbers(array: Any) -> np.ndarray:
         raise InputError("the images must be numbers, and all of one size") from None
     if images.dtype.kind not in "buif":
         raise InputError(f"pixels must be numbers, not {images.dtype}")
+    images = without_vectors(images)
     if images.ndim == 4 and images.shape[3] not in (1, 3, 4) and images.shape[1] in (1, 3, 4):
         images = np.moveaxis(images, 1, 3)  # channels first, as PyTorch has them
     if images.ndim not in (2, 3, 4) or images.shape[3:] not in ((), (1,), (3,), (4,)):
@@ -215,7 +234,7 @@ def fit_shape(images: np.ndarray, shape: tuple[int, ...], was_flat: bool = False
         sizes = ["x".join(map(str, size)) for size in (images.shape[1:], shape)]
         raise InputError(
             f"these images are {sizes[0]} but the training images are {sizes[1]}; "
-            "resize them (--resize)"
+            + ("give their --shape" if flat else "resize them (--resize)")
         )
     return images.reshape(len(images), *shape)
 

@@ -18,6 +18,7 @@ from jitdigits.inputs.names import LABEL_NAMES
 INDEX_NAME = re.compile(r"|unnamed: \d+(\.\d+)?|index|idx|row|(image|row)?[ _]?id")
 ASK = "say which with --label-column (a name, a number from 1, first or last)"
 MOSTLY_ONE_HOT = 0.9  # of the rows; the others are then reported as damaged
+MOST_CLASSES = 62  # digits and letters. A column with more values in as many rows holds no labels
 MOST_SPARE_COLUMNS = 3  # beside the pixels: an index, an id and a label
 
 Row = list[str]
@@ -27,7 +28,7 @@ class Plan(NamedTuple):
     pixels: list[int]  # column numbers, from 0
     label: list[int]  # none; one; or the two end pixels, if only their contents can tell
     one_hot: list[int] = []  # the label's columns, if the header sets them apart
-    id: int | None = None  # a column that names the rows
+    id: int | None = None  # a column that names the rows, or may do so
 
 
 def as_number(cell: str) -> float | None:
@@ -58,13 +59,12 @@ def is_header(row: Row) -> bool:
 def plan(header: Row | None, rows: list[Row], options: Options) -> Plan:
     """From the first rows. Each step sets some columns aside, and the rest are the pixels."""
     names, width = [name.lower() for name in header or []], len(rows[0])
-    known = (
-        options.pixels if 0 <= width - (options.pixels or -width) <= MOST_SPARE_COLUMNS else None
-    )
+    is_near = 0 <= width - (options.pixels or -width) <= MOST_SPARE_COLUMNS
+    known = options.pixels if is_near or options.shape else None
 
     def is_image(count: int) -> bool:
         if known:
-            return count == known
+            return count in (known, 3 * known)
         return math.isqrt(count) ** 2 == count or arrays.colour_side(count) is not None
 
     columns = [c for c in range(width) if any(row[c] for row in [*rows, header] if row)]
@@ -73,11 +73,19 @@ def plan(header: Row | None, rows: list[Row], options: Options) -> Plan:
     indices = _leading_indices(columns, names, rows, is_image)
     columns = columns[len(indices) :]
 
-    odd = _unlike_the_rest(columns, names)
-    label, one_hot = _label_columns(columns, odd, names, rows, options.label_column)
+    odd, given = _unlike_the_rest(columns, names), options.label_column
+    if is_image(len(columns)) and not odd:  # all are pixels, so the flag is for another table
+        given = None
+    ids = [c for c in indices[::-1] + odd if names and names[c].endswith("id")]
+    may_tell = len(rows) > MOST_CLASSES or not options.expects_labels
+    unique = [c for c in odd if may_tell and len({row[c] for row in rows}) == len(rows)]
+    unique = [c for c in unique if names[c] not in (*LABEL_NAMES, str(given).lower())]
+    rest = [c for c in odd if c not in ids + unique]
+    if is_image(len(columns) - len(odd)) and not rest and str(given).lower() not in names:
+        columns, given = [c for c in columns if c not in odd], None
+    label, one_hot = _label_columns(columns, rest, names, rows, given)
     pixels = _in_order([c for c in columns if c not in odd + label], names)
-    ids = [c for c in indices[::-1] + odd if names and names[c].endswith("id") and c not in label]
-    id_column = ids[0] if ids else None
+    id_column = next((c for c in ids + unique + indices[::-1] if c not in label), None)
     if ignored := [names[c] or str(c + 1) for c in odd if c not in (*label, *one_hot, id_column)]:
         notify(f"columns that are neither label nor pixels were passed over: {', '.join(ignored)}")
 
@@ -98,7 +106,9 @@ def _leading_indices(
         del rest[0]
     is_unnamed = len(_numbers(names)) == len(names)
     if is_unnamed and len(rest) > 2 and not is_image(len(rest)):
-        has_room = is_image(len(rest) - 2) or not is_image(len(rest) - 1) or len(rows) > 62
+        has_room = (
+            is_image(len(rest) - 2) or not is_image(len(rest) - 1) or len(rows) > MOST_CLASSES
+        )
         if has_room and _counts(rows, rest[0], in_order=not is_image(len(rest) - 2)):
             del rest[0]
     return columns[: len(columns) - len(rest)]
@@ -209,6 +219,6 @@ def _rank(cells: Row, neighbour: np.ndarray) -> int:
     mostly_blank = counts.max(initial=len(values) == 0) >= 0.8 * counts.sum()
     if mostly_blank or counts[values != np.rint(values)].sum() > 1:
         return 0
-    shades = len(values) > 100 or (3 * len(values) > len(cells) and values[-1] > 62)
+    shades = len(values) > 100 or (3 * len(values) > len(cells) and values[-1] > MOST_CLASSES)
     like_neighbour = abs(numbers.mean() - neighbour.mean()) < 0.25 * numbers.std()
     return int(not shades and not like_neighbour)

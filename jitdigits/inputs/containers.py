@@ -1,16 +1,18 @@
 """From a path to the named arrays that it holds, whatever the container."""
 
 import contextlib
+import functools
 import re
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
 
 from idx import MAX_BYTES
 from jitdigits.errors import USER_ERRORS, InputError
 from jitdigits.inputs import array_files, folders, listing, names, parquet, text_files
 from jitdigits.inputs.found import Found
 from jitdigits.inputs.kinds import IDX_NAME, REFUSALS, kind_of
+from jitdigits.support.files import foreign_kind
 
 NOT_DATA = re.compile(r"(?i)\.(md|json|ipynb|py|html?|xml|svg|onnx)$|submission|_loss\.txt$")
 READERS: dict[str, Callable[[Path], list[Found]]] = {
@@ -20,15 +22,23 @@ READERS: dict[str, Callable[[Path], list[Found]]] = {
     "hdf5": array_files.from_hdf5,
     "parquet": parquet.columns_of,
     "idx": array_files.from_idx,
+    "picture": array_files.from_sheet_of_tiles,
 }
 
 
-class Holdings(NamedTuple):
+@dataclass(eq=False)
+class Holdings:
     place: Path  # the folder or file, unpacked if need be
     found: list[Found]
     named: list[Found]  # those that the path itself points at
     faults: list[BaseException]  # of files in a folder that could not be opened
     archives: list[Path]
+
+    @functools.cached_property
+    def with_relatives(self) -> list[Found]:
+        """If it is a single array, also what the files beside it hold."""
+        is_single = self.place.is_file() and len(self.found) == 1
+        return self.found + relatives(self.place) if is_single else self.found
 
 
 def search(path: Path, scratch: contextlib.ExitStack, role: str = names.IMAGES) -> Holdings:
@@ -42,10 +52,11 @@ def search(path: Path, scratch: contextlib.ExitStack, role: str = names.IMAGES) 
         if inner.parts:
             raise InputError(f"{path}: no such file or folder; check the path")
         return _in_folder(outer, scratch)
-    kind = kind_of(outer)
-    if kind == "archive":
+    kind = "picture" if listing.PICTURE.search(outer.name) else kind_of(outer)
+    if kind == "archive" and not foreign_kind(outer):
         return search(unpacked(outer, scratch) / inner, scratch, role)
     found = _keyed(_in_file(outer, kind, role), outer.parent)
+    found = found if inner.parts else _in_pieces(found)
     named = [array for array in found if Path(array.inner).is_relative_to(inner)]
     if inner.parts and not named:
         there = ", ".join(array.inner for array in found if array.inner) or "no named arrays"
@@ -59,7 +70,8 @@ def relatives(file: Path) -> list[Found]:
     """The arrays in the files beside this one whose names differ only in part, role and format."""
 
     def is_related(path: Path) -> bool:
-        return path != file and names.family(path.name) == names.family(file.name)
+        is_same_piece = names.PIECE.findall(path.name) == names.PIECE.findall(file.name)
+        return path != file and is_same_piece and names.family(path.name) == names.family(file.name)
 
     def is_wrapper(folder: Path) -> bool:  # Kaggle puts each IDX file in a folder of its own name
         return folder.is_dir() and bool(IDX_NAME.search(folder.name))
@@ -74,13 +86,9 @@ def relatives(file: Path) -> list[Found]:
     return found
 
 
-def is_inside_a_file(path: Path) -> bool:
-    return any(outer.is_file() for outer in path.parents)
-
-
 def is_picture(path: Path) -> bool:
     """Whether a path is best tried as a picture: it is named as one, or is nothing else."""
-    if path.is_dir() or is_inside_a_file(path):
+    if path.is_dir() or any(map(Path.is_file, path.parents)):
         return False
     return bool(listing.PICTURE.search(path.name)) or not path.is_file() or not kind_of(path)
 
@@ -98,8 +106,28 @@ def unpacked(archive: Path, scratch: contextlib.ExitStack, most_bytes: int = MAX
 
 def _keyed(found: list[Found], root: Path, prefix: str = "") -> list[Found]:
     for array in found:
-        array.key = Path(prefix, array.path.relative_to(root), array.inner).as_posix()
+        key = Path(prefix, array.path.relative_to(root), array.inner).as_posix()
+        array.mark, array.key = " ".join(names.PIECE.findall(key)).lower(), names.PIECE.sub("", key)
     return found
+
+
+def _in_pieces(found: list[Found]) -> list[Found]:
+    """With one array in the place of those that say that they are the pieces of one."""
+    groups: dict[object, list[Found]] = {}
+    for array in found:
+        groups.setdefault((array.key, array.kind, array.role) if array.mark else array, []).append(
+            array
+        )
+    return [
+        replace(
+            first,
+            pieces=[first, *rest],
+            files=[f for a in (first, *rest) for f in a.files or [a.path]],
+        )
+        if rest
+        else first
+        for first, *rest in groups.values()
+    ]
 
 
 def _in_folder(folder: Path, scratch: contextlib.ExitStack) -> Holdings:
@@ -111,6 +139,7 @@ def _in_folder(folder: Path, scratch: contextlib.ExitStack) -> Holdings:
         found, faults = found + more, faults + more_faults
     for archive in [] if is_needed else packed:
         faults.append(InputError(f"{archive}, since it is packed and other data here is not"))
+    found = _in_pieces(found)
     return Holdings(folder, found, found, faults, packed)
 
 
@@ -132,7 +161,9 @@ def _scan(folder: Path, prefix: str = "") -> tuple[list[Found], list[BaseExcepti
 
 
 def _in_file(path: Path, kind: str | None, role: str | None = None) -> list[Found]:
-    if kind not in (*READERS, *text_files.LINES):
-        raise InputError(f"{path}: {REFUSALS[kind]}")
+    if kind not in (*READERS, *text_files.LINES) or foreign_kind(path):
+        raise InputError(f"{path}: {foreign_kind(path) or REFUSALS[kind]}")
     with array_files.library_errors(path):
-        return READERS[kind](path) if kind in READERS else text_files.tables_in(path, kind, role)
+        if kind in READERS:
+            return array_files.with_ids(READERS[kind](path))
+        return text_files.tables_in(path, kind, role)

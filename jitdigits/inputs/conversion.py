@@ -1,6 +1,7 @@
 """From pixels as a file stores them to upright grey bytes, (n, height, width)."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from jitdigits.inputs.style import BYTE, DIM, ROUNDING, SIXTEEN, UNIT
 from jitdigits.support.threads import pieces
 
 SAMPLE = 256  # images that are enough to judge a set by
+MOST_UNLIKE = 0.3  # 1 less the correlation of red and blue, in rows that are surely in colour
 
 
 def images_first(values: np.ndarray, count: int | None, pixels: int | None) -> np.ndarray:
@@ -20,14 +22,14 @@ def images_first(values: np.ndarray, count: int | None, pixels: int | None) -> n
     """
     if values.ndim < 2:
         raise InputError("these are labels, not images; check for swapped files")
-    if count is not None:
+    if count is not None and not (
+        values.ndim == 2 and (values.shape[0] == pixels) != (values.shape[1] == pixels)
+    ):
         are_last = len(values) != count and values.shape[-1] == count
     else:
         are_last = math.prod(values.shape[:-1][:2]) == pixels != math.prod(values.shape[1:3])
     values = np.moveaxis(values, -1, 0) if are_last else values
-    if values.ndim == 3 and 1 in values.shape[1:]:  # each image as a row or column vector
-        values = values.reshape(len(values), math.prod(values.shape[1:]))
-    return values
+    return arrays.without_vectors(values)
 
 
 def check_header(shape: tuple[int, ...], count: int | None, pixels: int | None) -> None:
@@ -37,39 +39,81 @@ def check_header(shape: tuple[int, ...], count: int | None, pixels: int | None) 
     arrays.as_numbers(stand_in[:, : side * side] if side else stand_in)
 
 
+def settle_axis(shapes: list[tuple[int, ...] | None], options: Options) -> None:
+    """With an array for each class and no labels to count: is a row or a column an image?"""
+    flat = [shape for shape in shapes if shape and len(shape) == 2]
+    if options.pixels or len(flat) < 2:
+        return
+    rows, columns = (set(sizes) for sizes in zip(*flat, strict=True))
+    if len(rows) == 1 < len(columns):
+        options.pixels = min(rows)
+    elif len(rows) == 1 and math.isqrt(min(rows)) ** 2 == min(rows) and columns != {28 * 28}:
+        raise InputError(f"in arrays of {flat[0]}, a row or a column may be an image; give --shape")
+
+
+def tiles(sheet: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    """A sheet's images, row by row."""
+    if sheet.shape[0] % shape[0] or sheet.shape[1] % shape[1]:
+        sizes = ["{}x{}".format(*size) for size in (sheet.shape, shape)]
+        raise InputError(f"{sizes[0]} is neither rows, columns nor a sheet of --shape {sizes[1]}")
+    grid = sheet.reshape(-1, shape[0], sheet.shape[1] // shape[1], shape[1])
+    return grid.swapaxes(1, 2).reshape(-1, *shape)
+
+
 def to_images(values: np.ndarray, options: Options, is_transposed: bool = False) -> np.ndarray:
-    if values.ndim == 2 and values.shape[1] != options.pixels:
-        values = _colour_rows(values)
+    is_transposed, shape = is_transposed or bool(options.transpose), options.shape
+    if shape and values.ndim == 2:
+        stored = shape[::-1] if is_transposed else shape
+        if values.shape[1] == 3 * math.prod(shape):
+            values = _colour_rows(values, stored)
+        elif values.shape[1] == math.prod(shape):
+            values = values.reshape(-1, *stored)
+        else:
+            values, is_transposed = tiles(values, shape), False
+    elif (
+        values.ndim == 2
+        and values.shape[1] != options.pixels
+        and (side := arrays.colour_side(values.shape[1]))
+    ):
+        values = _colour_rows(values, (side, side), is_sure=False)
     images = arrays.as_grey(_to_bytes(arrays.as_numbers(values), options))
-    if images.shape[1] == 1:
-        if options.transpose or options.resize:
-            raise InputError(f"{images.shape[2]} pixels make no square to transpose or resize")
+    if images.shape[1] == 1 and not shape:
+        if is_transposed or options.resize:
+            raise InputError(f"{images.shape[2]} pixels make no square; give their --shape HxW")
         if images.shape[2] != options.pixels:
-            notify(f"{images.shape[2]} pixels make no square, so each image is one row")
-    elif options.transpose or is_transposed:
+            notify(
+                f"{images.shape[2]} pixels make no square, so each image is one row; see --shape"
+            )
+    elif is_transposed:
         images = np.ascontiguousarray(images.transpose(0, 2, 1))
+    if shape and images.shape[1:] != tuple(shape) and min(shape) > 1:
+        raise InputError("the images are {}x{}, and not of that --shape".format(*images.shape[1:]))
     if options.resize and images.shape[1:] != (options.resize, options.resize):
         images = _resized(images, options.resize)
     return 255 - images if options.invert else images
 
 
-def _colour_rows(rows: np.ndarray) -> np.ndarray:
-    """Rows of three times a square, as (n, side, side, 3). Other rows stay as they are.
+def _colour_rows(rows: np.ndarray, shape: Sequence[int], is_sure: bool = True) -> np.ndarray:
+    """As (n, height, width, 3). The colours come pixel by pixel (RGBRGB...) or plane by plane.
 
-    The colours come pixel by pixel (RGBRGB...) or plane by plane. Read the right way, the channels
-    are alike, and so are neighbouring pixels.
+    Read the right way, the channels are alike, and so are neighbouring pixels.
     """
-    side = arrays.colour_side(rows.shape[1])
-    if not side or not len(rows) or rows.dtype.kind not in "buif":
+    if not len(rows) or rows.dtype.kind not in "buif":
         return rows
 
     def roughness(images: np.ndarray) -> float:
         sample = images[:SAMPLE].astype(np.float32)
         return sum(float(np.abs(np.diff(sample, axis=axis)).mean()) for axis in (1, 2, 3))
 
-    by_pixel = rows.reshape(-1, side, side, 3)
-    by_plane = np.moveaxis(rows.reshape(-1, 3, side, side), 1, 3)
-    return min(by_pixel, by_plane, key=roughness)
+    by_plane = np.moveaxis(rows.reshape(-1, 3, *shape), 1, 3)
+    images = min(rows.reshape(-1, *shape, 3), by_plane, key=roughness)
+    red, blue = (images[:SAMPLE, :, :, c].astype(np.float32).ravel() for c in (0, 2))
+    if not is_sure and np.var(red - blue) > MOST_UNLIKE * (np.var(red) + np.var(blue)):
+        raise InputError(
+            f"rows of {rows.shape[1]} numbers may be grey, or in colour; give their --shape, "
+            "which in colour is {}x{}".format(*shape)
+        )
+    return images
 
 
 def _to_bytes(values: np.ndarray, options: Options) -> np.ndarray:

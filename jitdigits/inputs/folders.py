@@ -1,32 +1,28 @@
 """Folders of pictures: one subfolder for each class or none, perhaps below train/ and test/."""
 
-import re
 import unicodedata
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 
-from jitdigits.errors import notify
+from jitdigits.errors import InputError, notify
 from jitdigits.inputs import names
 from jitdigits.inputs.found import CLASS_FOLDERS, PICTURES, Content, Found, Options
 from jitdigits.inputs.listing import Tree
 
-PIECE = re.compile("(?i)part|piece|batch|chunk|shard")
-
 
 def picture_sets(tree: Tree) -> Iterator[Found]:
     inside = tree.branches_with_pictures()
-    if _holds_parts(tree) or _holds_pieces(tree) or (len(inside) == 1 and _is_wrapper(inside[0])):
+    if _holds_parts(tree) or _holds_sets(tree) or (len(inside) == 1 and _is_wrapper(inside[0])):
         if tree.pictures:
-            yield _flat(tree)
+            yield _flat(tree, [])
         for branch in inside:
             yield from picture_sets(branch)
-    elif len(inside) == 1 and len(tree.pictures) > len(inside[0].pictures):
-        yield _flat(tree)
+    elif len(tree.pictures) > sum(len(branch.pictures) for branch in inside) and len(inside) < 2:
+        yield _flat(tree, [path for branch in inside for path in branch.all_pictures()])
     elif inside:
         yield _by_class(tree)
-    elif tree.pictures:
-        yield _flat(tree)
 
 
 def _part(tree: Tree) -> str | None:
@@ -39,16 +35,11 @@ def _holds_parts(tree: Tree) -> bool:
     return len({_part(branch) for branch in inside} - {None}) > 1 or _has_part_with_classes(tree)
 
 
-def _holds_pieces(tree: Tree) -> bool:
-    """As training-a/ and training-b/ are. So might classes be, but for their names or tables."""
+def _holds_sets(tree: Tree) -> bool:
+    """Whether each subfolder is named as a piece, or has a table of its own name beside it."""
     inside, tables = tree.branches_with_pictures(), {path.stem for path in tree.others}
-
-    def is_piece(branch: Tree) -> bool:
-        name, has_table = branch.folder.name, any(p.suffix == ".csv" for p in branch.others)
-        return bool(_part(branch) or PIECE.match(name) or has_table or name in tables)
-
-    has_pieces = len(inside) > 1 and all(map(is_piece, inside))
-    return has_pieces and names.are_pieces([branch.folder.name for branch in inside])
+    own = [branch.folder.name for branch in inside]
+    return len(own) > 1 and all(names.PIECE.search(name) or name in tables for name in own)
 
 
 def _has_part_with_classes(tree: Tree) -> bool:
@@ -63,21 +54,23 @@ def _is_wrapper(tree: Tree) -> bool:
     return bool(tree.branches_with_pictures() or _part(tree) or names.role(tree.folder.name))
 
 
-def _flat(tree: Tree) -> Found:
-    content = Content(np.array(tree.pictures, object))
-    return Found(tree.folder, PICTURES, names.IMAGES, lambda _: content, files=tree.pictures)
+def _flat(tree: Tree, below: list[Path]) -> Found:
+    def read(_: Options) -> Content:
+        if below:
+            notify(f"passed over {len(below)} image(s) in a subfolder, such as {below[0]}")
+        return Content(np.array(tree.pictures, object))
+
+    return Found(tree.folder, PICTURES, names.IMAGES, read, files=tree.pictures)
 
 
 def _by_class(tree: Tree) -> Found:
     classes = tree.branches_with_pictures()
-    files, labels = [], []
-    for branch in classes:
-        pictures = branch.all_pictures()
-        files += pictures
-        labels += [unicodedata.normalize("NFC", branch.folder.name)] * len(pictures)  # macOS: e + ´
+    files = [path for branch in classes for path in branch.all_pictures()]
 
-    def read(_: Options) -> Content:
+    def read(options: Options) -> Content:
         _notice_oddities(tree, classes)
+        level, steps = _level(classes, options), [f.relative_to(tree.folder).parts for f in files]
+        labels = [unicodedata.normalize("NFC", own[level]) for own in steps]  # macOS: e + ´
         return Content(np.array(files, object), np.array(labels))
 
     kind = CLASS_FOLDERS if len(classes) > 1 else PICTURES
@@ -92,10 +85,17 @@ def _notice_oddities(tree: Tree, classes: list[Tree]) -> None:
         notify(f"passed over {len(loose)} image(s) outside the class folders, such as {loose[0]}")
     if others := [path for branch in classes for path in branch.all_others()]:
         notify(f"passed over {len(others)} file(s) not named as images, such as {others[0]}")
+
+
+def _level(classes: list[Tree], options: Options) -> int:
+    """Of the folders whose names are the classes. In writer/digit/, only the user can tell."""
     inner = [{sub.folder.name for sub in branch.branches_with_pictures()} for branch in classes]
-    if len(classes) > 1 and len(shared := sorted(set.intersection(*inner))) > 1:
-        notify(
-            f"the classes are {classes[0].folder.name}, {classes[1].folder.name} and so on, but "
-            f"each holds the same subfolders ({', '.join(shared[:10])}); if those are the classes, "
-            "move them to the top, or list the files and their labels for --labels"
+    if len(classes) < 2 or len(shared := sorted(set.intersection(*inner))) < 2:
+        return 0
+    if options.label_column not in (["1"] if any(c.pictures for c in classes) else ["1", "2"]):
+        raise InputError(
+            f"{classes[0].folder} and those beside it hold the same subfolders "
+            f"({', '.join(shared[:10])}); give --label-column 1 if the outer folders are the "
+            "classes, or 2 if the inner ones are and hold every picture"
         )
+    return int(options.label_column) - 1

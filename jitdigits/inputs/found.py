@@ -11,7 +11,14 @@ from jitdigits.errors import InputError
 from jitdigits.inputs import names
 from jitdigits.inputs.style import BYTE, SIXTEEN
 
-READING = "label_column", "pixel_range", "transpose", "invert", "resize"  # the flags in Options
+READING = (
+    "label_column",
+    "pixel_range",
+    "transpose",
+    "invert",
+    "resize",
+    "shape",
+)  # the flags in Options
 FEWEST_PIXELS = 16  # a row with fewer numbers is not taken for an image, unless a flag names it
 
 # The kinds of container. Of two sets in one folder, the kind that is listed first is read.
@@ -37,6 +44,7 @@ class Options:
     transpose: bool | None = None
     invert: bool | None = None
     resize: int | None = None
+    shape: Sequence[int] | None = None
 
     # What the training set or a saved model has settled, so that the test set is read alike.
     pixels: int | None = None  # in an image as it is stored
@@ -45,7 +53,6 @@ class Options:
     deep_white: float | None = None  # of 16-bit pictures
     backdrop: int | None = None  # the grey level behind transparent pictures
     counts_from_0: bool = False  # LIBSVM's indices
-    name_part: int | None = None  # which part of a picture's name is its label
 
     expects_labels: bool = True  # False if a table's labels are elsewhere, or are not needed
 
@@ -58,21 +65,21 @@ class Options:
 
     def follow(self, model: Any) -> None:
         self.classes = model.classes_
-        self.pixels = None if self.resize else model.n_features_in_
+        self.pixels = self.pixels or (None if self.resize else model.n_features_in_)
         self.stays_dim = (
             model.white_ == BYTE and max(model.style_.paper, model.style_.ink) <= SIXTEEN
         )
 
     @property
     def converts(self) -> bool:
-        return bool(self.pixel_range or self.transpose or self.invert or self.resize)
+        return bool(self.pixel_range or self.transpose or self.invert or self.resize or self.shape)
 
 
 class Content(NamedTuple):
     values: np.ndarray  # pixels, labels, or pictures that are not yet decoded (paths or bytes)
     labels: np.ndarray | None = None  # if the same rows or folders hold the images' labels
     ids: list[str] | None = None  # a table's name for each row
-    id_name: str = ""  # the heading of that column
+    id_name: str = ""  # the heading of that column, unless it only may hold ids
     cells: Sequence[list[str]] = ()  # all the rows of a table of labels
 
     @property
@@ -90,6 +97,8 @@ class Found:
     shape: tuple[int, ...] | None = None  # if a header gives it
     files: list[Path] = field(default_factory=list)  # what `read` opens, apart from `path`
     key: str = ""  # its name below the folder that was searched, which is all that pairing sees
+    mark: str = ""  # what says that it is a piece, as in "part1". The key is without that
+    pieces: list["Found"] = field(default_factory=list)  # if it stands for several
 
     @property
     def name(self) -> str:

@@ -18,6 +18,7 @@ from jitdigits.support.text import Line
 
 FILE_NAME = re.compile(r"(image|img|file)?[ _]?(file|name|path|filename)?")
 MOST_TITLE_ROWS = 8
+MOSTLY = 0.9  # a column may hold ids, though some of them are mistyped as others
 
 
 def read(every: Iterator[Line], options: Options) -> Content:
@@ -80,7 +81,9 @@ def _content(header: Row, rows: list[tuple[int, Row]], options: Options) -> Cont
     numbers = [number for number, _ in rows]
     cells = [list(column) for column in zip(*(row for _, row in rows), strict=True)]
     headings = [name.lower() for name in header]
-    id_column = _id_column(headings, cells)
+    label, every = options.label_column, list(range(len(cells)))
+    picked = columns.named(label, headings, every, len(cells)) if label and len(cells) > 1 else None
+    id_column = _id_column(headings, cells, None if label in ("first", "last") else picked)
     rest = [c for c in range(len(cells)) if c != id_column]
     ids = None if id_column is None else cells[id_column]
 
@@ -100,13 +103,15 @@ def _content(header: Row, rows: list[tuple[int, Row]], options: Options) -> Cont
     return Content(tables.as_labels(cells[rest[0]], numbers, rest[0], options.classes), ids=ids)
 
 
-def _id_column(headings: Row, cells: list[Row]) -> int | None:
-    """The column of file names; else one headed as such; else a first of distinct values."""
+def _id_column(headings: Row, cells: list[Row], label: int | None) -> int | None:
+    """The column of file names; else one headed as such; else one of mostly distinct values."""
     if len(cells) == 1:
         return None
     files = [c for c, column in enumerate(cells) if all(map(PICTURE.search, column))]
     headed = [c for c, name in enumerate(headings) if name and FILE_NAME.fullmatch(name)]
     indices = [c for c, name in enumerate(headings) if INDEX_NAME.fullmatch(name)]
-    is_label = bool(headings) and headings[0] in LABEL_NAMES
-    distinct = [0] if len(set(cells[0])) == len(cells[0]) and not is_label else []
-    return next(iter(files + headed + indices[::-1] + distinct), None)
+    distinct = [c for c, column in enumerate(cells) if len(set(column)) > MOSTLY * len(column)]
+    is_label = [
+        c == label or bool(headings and headings[c] in LABEL_NAMES) for c in range(len(cells))
+    ]
+    return next((c for c in files + headed + indices[::-1] + distinct if not is_label[c]), None)

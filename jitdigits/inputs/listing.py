@@ -5,9 +5,9 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from jitdigits.errors import notify
+from jitdigits.errors import InputError, notify
 
-DEPTH = 8  # of the folders that are searched
+DEPTH = 100  # of folders within folders
 PICTURE = re.compile(r"(?i)\.(png|jpe?g|jfif|bmp|gif|tiff?|webp|p[bgpn]m|avif|hei[cf]|pdf)$")
 CLUTTER = ("thumbs.db", "desktop.ini", "__macosx", "__pycache__", "@eadir", "icon\r", "lost+found")
 
@@ -39,13 +39,15 @@ def entries(folder: Path) -> list[Path]:
     return sorted(paths, key=lambda path: natural(path.name))
 
 
-def walk(folder: Path, depth: int = DEPTH) -> Tree:
+def walk(folder: Path, above: tuple[str, ...] = ()) -> Tree:
+    if len(above := (*above, os.path.realpath(folder))) > DEPTH:
+        raise InputError(f"{folder} lies over {DEPTH} folders deep; move its files up")
     tree = Tree(folder, [], [], [])
     for path in entries(folder):
         if not path.is_dir():
             (tree.pictures if PICTURE.search(path.name) else tree.others).append(path)
         elif os.path.isdir(path) and not os.access(path, os.R_OK | os.X_OK):
             notify(f"passed over {path}, which may not be read")
-        elif depth:
-            tree.branches.append(walk(path, depth - 1))
+        elif os.path.realpath(path) not in above:  # as a link may be
+            tree.branches.append(walk(path, above))
     return tree

@@ -1,18 +1,24 @@
 """Giving each image its label from another array or table: by name if there is one, else by row."""
 
+import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Sequence
-from itertools import islice, product
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from itertools import chain, islice, product
+from typing import Any
 
 import numpy as np
 
 from jitdigits.errors import InputError, notify
 from jitdigits.inputs import names
-from jitdigits.inputs.found import Content, Options
+from jitdigits.inputs.found import Content, Found, Options, Unlabelled
 from jitdigits.inputs.listing import PICTURE
 
 Steps = tuple[str, ...]  # of a path
+SAID_LABEL = re.compile(rf"(?i){names.LABEL_SAID}(?P<label>-?\d+|\D+?(?=[-_ .(]+(id[-_ ]?)?\d|$))")
+CLASS_AND_NUMBER = re.compile(r"^(?P<label>-?\d{1,3}|\D+?)[-_ .(]+(?P<number>\d+)\)?$")
+NO_CLASSES = {"img", "image", "dsc", "dscf", "dscn", "pxl", "photo", "scan", "train", "test"}
 MOST_TRIED = 1000  # ways in which a table's columns might make up the file names
 
 
@@ -38,21 +44,73 @@ def one_hot_rows(matrix: np.ndarray) -> np.ndarray:
     return ((matrix == 1).sum(axis=1) == 1) & (np.count_nonzero(matrix, axis=1) == 1)
 
 
-def join(images: Content, labels: Content) -> Content:
-    """The images that have a label, with those labels. `labels.values` is a vector."""
+def join(images: Content, labels: Content, is_table: bool, found: Iterable[Found]) -> Content:
+    """The images that have a label, with those labels. `found` is all that lies beside them."""
+    count = len(images.values)
+    vector = as_vector(labels.values, (count, images.values.shape[-1]))
+    if is_table and not labels.ids and len(vector) == count + 1:
+        vector = _without_header(vector)
+    labels = labels._replace(values=vector)
     if images.holds_files:
-        by_name = _by_file_name(images.values, labels) if labels.ids else Content(images.values)
+        by_name = (
+            _by_file_name(images.values, labels, found) if labels.ids else Content(images.values)
+        )
         if by_name.labels is None and (rows := _rows_by_parts(images.values, labels.cells)):
-            return images._replace(labels=labels.values[rows])
+            return images._replace(labels=vector[rows])
         if labels.ids:
             return by_name
         notify("the labels name no files, so they are taken in the order of the file names")
-    if images.ids and labels.ids and images.ids != labels.ids:
-        row = {name: i for i, name in enumerate(labels.ids)}
-        if len(row) == len(labels.ids) and row.keys() == set(images.ids):
-            return images._replace(labels=labels.values[[row[name] for name in images.ids]])
-        notify("the images and the labels have different ids, so they are paired row by row")
-    return images._replace(labels=labels.values)
+    elif images.ids and labels.ids:
+        return images._replace(labels=vector[_rows_by_id(images.ids, labels.ids)])
+    elif ids := images.ids or labels.ids:
+        keys = list(map(_key, ids))
+        if (
+            set(keys) <= set(range(len(keys) + 1))
+            and len(set(keys)) == len(keys)
+            and keys != sorted(keys)
+        ):
+            raise InputError(
+                f"the {'images' if images.ids else 'labels'} have shuffled row numbers as ids, and "
+                "the other side has none; sort by the ids, or remove them to pair row by row"
+            )
+    return images._replace(labels=vector)
+
+
+def _without_header(labels: np.ndarray) -> np.ndarray:
+    """For a column with one label too many. pandas heads an unnamed column with 0."""
+    if labels[0] == 0 or (labels.dtype.kind == "U" and labels[0] not in labels[1:]):
+        notify(f"the first label, {labels[0]}, is taken for a header, as there is one too many")
+        return labels[1:]
+    return labels
+
+
+def _key(name: str) -> Any:
+    """An id, as a number if it is one: 0007 is 7."""
+    return (
+        Decimal(name)
+        if re.fullmatch(r"[-+]?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]{1,2})?", name)
+        else name
+    )
+
+
+def _rows_by_id(images: list[str], labels: list[str]) -> list[int]:
+    wanted, given = list(map(_key, images)), list(map(_key, labels))
+    if wanted == given:
+        return list(range(len(given)))
+    faults = []
+    for side, ids, keys, others in (
+        ("images", images, wanted, given),
+        ("labels", labels, given, wanted),
+    ):
+        counts, there = Counter(keys), set(others)
+        odd = (
+            name for name, key in zip(ids, keys, strict=True) if counts[key] > 1 or key not in there
+        )
+        faults += [f"{name} of the {side}" for name in islice(odd, 1)]
+    if faults:
+        raise InputError(f"the ids do not pair off, from {' and '.join(faults)} on; mend them")
+    row = {key: n for n, key in enumerate(given)}
+    return [row[key] for key in wanted]
 
 
 def _parts(files: np.ndarray) -> list[tuple[str, ...]]:
@@ -82,27 +140,34 @@ def _rows_by_parts(files: np.ndarray, cells: Sequence[list[str]]) -> list[int]:
 
 
 def labels_in_names(files: np.ndarray, options: Options) -> np.ndarray | None:
-    """The part of the names that takes few values, as the 3 does in id_7_label_3.png."""
-    parts, known = _parts(files), options.classes
-    could = [k for k, part in enumerate(parts) if 1 < len(set(part)) <= len(part) / 2]
-    could = [k for k in could if k and parts[k - 1][0].lower() in names.LABEL_NAMES] or could
-    if (options.label_column or "").isdecimal():
-        could = [int(options.label_column or 0) - 1]
-    could = [
-        k for k in (could if options.name_part is None else [options.name_part]) if k < len(parts)
+    """The part of each name that --label-column picks, or that the name says is the label."""
+    stems = [unicodedata.normalize("NFC", PICTURE.sub("", f.name).partition("~")[0]) for f in files]
+    if (picked := options.label_column or "").isdecimal() and picked != "0":
+        return next(map(np.array, _parts(files)[int(picked) - 1 :]), None)
+    for pattern in (SAID_LABEL, CLASS_AND_NUMBER):
+        if all(found := [pattern.search(stem) for stem in stems]):
+            labels, numbers = (
+                [m.groupdict().get(k, "") for m in found if m] for k in ("label", "number")
+            )
+            is_known = options.classes is not None  # a test set may have an image for each class
+            is_few = 1 < len(set(labels)) <= len(labels) / 2
+            counts_on = (
+                "" in numbers or not labels[0].isdecimal() or len(set(numbers)) > len(set(labels))
+            )
+            if (is_known or (is_few and counts_on)) and not NO_CLASSES & set(
+                map(str.lower, labels)
+            ):
+                notify(f"each label is taken from a name, as {labels[0]} from {files[0].name}")
+                return np.array([str(_key(label)) for label in labels])
+    few = [
+        (k, sorted(set(p))) for k, p in enumerate(_parts(files), 1) if 1 < len(set(p)) <= len(p) / 2
     ]
-    if known is not None:  # a test set has the classes of the training set
-        could = [k for k in could if np.isin(parts[k], known.astype(str)).mean() > 0.5]
-    shown = [f"part {k + 1} ({', '.join(sorted(set(parts[k]))[:5])}, ...)" for k in could]
-    if len(could) > 1:
-        raise InputError(
-            f"in names such as {files[0].name}, the label could be {' or '.join(shown)}; "
-            "give its number to --label-column"
+    if shown := " or ".join(f"part {k} ({', '.join(values[:5])}, ...)" for k, values in few):
+        raise Unlabelled(
+            f"names such as {files[0].name} do not say what their label is; if it is {shown}, give "
+            "that number to --label-column, or else give --labels"
         )
-    if could:
-        notify(f"the label is taken from {shown[0]} of names such as {files[0].name}")
-        options.name_part = could[0]
-    return np.array(parts[could[0]]) if could else None
+    return None
 
 
 def _steps(name: str) -> Steps:
@@ -110,10 +175,17 @@ def _steps(name: str) -> Steps:
     return tuple(step for step in PICTURE.sub("", name).split("/") if step not in ("", ".", ".."))
 
 
-def _by_file_name(files: np.ndarray, table: Content) -> Content:
+def _last(name: str) -> Any:
+    return _key("".join(_steps(name)[-1:]).lower())
+
+
+def _by_file_name(files: np.ndarray, table: Content, found: Iterable[Found]) -> Content:
     """A row names a picture by the end of its path, with or without the suffix."""
     rows = list(map(_steps, table.ids or []))
     paths = [_steps(str(file.absolute())) for file in files]
+    as_numbers = [[(*p[:-1], str(_key("".join(p[-1:])))) for p in each] for each in (paths, rows)]
+    if len(set(as_numbers[0])) == len(set(paths)):  # unless both 7 and 007 are there
+        paths, rows = as_numbers
     labels = _look_up(paths, rows, table.values)
     if not labels:  # the table may have been written in another folder, or in another letter case
         own_part = names.part(files[0].parent.name, allow_short=False)
@@ -126,10 +198,16 @@ def _by_file_name(files: np.ndarray, table: Content) -> Content:
             labels = labels or _look_up(ends[0], ends[1], table.values[fits])
     if not labels:
         return Content(files)
+    if len(set(rows)) > len(
+        labels
+    ):  # the other rows may name the pictures of another part or piece
+        known = {_last(str(f)) for f in chain(files, *(array.files for array in found))}
+        for name in (name for name in table.ids or [] if _last(name) not in known):
+            raise InputError(
+                f"it lists {name}, and there is no such picture; mend or remove its row"
+            )
     if unlisted := [file for i, file in enumerate(files) if i not in labels]:
         notify(f"passed over {len(unlisted):,} picture(s) with no label, such as {unlisted[0]}")
-    if len(set(rows)) > len(labels):
-        notify(f"{len(set(rows)) - len(labels):,} row(s) of the labels name no picture of this set")
     return Content(files[list(labels)], np.array(list(labels.values())))
 
 

@@ -1,8 +1,8 @@
 """What the name of a file or an array says: training or test, images or labels, and which set."""
 
+import functools
 import re
 import unicodedata
-from os.path import commonprefix
 
 TRAIN, TEST, VALIDATION = "training", "test", "validation"
 IMAGES, LABELS = "images", "labels"
@@ -18,29 +18,40 @@ LABEL_WORDS = {"y", "label", "labels", "lbl", "lbls", "target", "targets", "clas
 IMAGE_WORDS = {"x", "image", "images", "img", "imgs", "data", "pixels", "features", "fea"}
 # Words that say how data is stored, and not which data it is.
 FORMAT_WORDS = {
-    *("idx", "ubyte", "byte", "short", "int", "float", "double", "gz", "bz", "xz", "t"),
     *(
-        "csv",
-        "tsv",
-        "txt",
-        "npy",
-        "npz",
-        "arr",
-        "mat",
-        "parquet",
-        "hdf",
-        "arff",
-        "xlsx",
+        "idx",
+        "ubyte",
+        "byte",
+        "short",
+        "int",
+        "float",
+        "double",
+        "gz",
+        "bz",
+        "xz",
+        "t",
         "of",
         "set",
     ),
+    *("csv", "tsv", "txt", "npy", "npz", "arr", "mat", "parquet", "hdf", "arff", "xlsx"),
 }
 _PART_WORDS = set().union(*PARTS.values(), *SHORT_PARTS.values())
 _KNOWN = _PART_WORDS | LABEL_WORDS | IMAGE_WORDS | FORMAT_WORDS
 _WORD = re.compile(r"[tT]10[kK]|[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_A-Za-z]+")
 _LONG_PART = re.compile("(train(?:ing)?|test(?:ing)?)")
+# What says that a name is that of a piece: part1, batch_a, 00001-of-00003, NumtaDB's training-a.
+PIECE = re.compile(
+    r"(?i:(?<![a-z])(?:part|piece|batch|chunk|shard))(?:[-_ .]?\d+|[-_ ][a-wA-W](?![a-zA-Z]))"
+    r"|\d+-of-\d+|(?:(?<=training)|(?<=testing))-[a-w](?![a-z])"
+)
+LABEL_SAID = r"(?<![a-z])(?:label|class|digit|category|target)(?:[-_ =]|(?=\d))"  # and it follows
+_AROUND_A_CLASS = re.compile(
+    rf"(?i)^.*/|^(?:train|test)(?:ing)?(?:[_ ]|-|(?=\d))|^{LABEL_SAID}"
+    r"|(?:[-_ ](?:train|test)(?:ing)?)?(?:\.[a-z]\w{1,6}(?:\.(?:gz|bz2|xz))?)?$"
+)
 
 
+@functools.lru_cache(1 << 14)
 def words(name: str) -> list[str]:
     """Of "mnist_trainImages.npy" or "mnist-TRAINIMAGES.npy": mnist, train, images, npy."""
     found: list[str] = []
@@ -78,25 +89,25 @@ def family(name: str) -> set[str]:
 
 
 def tokens(name: str) -> list[str]:
-    """Of "id_7_label3.png": id, 7, label, 3, png."""
-    return re.findall(r"[0-9]+|[^\W\d_]+|[^\w\s./~()-]", unicodedata.normalize("NFC", name))
+    """Of "id_7_label3.png": id, 7, label, 3, png. In "label_-1", the number keeps its sign."""
+    pattern = r"(?<![^\W_])-[0-9]+|[0-9]+|[^\W\d_]+|[^\w\s./~()-]"
+    return re.findall(pattern, unicodedata.normalize("NFC", name))
 
 
 def numbers(name: str) -> set[str]:
-    """Those that may number the pieces of a set."""
+    """Those that may tell one set from another."""
     return set(re.findall("[0-9]+", re.sub(r"(?i)idx\d|t10k|\.(bz2|h5|hdf5)", "", name)))
 
 
-def differences(names: list[str]) -> list[str]:
-    """What is left of each name without the words that all of them start and end with."""
-    split = [list(filter(None, re.split(r"([0-9]+|[^\W\d_]+)", name))) for name in names]
-    start, end = (len(commonprefix([each[::step] for each in split])) for step in (1, -1))
-    return ["".join(each[start : len(each) - end]) for each in split]
+def classes(names: list[str]) -> list[str]:
+    """The class that each name of a file or an array is, whole but for its suffix and its part.
 
-
-def are_pieces(names: list[str]) -> bool:
-    """Whether they differ only by a letter, or by a number that counts them."""
-    marks = differences(names)
-    if all(map(str.isdecimal, marks)):
-        return max(map(int, marks)) < 2 * len(marks) + 1
-    return len(marks) > 1 and all(len(mark) == 1 for mark in marks)
+    There are none if the names only count, as digits_v1 and digits_v2 do.
+    """
+    found = [_AROUND_A_CLASS.sub("", unicodedata.normalize("NFC", name)) for name in names]
+    counted = {re.sub("[0-9]+", "0", name) for name in found}
+    only_count = len(counted) == 1 and bool(words(found[0]))
+    is_sound = (
+        all(found) and 1 < len(set(found)) == len(found) and not any(map(PIECE.search, names))
+    )
+    return found if is_sound and not only_count else []

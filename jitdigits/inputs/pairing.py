@@ -12,7 +12,7 @@ import numpy as np
 
 from jitdigits.errors import InputError, notify
 from jitdigits.inputs import names
-from jitdigits.inputs.found import ARRAY, PICTURES, PRIORITY, TABLE, Found, Options
+from jitdigits.inputs.found import CLASS_FOLDERS, PICTURES, PRIORITY, TABLE, Found, Options
 from jitdigits.inputs.names import IMAGES, LABELS
 
 MOST_LISTED = 12
@@ -24,28 +24,60 @@ def listed(found: Iterable[Found]) -> str:
     return ", ".join(shown[:MOST_LISTED]) + more
 
 
+def different_sets(found: list[Found], flag: str) -> InputError:
+    return InputError(
+        f"there are different sets; name one with {flag}, or several to join them, and any "
+        f"labels with {flag.replace('data', 'labels')}: {listed(found)}"
+    )
+
+
 def first_images(found: list[Found], parts: list[str | None], flag: str) -> list[Found]:
-    """The images of the first of `parts` that there is: one array, or the pieces of a set."""
+    """The images of the first of `parts` that there is."""
     for part in parts:
-        images = [array for array in found if array.role == IMAGES and array.part == part]
-        if images:
-            best = _best(images, lambda array: -PRIORITY[array.kind])
-            return _pieces(best, found, f"there are different sets; name one with {flag}")
+        if images := [array for array in found if array.role == IMAGES and array.part == part]:
+            return _one_set(_best(images, lambda array: -PRIORITY[array.kind]), found, flag)
     return []
 
 
-def _pieces(images: list[Found], found: list[Found], problem: str) -> list[Found]:
-    """Several arrays are one set if they are numbered, or if each is a class with no labels."""
+def _one_set(images: list[Found], found: list[Found], flag: str) -> list[Found]:
+    """One array or, where no labels lie beside them, several that may each be a class."""
     images = _plainest(images)
-    keys, kinds = [array.key for array in images], {(a.kind, a.path.suffix) for a in images}
-    if len(images) > 1 and len(kinds) == 1 and not _is_copy(*images[:2]):
-        may_be_classes = not any(array.role == LABELS and _is_named(array) for array in found)
-        has_own_labels = sum(a.role == LABELS for a in found) != 1 or images[0].kind != ARRAY
-        if (names.are_pieces(keys) and has_own_labels) or (
-            may_be_classes and all(names.differences(keys))
-        ):
-            return images
-    return [_only(images, problem)]
+    if all(_is_copy(images[0], other) for other in images[1:]):
+        return images[:1]
+    labels = [array for array in found if array.role == LABELS]
+    alike = [a for a in labels if a.shape and a.shape[1:] == (images[0].shape or ())[1:] != ()]
+    for array in alike:  # as y.npy is among the letters
+        array.role = IMAGES
+    images, labels = images + alike, [array for array in labels if array not in alike]
+    has_labels = any(_is_named(array) or _counts_agree(images[0], array) for array in labels)
+    if has_labels or len({(array.kind, array.path.suffix) for array in images}) > 1:
+        raise different_sets(images, flag if flag.startswith("--") else "its path")
+    return images
+
+
+def rivals(images: list[Found], found: list[Found]) -> list[Found]:
+    """What might have been read instead of these, or as their labels."""
+
+    def is_rival(other: Found) -> bool:
+        if other.role == LABELS:  # class folders have their own
+            return first.kind == CLASS_FOLDERS
+        is_copy = other.part == first.part and other.shape and other.shape == first.shape
+        return other.role == IMAGES and other.part in (None, first.part) and not is_copy
+
+    first, chosen = images[0], set(images)
+    return [other for other in found if other not in chosen and is_rival(other)]
+
+
+def by_piece(images: list[Found], labels: Found | None) -> list[tuple[list[Found], Found | None]]:
+    """Each piece with its own labels, if there are any. One array of them is for all the pieces."""
+    if not labels or not labels.pieces:
+        return [(images, labels)] if labels else [([piece], None) for piece in images]
+    own = {piece.mark: piece for piece in labels.pieces}
+    if lone := [piece for piece in images if piece.mark not in own]:
+        raise InputError(
+            f"{lone[0].name} is none of the pieces that have labels: {listed(own.values())}"
+        )
+    return [([piece], own[piece.mark]) for piece in images]
 
 
 def _plainest(images: list[Found]) -> list[Found]:
@@ -60,9 +92,15 @@ def _plainest(images: list[Found]) -> list[Found]:
 
 def test_images(train: list[Found], found: list[Found], part: str) -> list[Found]:
     tests = [array for array in found if array.role == IMAGES and array.part == part]
-    ours = [test for piece in train for test in _belonging(piece, tests, found)]
-    tests = [test for test in tests if test in ours]
-    return tests and _pieces(tests, found, "there are several test sets; name one with --test-data")
+    tests = tests if len(train) > 1 else _belonging(train[0], tests, found)
+    for array in [] if tests or part != names.TEST else found:
+        if array.shape and (array.role, array.part, array.family) == (
+            LABELS,
+            part,
+            train[0].family,
+        ):
+            raise InputError(f"{array.name}: its images file or array is missing; add it")
+    return tests and _one_set(tests, found, "--test-data")
 
 
 def labels_for(images: Found, found: list[Found], column: str | None, flag: str) -> Found | None:
@@ -72,7 +110,11 @@ def labels_for(images: Found, found: list[Found], column: str | None, flag: str)
     labels = [array for array in named or labels if _counts_agree(images, array)] or named
     if not (labels := _belonging(images, labels, found)):
         return None
-    chosen = _only(labels, f"the labels of {images.name} are not clear; name them with {flag}")
+    chosen, *others = labels
+    if not all(_is_copy(chosen, other) for other in others):
+        raise InputError(
+            f"the labels of {images.name} are not clear; name them with {flag}: {listed(labels)}"
+        )
     if not named:
         notify(f"{chosen.name} is taken for the labels of {images.name}; see {flag}")
     return chosen
@@ -96,7 +138,7 @@ def _may_label(labels: Found, images: Found, found: list[Found]) -> bool:
 
 
 def _counts_agree(images: Found, labels: Found) -> bool:
-    if not images.shape or not labels.shape:
+    if not images.shape or not labels.shape or bool(images.pieces) != bool(labels.pieces):
         return True
     return bool({images.shape[0], images.shape[-1]} & ({labels.shape[0], labels.shape[-1]} - {1}))
 
@@ -104,13 +146,13 @@ def _counts_agree(images: Found, labels: Found) -> bool:
 def _belonging(images: Found, candidates: list[Found], found: list[Found]) -> list[Found]:
     """The candidates that are closest to these images, of those that no other set has a better
     claim to."""
-    rivals = [array for array in found if array.role == IMAGES and array.part == images.part]
-    rivals = [array for array in rivals if PRIORITY[array.kind] <= PRIORITY[images.kind]]
+    others = [array for array in found if array.role == IMAGES and array.part == images.part]
+    others = [array for array in others if PRIORITY[array.kind] <= PRIORITY[images.kind]]
 
     def is_ours(candidate: Found) -> bool:
         if not (candidate.family <= images.family or images.family <= candidate.family):
             return candidate.path == images.path
-        claims = [r for r in rivals if candidate.role == IMAGES or _counts_agree(r, candidate)]
+        claims = [r for r in others if candidate.role == IMAGES or _counts_agree(r, candidate)]
         owners = _best(claims, lambda r: (*_closeness(r, candidate), _spelling(r, candidate)))
         return not owners or images in owners or _is_copy(owners[0], images)
 
@@ -133,12 +175,6 @@ def _best(found: list[Found], merit: Any) -> list[Found]:
     merits = list(map(merit, found))
     best = max(merits, default=None)
     return [array for array, its in zip(found, merits, strict=True) if its == best]
-
-
-def _only(found: list[Found], problem: str) -> Found:
-    if not all(_is_copy(found[0], other) for other in found[1:]):
-        raise InputError(f"{problem}: {listed(found)}")
-    return found[0]
 
 
 def _is_copy(a: Found, b: Found) -> bool:

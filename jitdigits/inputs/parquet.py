@@ -44,7 +44,13 @@ def columns_of(path: Path) -> list[Found]:
 
         with library_errors(path):
             columns = [name for name in schema.names if not name.startswith("__index")]
-            return tables.from_batches(batches(columns), options)
+            kinds = [
+                f.with_type(pyarrow.uint8()) if f.type == "bool" else f
+                for f in map(schema.field, columns)
+            ]
+            return tables.from_batches(
+                (b.cast(pyarrow.schema(kinds)) for b in batches(columns)), options
+            )
 
     if len(schema) >= FEWEST_PIXELS and not any(column.type.num_fields for column in schema):
         return [Found(path, TABLE, names.IMAGES, read_as_table, files=shards)]
@@ -73,6 +79,11 @@ def _column_values(column: Any) -> np.ndarray:
     if hasattr(column, "to_numpy_ndarray"):  # a fixed_shape_tensor
         return column.to_numpy_ndarray()
     if pyarrow.types.is_struct(column.type):  # Hugging Face's pictures: {bytes, path}
+        if column.type.get_field_index("bytes") < 0:
+            raise InputError(
+                "its images are records, such as Spark's vectors; save them as lists of numbers, "
+                "in Spark with pyspark.ml.functions.vector_to_array"
+            )
         column = column.field("bytes")
     shape = [len(column)]
     while hasattr(column, "value_lengths"):

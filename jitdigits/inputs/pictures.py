@@ -12,12 +12,13 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from PIL import Image, ImageOps, ImageStat
 
-from jitdigits.errors import InputError, notify
+from jitdigits.errors import PASSED_ON, InputError, notify
 from jitdigits.inputs import listing
 
 MAX_PIXELS = 120_000_000
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "HEIF")
 HEIC = re.compile(rb"(?s).{4}ftyp(?!.*avi[fs])")
+PHOTOMETRIC, WHITE_IS_ZERO = 262, 0  # a tag of TIFF, and one of its values
 PDF_DPI, PDF_LONGEST = 200, 2400  # how a page is drawn, and its most pixels a side
 WHITES = 1, 255, 4095, 65535  # the usual tops of a range of pixels
 LIGHT, PLAIN = 170, 8  # grey levels: the mean of light ink, and the most deviation of bare ink
@@ -53,7 +54,7 @@ def pages(source: Path | bytes, longest: int | None = None, flatten: bool = True
             raise InputError(
                 f"{path}: over the limit of {MAX_PIXELS:,} pixels; shrink it"
             ) from None
-        except MemoryError:
+        except PASSED_ON:
             raise
         except Exception:  # each decoder fails in its own way
             raise InputError(f"{path}: not a readable image; save it as PNG or JPEG") from None
@@ -68,7 +69,7 @@ def page(path: Path, number: int = 1, longest: int | None = None) -> Page:
 
 def given(picture: Any, longest: int) -> Page:
     """A PIL image or an array, treated as one from a file is."""
-    image = upright(picture) if isinstance(picture, Image.Image) else _from_array(picture)
+    image = _decoded(picture, None)[0] if isinstance(picture, Image.Image) else _from_array(picture)
     if not 0 < image.width * image.height <= MAX_PIXELS:
         raise InputError(f"a picture has from 1 to {MAX_PIXELS:,} pixels; got {image.size}")
     return Page(shrunk(flattened(image), longest), image.size)
@@ -108,7 +109,11 @@ def _decoded(image: Image.Image, longest: int | None) -> tuple[Image.Image, tupl
         image.draft(None, (width, height))
     stored = image.size
     image.load()
-    image = upright(image)
+    tags = getattr(image, "tag_v2", {})
+    is_inverted = image.mode.startswith("I;16") and tags.get(PHOTOMETRIC) == WHITE_IS_ZERO
+    image = upright(image.getchannel("L") if image.mode == "LAB" else image)
+    if is_inverted:  # Pillow minds that tag only up to 8 bits
+        image = Image.fromarray(~np.asarray(image))
     size = size if image.size == stored else (size[1], size[0])
     return image, size
 

@@ -12,6 +12,7 @@ from jitdigits.inputs import arrays
 
 UNIT, SIXTEEN, BYTE = 1.0, 16.0, 255.0  # the usual whites; scikit-learn's digits count to 16
 ROUNDING = 1.001  # a scaler's largest value may be a hair above 1
+NOISY_UNIT = 8.0  # fractions below this are 0..1 with noise, and no dim picture
 DIM = 64  # a set that stays below this cannot be meant as 0..255
 MOST_OUTLIERS = 0.05  # the share of new pixels that may lie outside the range, and are clipped
 SAMPLE = 1 << 18  # pixels that are enough to judge a batch by
@@ -131,6 +132,8 @@ def as_trained(images: np.ndarray, white: float, style: Style) -> np.ndarray:
         elif was_bright:
             notify("these whole-number pixels are only 0 and 1, so 1 is taken as white")
             white = UNIT
+    if white >= SIXTEEN and was_bright and 0 < high < NOISY_UNIT and (sample % 1).any():
+        white = UNIT  # with noise, which is clipped or refused below
     peak = high * BYTE / white
     if 0 < peak <= SIXTEEN and was_bright:
         notify(f"these pixels only reach {high:g}, but {white:g} is white; {RESCALE}")

@@ -72,10 +72,17 @@ def _content(
     table, labels = _take_labels(table, layout, options)
     if not options.pixel_range:
         table.check_range()
-    if layout.plan.id is None:
-        return Content(table.values, labels)
+    id_column = layout.plan.id
+    if id_column is None and labels is not None and not options.expects_labels:
+        return Content(
+            table.values, None, labels.tolist() if len(set(labels)) == len(labels) else None
+        )
+    if id_column is None:
+        return Content(table.values, labels if options.expects_labels else None)
+    heading = "".join(layout.header[id_column:][:1])
+    heading = heading if heading.lower().endswith("id") else ""
     return Content(
-        table.values, labels, text_columns[layout.plan.id], layout.header[layout.plan.id]
+        table.values, labels if options.expects_labels else None, text_columns[id_column], heading
     )
 
 
@@ -133,11 +140,15 @@ def _take_labels(table: _Table, layout: Layout, options: Options) -> tuple[_Tabl
     label = plan.label[0]
     if len(plan.label) == 2:
         first, last = (table.text[c] for c in plan.label)
-        end = columns.label_end(first, last, table.values)
+        are_ids = not options.expects_labels and len(set(first)) == len(first)
+        end = 0 if are_ids else columns.label_end(first, last, table.values)
         label, table = plan.label[end], table.with_numbers(plan.label[1 - end])
-    if not options.expects_labels:
+    cells = table.text[label]
+    if not options.expects_labels:  # then the column may hold ids
+        return table, np.array(cells)
+    if len(set(cells)) == 1 and cells[0].lower() in ("", *MISSING):
         return table, None
-    return table, as_labels(table.text[label], table.line_numbers, label, options.classes)
+    return table, as_labels(cells, table.line_numbers, label, options.classes)
 
 
 def _hot_columns(table: _Table, block: slice) -> np.ndarray:

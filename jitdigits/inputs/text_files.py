@@ -9,7 +9,7 @@ from importlib import import_module
 from itertools import islice
 from pathlib import Path
 
-from jitdigits.errors import InputError, blaming
+from jitdigits.errors import InputError, blaming, notify
 from jitdigits.inputs import listing, names
 from jitdigits.inputs.found import FEWEST_PIXELS, TABLE, Content, Found, Options
 from jitdigits.support import text
@@ -44,10 +44,16 @@ def _sheets(path: Path) -> Lines:
 
     def lines(title: str) -> Iterator[Line]:
         for number, cells in enumerate(book[title].values, 1):
-            csv.writer(line := io.StringIO(), lineterminator="").writerow(cells)
-            yield number, line.getvalue()
+            csv.writer(line := io.StringIO()).writerow(cells)
+            yield number, " ".join(line.getvalue().splitlines()).rstrip(",")
 
-    titles = [sheet.title for sheet in book.worksheets if any(map(any, sheet.values))]
+    titles = []
+    for sheet in book.worksheets:
+        sheet.reset_dimensions()  # the size that a sheet states may be too small
+        if sheet.sheet_state != "visible":
+            notify(f"{path}: passed over the hidden sheet {sheet.title}")
+        elif any(map(any, sheet.values)):
+            titles.append(sheet.title)
     return {title if len(titles) > 1 else "": partial(lines, title) for title in titles}
 
 

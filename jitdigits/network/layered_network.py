@@ -37,6 +37,11 @@ class LayeredNetwork(Network):
     def loss_name(self) -> str:
         return self.settings_["loss"] or LOSS_FOR_OUTPUT[self.settings_["output"]]
 
+    def needs_shape(self, values: dict[str, Any]) -> list[str]:
+        return super().needs_shape(values) + ["layers"] * bool(
+            re.search("conv|max|mean", values["layers"])
+        )
+
     def all_layers(self) -> list[Layer]:
         """The hidden layers, and a dense one with an output for each class."""
         text = f"{self.settings_['layers']}-dense{len(self.classes_)}"

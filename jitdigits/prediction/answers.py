@@ -89,6 +89,7 @@ def _for_set(content: Content, file: str, model: Model | None, args: argparse.Na
         "numbers": [[word] for word in words],
         "digits": [{"label": label, "confidence": sure, "box": None} for label, sure in pairs],
     }
+    entry |= {"ids": ids} if ids else {}
     return Answer(file, entry, None, ids, id_name)
 
 
@@ -109,14 +110,14 @@ def _for_path(
 ) -> Iterator[Answer]:
     def read(options: Options) -> Content | Path:
         """A set's test images, if it has any. Or the folder, if its pictures count as photos."""
-        source = Source(path, options, scratch, functools.partial(protect, outputs(args)))
+        source = Source([path], options, scratch, functools.partial(protect, outputs(args)))
         if source.holds_pictures() and not options.converts:
-            return source.holdings.place
+            return source.holdings[0].place
         options.follow(_classifier(model))
         return source.unlabelled(source.first_images("FILE", prefer_test=True))
 
     path = Path(name)
-    if not containers.is_picture(path):
+    if args.shape or not containers.is_picture(path):
         found = datasets.read_like(model, data_flags.reading(args), read, [path])
         if isinstance(found, Content):
             yield _for_set(found, name, model, args)

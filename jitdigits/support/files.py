@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from jitdigits import interrupts
-from jitdigits.errors import InputError
+from jitdigits.errors import PASSED_ON, InputError
 
 PathLike = str | os.PathLike[str]
 Outputs = Mapping[str, PathLike | None]  # file names, by their flags
@@ -50,6 +50,16 @@ FORMATS |= dict.fromkeys(re.findall(r"\S+", """
     .mat .parquet .pkl .pickle .joblib .gz"""), "")  # fmt: skip
 FORMATS[".onnx"] = "a network is exported by --onnx"
 
+FOREIGN = {
+    rb"PK.{28}[^\0]{,255}/data\.pkl|\x80\x02\x8a\nl\xfc\x9cF": "this is a PyTorch file, whose "
+    "pickle could run code; open it with torch.load, and save its data with "
+    "numpy.savez('digits.npz', images=X, labels=y), or copy its weights as docs/api.md shows",
+    rb"\x08[\x03-\x1f][\x12:]": "this is an ONNX model, which is for other programs to run; "
+    "--load and --model take the .npz of --save",
+    rb"PK.{28}(indices|row)\.npy": "this is a sparse matrix of SciPy; save "
+    "scipy.sparse.load_npz(path).toarray() with numpy.save",
+}
+
 
 class Overwrite(InputError):
     """An output would take the place of an input."""
@@ -65,10 +75,17 @@ def decompressed(path: PathLike) -> Iterator[BinaryIO]:
         try:
             with xopen(file, "rb", threads=0) as stream:
                 yield stream
-        except (InputError, MemoryError):
+        except PASSED_ON:
             raise
         except Exception:  # each decompressor fails in its own way
             raise InputError("the packed data is truncated or damaged; copy it again") from None
+
+
+def foreign_kind(path: PathLike) -> str:
+    """What a file of another program is, and how to convert it. Empty for any other."""
+    with open(path, "rb") as file:
+        head = file.read(SIGN_BYTES)
+    return next((words for sign, words in FOREIGN.items() if re.match(sign, head, re.DOTALL)), "")
 
 
 @contextlib.contextmanager
@@ -118,19 +135,18 @@ def check_suffix(flag: str, name: PathLike) -> None:
 
 def check_kind(flag: str, name: PathLike) -> None:
     """Refuse to replace a file of another kind, as when `--table *.jpg` lacks its own name."""
-    check_suffix(flag, name)
     is_cut_short = Path(name).suffix == ".npz" and not zipfile.is_zipfile(name)  # and so of no use
-    if is_cut_short or Path(name).name == USUAL_LOG:
-        return
-    if os.path.isfile(name) and (size := os.path.getsize(name)):
+    is_spare = is_cut_short or Path(name).name == USUAL_LOG
+    if not is_spare and os.path.isfile(name) and (size := os.path.getsize(name)):
         with open(name, "rb") as file:
             head = file.read(SIGN_BYTES)
             file.seek(max(len(head), size - SIGN_BYTES))
             if not re.match(KINDS[flag].sign, head + file.read(), re.DOTALL):
                 raise InputError(
-                    f"{flag} {name}: this file is not {KINDS[flag].name} that we wrote, so it is "
-                    "not replaced; choose another name, or remove it"
+                    f"{flag} {name}: this file is not {KINDS[flag].name} that we wrote, and may be "
+                    "an input; choose another name, or remove it"
                 )
+    check_suffix(flag, name)
 
 
 def check_outputs(outputs: Outputs, inputs: Iterable[PathLike | None] = ()) -> None:

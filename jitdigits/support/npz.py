@@ -9,8 +9,8 @@ from typing import IO
 import numpy as np
 
 from idx import MAX_BYTES
-from jitdigits.errors import InputError
-from jitdigits.support.files import PathLike
+from jitdigits.errors import PASSED_ON, InputError
+from jitdigits.support.files import PathLike, foreign_kind
 
 
 def read(
@@ -35,13 +35,17 @@ def shapes(path: PathLike) -> dict[str, tuple[int, ...]]:
 @contextlib.contextmanager
 def _opened(path: PathLike) -> Iterator[tuple[zipfile.ZipFile, dict[str, zipfile.ZipInfo]]]:
     with open(path, "rb") as file:
+        if what := foreign_kind(path):
+            raise InputError(what)
+        if not b"PK".startswith(file.read(2)):
+            raise InputError("this is not an .npz archive, such as --save or numpy.savez writes")
         try:
             with zipfile.ZipFile(file) as archive:
                 yield archive, {m.filename.removesuffix(".npy"): m for m in archive.infolist()}
-        except (InputError, MemoryError):
+        except PASSED_ON:
             raise
         except Exception:  # zipfile, zlib and NumPy have a dozen ways to say the same
-            raise InputError("damaged, or not an .npz archive; copy or save it again") from None
+            raise InputError("the archive is damaged or cut short; copy or save it again") from None
 
 
 def header(stream: IO[bytes]) -> tuple[tuple[int, ...], np.dtype]:
