@@ -21,7 +21,8 @@ from jitdigits.kernels.losses import sigmoid_squared_error_backward, squared_err
 from jitdigits.network.base import Epochs, Validation
 from jitdigits.network.dense_network import DenseNetwork
 from jitdigits.network.options import file_order
-from jitdigits.network.per_sample import Arrays, Buffers, Functions, Masks, Samples
+from jitdigits.network.per_sample import Functions, Masks
+from jitdigits.network.runner import Arrays, Buffers, Samples
 from jitdigits.settings import Presets, number, setting, whole
 from jitdigits.storage import losslog
 from jitdigits.support.stopwatch import Stopwatch

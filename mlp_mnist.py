@@ -36,7 +36,8 @@ from jitdigits.kernels.losses import LOSSES
 from jitdigits.network.base import Epochs, Validation
 from jitdigits.network.dense_network import DenseNetwork
 from jitdigits.network.options import TrainingOptions, file_order
-from jitdigits.network.per_sample import Arrays, Buffers, Functions, Masks, Samples
+from jitdigits.network.per_sample import Functions, Masks
+from jitdigits.network.runner import Arrays, Buffers, Samples
 from jitdigits.settings import Presets, number, one_of, setting, widths
 from jitdigits.storage import losslog
 from jitdigits.support.stopwatch import Stopwatch

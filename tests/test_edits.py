@@ -255,6 +255,7 @@ def test_descend_may_clip_the_norm_of_the_whole_gradient(monkeypatch, method):
         slow("mlp", "mlp_mnist.py", "a[-1], label, dz", "a[-1], label + 1, dz", "backward|ndex"),
         slow("mlp", DENSE, "max(z[j], ZERO)", "max(z[j + 1], ZERO)", "in relu|IndexError"),
         slow("mlp", DENSE, "max(z[j], ZERO)", "max(z, ZERO)", "in relu"),
+        slow("mlp", "mlp_mnist.py", "@njit\ndef backward", "def backward", "backward"),
         slow("ann", DENSE, "W[j, i] * x[i]", "W[i, j] * x[i]", "in matvec|IndexError"),
         slow("cnn", DENSE, "max(z[j], ZERO)", "max(z[j], ZER0)", "in relu|ZER0"),
         slow("cnn", DENSE, "max(z[j], ZERO)", "np.maxx(z[j], ZERO)", "in relu|maxx"),

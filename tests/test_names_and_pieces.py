@@ -411,3 +411,11 @@ def test_an_unreadable_picture_shifts_no_index(few):
     np.save("y.npy", y)
     origin = read_set("set", "y.npy").origin
     assert origin["file"].tolist() == [f"{n}.png" for n in origin["index"]]
+
+
+@pytest.mark.parametrize("header", ["id", "id,label"])
+def test_ids_alone_are_no_labels(few, header):
+    np.save("x.npy", few.train.images)
+    Path("y.csv").write_text("\n".join([header, *(f"{n}," for n in range(60))]))
+    with pytest.raises(InputError, match="label"):
+        read_set("x.npy", "y.csv")

@@ -10,7 +10,7 @@ from pathlib import Path
 from idx import MAX_BYTES
 from jitdigits.errors import USER_ERRORS, InputError
 from jitdigits.inputs import array_files, folders, listing, names, parquet, text_files
-from jitdigits.inputs.found import Found
+from jitdigits.inputs.found import CLASS_FOLDERS, PICTURES, Found
 from jitdigits.inputs.kinds import IDX_NAME, REFUSALS, kind_of
 from jitdigits.support.files import foreign_kind
 
@@ -39,6 +39,12 @@ class Holdings:
         """If it is a single array, also what the files beside it hold."""
         is_single = self.place.is_file() and len(self.found) == 1
         return self.found + relatives(self.place) if is_single else self.found
+
+    def holds_pictures(self) -> bool:
+        """As its main content. A stray plot beside train.csv and test.csv does not count."""
+        images = [array for array in self.found if array.role == names.IMAGES]
+        kinds = {array.kind for array in images if array.part} or {array.kind for array in images}
+        return bool(kinds & {CLASS_FOLDERS, PICTURES})
 
 
 def search(path: Path, scratch: contextlib.ExitStack, role: str = names.IMAGES) -> Holdings:

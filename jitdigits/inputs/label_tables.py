@@ -71,6 +71,8 @@ def _header(rows: list[tuple[int, Row]], label: str | None) -> tuple[Row, list[t
         if i == start and (is_title or (is_words and forms != usual)):
             start = i + 1
     header = rows[start - 1][1] if start and len(rows[start - 1][1]) == width else []
+    if start and known.intersection(cell.lower() for cell in rows[start - 1][1][width:]):
+        raise InputError("its column of labels is empty; give every row a label")
     for number, row in rows[start:]:
         if len(row) != width:
             raise InputError(f"row {number} has {len(row)} columns, not {width}; mend or remove it")
@@ -95,8 +97,8 @@ def _content(header: Row, rows: list[tuple[int, Row]], options: Options) -> Cont
     if options.label_column and len(rest) > 1:
         rest = [columns.named(options.label_column, headings, rest, len(cells))]
     rest = [c for c in rest if headings and headings[c] in LABEL_NAMES] or rest
-    if all(map(PICTURE.search, cells[rest[0]])) and len(rest) == 1:
-        raise InputError("it lists files but no labels; add a column of labels")
+    if len(rest) == 1 and (all(map(PICTURE.search, cells[rest[0]])) or headings == ["id"]):
+        raise InputError("it lists ids or files but no labels; add a column of labels")
     if len(rest) > 1:
         choices = ", ".join(header[c] if header else f"column {c + 1}" for c in rest[:8])
         raise InputError(f"the label could be any of {choices}; {ASK}")

@@ -16,6 +16,7 @@ from jitdigits.inputs.found import Content, Found, Options, Unlabelled
 from jitdigits.inputs.listing import PICTURE
 
 Steps = tuple[str, ...]  # of a path
+NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]{1,2})?")
 SAID_LABEL = re.compile(rf"(?i){names.LABEL_SAID}(?P<label>-?\d+|\D+?(?=[-_ .(]+(id[-_ ]?)?\d|$))")
 CLASS_AND_NUMBER = re.compile(r"^(?P<label>-?\d{1,3}|\D+?)[-_ .(]+(?P<number>\d+)\)?$")
 NO_CLASSES = {"img", "image", "dsc", "dscf", "dscn", "pxl", "photo", "scan", "train", "test"}
@@ -52,9 +53,7 @@ def join(images: Content, labels: Content, is_table: bool, found: Iterable[Found
         vector = _without_header(vector)
     labels = labels._replace(values=vector)
     if images.holds_files:
-        by_name = (
-            _by_file_name(images.values, labels, found) if labels.ids else Content(images.values)
-        )
+        by_name = _by_file_name(images.values, labels, found)
         if by_name.labels is None and (rows := _rows_by_parts(images.values, labels.cells)):
             return images._replace(labels=vector[rows])
         if labels.ids:
@@ -64,11 +63,8 @@ def join(images: Content, labels: Content, is_table: bool, found: Iterable[Found
         return images._replace(labels=vector[_rows_by_id(images.ids, labels.ids)])
     elif ids := images.ids or labels.ids:
         keys = list(map(_key, ids))
-        if (
-            set(keys) <= set(range(len(keys) + 1))
-            and len(set(keys)) == len(keys)
-            and keys != sorted(keys)
-        ):
+        are_row_numbers = set(keys) in ({*range(len(keys))}, {*range(1, len(keys) + 1)})
+        if are_row_numbers and keys != sorted(keys):
             raise InputError(
                 f"the {'images' if images.ids else 'labels'} have shuffled row numbers as ids, and "
                 "the other side has none; sort by the ids, or remove them to pair row by row"
@@ -86,31 +82,21 @@ def _without_header(labels: np.ndarray) -> np.ndarray:
 
 def _key(name: str) -> Any:
     """An id, as a number if it is one: 0007 is 7."""
-    return (
-        Decimal(name)
-        if re.fullmatch(r"[-+]?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]{1,2})?", name)
-        else name
-    )
+    return Decimal(name) if NUMBER.fullmatch(name) else name
 
 
 def _rows_by_id(images: list[str], labels: list[str]) -> list[int]:
-    wanted, given = list(map(_key, images)), list(map(_key, labels))
-    if wanted == given:
-        return list(range(len(given)))
-    faults = []
-    for side, ids, keys, others in (
-        ("images", images, wanted, given),
-        ("labels", labels, given, wanted),
-    ):
-        counts, there = Counter(keys), set(others)
-        odd = (
-            name for name, key in zip(ids, keys, strict=True) if counts[key] > 1 or key not in there
-        )
-        faults += [f"{name} of the {side}" for name in islice(odd, 1)]
-    if faults:
-        raise InputError(f"the ids do not pair off, from {' and '.join(faults)} on; mend them")
-    row = {key: n for n, key in enumerate(given)}
-    return [row[key] for key in wanted]
+    def first_odd(ids: list[str], others: list[str], side: str) -> list[str]:
+        counts, there = Counter(map(_key, ids)), set(map(_key, others))
+        odd = (name for name in ids if counts[_key(name)] > 1 or _key(name) not in there)
+        return [f"{name} of the {side}" for name in islice(odd, 1)]
+
+    if list(map(_key, images)) == list(map(_key, labels)):
+        return list(range(len(labels)))
+    if odd := first_odd(images, labels, "images") + first_odd(labels, images, "labels"):
+        raise InputError(f"the ids do not pair off, from {' and '.join(odd)} on; mend them")
+    row = {_key(name): n for n, name in enumerate(labels)}
+    return [row[_key(name)] for name in images]
 
 
 def _parts(files: np.ndarray) -> list[tuple[str, ...]]:
@@ -139,35 +125,36 @@ def _rows_by_parts(files: np.ndarray, cells: Sequence[list[str]]) -> list[int]:
     return list(pairings.pop())
 
 
-def labels_in_names(files: np.ndarray, options: Options) -> np.ndarray | None:
+def with_labels_in_names(images: Content, options: Options) -> Content:
     """The part of each name that --label-column picks, or that the name says is the label."""
+    files, parts = images.values, dict(enumerate(_parts(images.values), 1))
+    if (picked := options.label_column or "").isdecimal() and int(picked) in parts:
+        return images._replace(labels=np.array(parts[int(picked)]))
+
+    def could_be_classes(values: Sequence[str]) -> bool:
+        if options.classes is None:
+            return 1 < len(set(values)) <= len(values) / 2
+        return bool(np.isin(values, options.classes.astype(str)).mean() > 0.5)
+
     stems = [unicodedata.normalize("NFC", PICTURE.sub("", f.name).partition("~")[0]) for f in files]
-    if (picked := options.label_column or "").isdecimal() and picked != "0":
-        return next(map(np.array, _parts(files)[int(picked) - 1 :]), None)
     for pattern in (SAID_LABEL, CLASS_AND_NUMBER):
-        if all(found := [pattern.search(stem) for stem in stems]):
-            labels, numbers = (
-                [m.groupdict().get(k, "") for m in found if m] for k in ("label", "number")
-            )
-            is_known = options.classes is not None  # a test set may have an image for each class
-            is_few = 1 < len(set(labels)) <= len(labels) / 2
-            counts_on = (
-                "" in numbers or not labels[0].isdecimal() or len(set(numbers)) > len(set(labels))
-            )
-            if (is_known or (is_few and counts_on)) and not NO_CLASSES & set(
-                map(str.lower, labels)
-            ):
-                notify(f"each label is taken from a name, as {labels[0]} from {files[0].name}")
-                return np.array([str(_key(label)) for label in labels])
-    few = [
-        (k, sorted(set(p))) for k, p in enumerate(_parts(files), 1) if 1 < len(set(p)) <= len(p) / 2
-    ]
-    if shown := " or ".join(f"part {k} ({', '.join(values[:5])}, ...)" for k, values in few):
+        found = [match.groupdict() for match in map(pattern.search, stems) if match]
+        labels = [str(_key(match["label"])) for match in found]
+        if len(found) < len(files) or NO_CLASSES.intersection(map(str.lower, labels)):
+            continue
+        # Of two numbers, as in 3_17, the one that runs must take more values.
+        numbers = {match.get("number", n) for n, match in enumerate(found)}
+        runs_on = len(numbers) > len(set(labels)) or not labels[0].isdecimal()
+        if could_be_classes(labels) and (runs_on or options.classes is not None):
+            notify(f"each label is taken from a name, as {labels[0]} from {files[0].name}")
+            return images._replace(labels=np.array(labels))
+    few = {k: sorted(set(part))[:5] for k, part in parts.items() if could_be_classes(part)}
+    if shown := " or ".join(f"part {k} ({', '.join(values)}, ...)" for k, values in few.items()):
         raise Unlabelled(
             f"names such as {files[0].name} do not say what their label is; if it is {shown}, give "
             "that number to --label-column, or else give --labels"
         )
-    return None
+    return images
 
 
 def _steps(name: str) -> Steps:
@@ -181,7 +168,8 @@ def _last(name: str) -> Any:
 
 def _by_file_name(files: np.ndarray, table: Content, found: Iterable[Found]) -> Content:
     """A row names a picture by the end of its path, with or without the suffix."""
-    rows = list(map(_steps, table.ids or []))
+    if not (rows := list(map(_steps, table.ids or []))):
+        return Content(files)
     paths = [_steps(str(file.absolute())) for file in files]
     as_numbers = [[(*p[:-1], str(_key("".join(p[-1:])))) for p in each] for each in (paths, rows)]
     if len(set(as_numbers[0])) == len(set(paths)):  # unless both 7 and 007 are there

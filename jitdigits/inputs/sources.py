@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,17 +12,7 @@ import numpy as np
 from jitdigits.errors import InputError, blaming, describe, notify
 from jitdigits.inputs import arrays, containers, conversion, emnist, matching, names, pairing
 from jitdigits.inputs.arrays import Labelled
-from jitdigits.inputs.found import (
-    CLASS_FOLDERS,
-    IDX,
-    PICTURES,
-    TABLE,
-    Content,
-    Found,
-    Guard,
-    Options,
-    Unlabelled,
-)
+from jitdigits.inputs.found import IDX, PICTURES, TABLE, Content, Found, Guard, Options, Unlabelled
 from jitdigits.inputs.names import IMAGES, LABELS, TEST, TRAIN, VALIDATION
 
 NOTHING = "give a data file, or a folder of them or of pictures (a saved model goes to --load)"
@@ -46,12 +36,6 @@ class Source:
         self.guard([*held.archives, *(file for a in data for file in (a.path, *a.files))])
         return held
 
-    def holds_pictures(self) -> bool:
-        """As its main content. A stray plot beside train.csv and test.csv does not count."""
-        images = [array for array in self.home if array.role == IMAGES]
-        kinds = {array.kind for array in images if array.part} or {array.kind for array in images}
-        return bool(kinds & {CLASS_FOLDERS, PICTURES})
-
     def first_images(self, flag: str, prefer_test: bool = False) -> list[Found]:
         """An array for each path, or several whose names may be their classes."""
         chosen = []
@@ -66,9 +50,7 @@ class Source:
                 nothing = InputError(f"{held.place}: no {wanted} for {flag} here; {there}")
                 raise next(iter(held.faults), nothing)
             if rivals := pairing.rivals(images, held.named):
-                notify(
-                    f"{images[0].name} is read, and these are passed over: {pairing.listed(rivals)}"
-                )
+                notify(f"{images[0].name} is read; passed over {pairing.listed(rivals)}")
             for fault in held.faults:
                 notify(f"passed over {describe(fault)}")
             self.mentioned.update(images + rivals)
@@ -102,7 +84,7 @@ class Source:
         """`flag` is the one that `label_paths` come from: none, one for all, or one for each."""
         if len(label_paths) not in (0, 1, len(chosen)):
             raise InputError(f"{flag} takes one path, or one for each set of images")
-        is_listed = len({id(self.home[array]) for array in chosen}) == len(chosen)
+        is_listed = len({self.home[array] for array in chosen}) == len(chosen)
         sets = [chosen] if len(label_paths) == 1 else [[array] for array in chosen]
         parts: list[Labelled] = []
         try:
@@ -116,19 +98,7 @@ class Source:
                 raise
             parts = list(map(_all_of_a_class, self._each_unlabelled(chosen), classes))
             notify(f"each name is taken for a class, as {classes[0]} in {chosen[0].name}")
-        if len(parts) == 1:
-            return parts[0]
-        pixels = _joined([part.images for part in parts], chosen)
-        whole = Labelled.checked(pixels, np.concatenate([part.labels for part in parts]))
-        starts = np.cumsum([0, *(part.origin["index"][-1] + 1 for part in parts)])
-        origin = {
-            "index": np.concatenate(
-                [p.origin["index"] + s for p, s in zip(parts, starts, strict=False)]
-            )
-        }
-        for key in [key for key in ("id", "file") if all(key in part.origin for part in parts)]:
-            origin[key] = np.concatenate([part.origin[key] for part in parts])
-        return whole.coming_from(origin)
+        return parts[0] if len(parts) == 1 else _one_after_another(parts, chosen)
 
     def _parts(self, chosen: list[Found], given: Path | None, flag: str) -> Iterator[Labelled]:
         """One for each piece, unless one array of labels is for them all."""
@@ -141,44 +111,45 @@ class Source:
         if not labels and (first.shape or read(pieces[0]).labels is None):
             found = self.home[first].with_relatives
             labels = pairing.labels_for(first, found, options.label_column, flag)
+        if not labels and first.shape:
+            raise self._unlabelled(first, None, flag)
         self.is_spread |= bool(labels)
         self.mentioned.update([first, labels or first])
         if len(pieces) > len(chosen):
             notify(f"these are joined as one set: {pairing.listed(pieces)}")
 
-        for images, own_labels in pairing.by_piece(pieces, labels):
-            table = own_labels and self._read(own_labels, self.options)
-            if len(images) == 1 and (shape := images[0].shape) and own_labels and table:
-                with blaming(own_labels.name):  # their count tells along which axis the images lie
-                    count = len(matching.as_vector(table.values, (shape[0], shape[-1])))
-                with blaming(images[0].name):
-                    conversion.check_header(shape, count, options.pixels)
-            elif images[0].shape and not table:
-                raise self._unlabelled(images[0], None, flag)
-            content = _stacked(list(map(read, images)), images, options)
-            with blaming(own_labels.name if own_labels else images[0].name):
-                if own_labels and table:
-                    content = matching.join(content, table, own_labels.kind == TABLE, self.home)
-                elif content.labels is None and content.holds_files:
-                    content = content._replace(
-                        labels=matching.labels_in_names(content.values, options)
-                    )
-            if content.labels is None:
-                raise self._unlabelled(first, own_labels, flag)
-            with blaming(
-                f"{images[0].name} and {own_labels.name}" if own_labels else images[0].name
-            ):
-                heading = "file" if content.holds_files else "id"
-                content, places = self._converted(images[0], content)
-                part = Labelled.checked(content.values, content.labels)
-            origin = {"index": places} | (
-                {heading: np.array(content.ids, object)} if content.ids else {}
-            )
-            yield self._with_class_names(first, part).coming_from(origin)
+        for images, own in pairing.by_piece(pieces, labels):
+            content = self._with_labels(images, own, read) if own else read(images[0])
+            with blaming(" and ".join(array.name for array in (images[0], own) if array)):
+                if not own and content.labels is None and content.holds_files:
+                    content = matching.with_labels_in_names(content, options)
+                part = None if content.labels is None else self._checked(images[0], content)
+            if part is None:
+                raise self._unlabelled(first, own, flag)
+            yield self._with_class_names(first, part).coming_from(part.origin)
+
+    def _with_labels(self, images: list[Found], labels: Found, read: Callable) -> Content:
+        """The labels are read first, since their count tells along which axis the images lie."""
+        table = self._read(labels, self.options)
+        if len(images) == 1 and (shape := images[0].shape):
+            with blaming(labels.name):
+                count = len(matching.as_vector(table.values, (shape[0], shape[-1])))
+            with blaming(images[0].name):
+                conversion.check_header(shape, count, self.options.pixels)
+        content = _stacked(list(map(read, images)), images, self.options)
+        with blaming(labels.name):
+            return matching.join(content, table, labels.kind == TABLE, self.home)
+
+    def _checked(self, images: Found, content: Content) -> Labelled:
+        converted, places = self._converted(images, content)
+        origin = {"index": places}
+        if converted.ids:
+            origin["file" if content.holds_files else "id"] = np.array(converted.ids, object)
+        return Labelled.checked(converted.values, converted.labels).coming_from(origin)
 
     def unlabelled(self, chosen: list[Found]) -> Content:
         """The images alone, for prediction."""
-        if len({id(self.home[array]) for array in chosen}) < len(chosen):
+        if len(chosen) > 1:
             notify(f"these are read one after another: {pairing.listed(chosen)}")
         parts = self._each_unlabelled([piece for a in chosen for piece in a.pieces or [a]])
         return _stacked(parts, chosen, Options()) if len(parts) > 1 else parts[0]
@@ -273,6 +244,17 @@ class Source:
 def _all_of_a_class(content: Content, label: str) -> Labelled:
     count = len(content.values)
     return Labelled(content.values, np.full(count, label)).coming_from({"index": np.arange(count)})
+
+
+def _one_after_another(parts: list[Labelled], sources: list[Found]) -> Labelled:
+    keys = [key for key in parts[0].origin if all(key in part.origin for part in parts)]
+    origin = {key: np.concatenate([part.origin[key] for part in parts]) for key in keys}
+    starts = np.cumsum([0, *(part.origin["index"][-1] + 1 for part in parts[:-1])])
+    origin["index"] += np.repeat(starts, [len(part.labels) for part in parts])
+    images, labels = zip(*parts, strict=True)
+    return Labelled.checked(_joined(list(images), sources), np.concatenate(labels)).coming_from(
+        origin
+    )
 
 
 def _stacked(parts: list[Content], pieces: list[Found], options: Options) -> Content:

@@ -78,7 +78,7 @@ def with_callees(*roots: Function) -> list[Function]:
     found = list(roots)
     for caller in found:  # the list grows
         for value in used_by(python_of(caller)).values():
-            if is_callee(value, caller) and value not in found:
+            if is_callee(value, python_of(caller)) and value not in found:  # with or without @njit
                 found.append(value)
     return found
 

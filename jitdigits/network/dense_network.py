@@ -5,10 +5,13 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numba import config
 
 from jitdigits.engine import compiled
+from jitdigits.errors import InputError
 from jitdigits.inputs.arrays import as_rows
 from jitdigits.jit.compiler import kernel, rebuilt
+from jitdigits.jit.stamps import is_compiled
 from jitdigits.kernels.activations import ACTIVATIONS, Activation, tanh, tanh_backward
 from jitdigits.kernels.dense import matvec_backward
 from jitdigits.kernels.losses import LOSSES
@@ -57,6 +60,9 @@ class DenseNetwork(Network):
 
     def check_trainable(self, count: int) -> None:
         given, train_on = self.settings_, self.functions().train_on
+        for function in self.functions() if not config.DISABLE_JIT else ():
+            if not is_compiled(function):
+                raise InputError(f"{function.__name__} needs @njit; see also NUMBA_DISABLE_JIT=1")
         if "activation" in given:
             check_swaps(
                 train_on, activation_swaps(ACTIVATIONS[given["activation"]]), "--activation"

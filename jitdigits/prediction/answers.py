@@ -111,7 +111,7 @@ def _for_path(
     def read(options: Options) -> Content | Path:
         """A set's test images, if it has any. Or the folder, if its pictures count as photos."""
         source = Source([path], options, scratch, functools.partial(protect, outputs(args)))
-        if source.holds_pictures() and not options.converts:
+        if source.holdings[0].holds_pictures() and not options.converts:
             return source.holdings[0].place
         options.follow(_classifier(model))
         return source.unlabelled(source.first_images("FILE", prefer_test=True))

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from jitdigits.errors import InputError
-from jitdigits.support import npz
 from jitdigits.support.files import PathLike, check_suffix, replacing
 
 FORMAT = 4
@@ -29,6 +28,8 @@ def write(path: PathLike, entries: dict[str, Any]) -> None:
 
 
 def read(path: PathLike) -> "ModelFile":
+    from jitdigits.support import npz  # which training does without
+
     return ModelFile(npz.read(os.path.expanduser(path)))
 
 
