@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from benchmarks import pages, timing
 from benchmarks.rows import OURS, Race, markdown
@@ -106,6 +107,11 @@ def test_commands_and_python_examples(page, small, small_folder, monkeypatch):
     rows = np.column_stack([small.train.labels, small.train.images.reshape(600, -1)])
     np.savetxt("my_digits.csv", rows, "%d", ",")
     np.savetxt("test.csv", rows[:, 1:], "%d", ",")
+    np.savez("digits.npz", images=small.train.images, labels=small.train.labels)
+    for n, (image, label) in enumerate(zip(*small.train.take(slice(100)), strict=True)):
+        Path(f"digits/{label}").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(f"digits/{label}/{n}.png")
+    Path("fixed.csv").write_text("ImageId,Label\nscans/sample.jpg,721015000314202648963\n")
 
     text = with_free_ports(page.read_text("utf-8"))
     if page in ON_THE_CODE:  # whose blocks the test above runs

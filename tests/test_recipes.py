@@ -20,7 +20,8 @@ RECIPES = {
     "Add an L1 penalty": ({"lr": 0.3}, ""),
 }
 TRAIN = """
-import json, sys, numpy as np
+import json, sys, warnings, numpy as np
+warnings.filterwarnings("ignore", ".*chance level")  # the labels are random
 from cnn_mnist import CNN
 from mlp_mnist import MLP
 (X, y), settings = np.load("set.npz").values(), json.loads(sys.argv[1])
@@ -55,7 +56,8 @@ def test_a_recipe_does_its_mathematics_and_resumes(title, method, batch, monkeyp
     if method == "cnn":
         settings["layers"] = f"dense9-{settings.pop('activation')}"
     _, err = python("-c", TRAIN, json.dumps(settings | ({"hidden": 9} if method == "mlp" else {})))
-    assert not err and word in python(f"{method}_mnist.py", "--help")[0]
+    assert ("descend has been edited" in err) if "L1" in title and method == "mlp" else not err
+    assert word in python(f"{method}_mnist.py", "--help")[0]
 
     w, inputs, squares = weights("0.npz"), X.reshape(48, -1) / 255, [0] * 4
     for first in [*range(0, 48, batch)] * 2:

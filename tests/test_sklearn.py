@@ -134,8 +134,14 @@ EXPECTED_FAILURES = {
     "check_supervised_y_2d": "a column of labels is taken with no DataConversionWarning",
     "check_fit2d_predict1d": "one flat image is predicted, not refused",
 }
-OF_NETWORKS = {"check_dont_overwrite_parameters": "the public W and b end in no underscore"}
-OF_SVM = {"check_non_transformer_estimators_n_iter": "the solver's steps are not kept as n_iter_"}
+WEIGHTED = {"check_class_weight_classifiers": "its data is negative, which no pixels are"}
+OF_NETWORKS = WEIGHTED | {
+    "check_dont_overwrite_parameters": "the public W and b end in no underscore",
+    "check_sample_weight_equivalence_on_dense_data": "in SGD, repeated images make a longer epoch",
+}
+OF_SVM = WEIGHTED | {
+    "check_non_transformer_estimators_n_iter": "the solver's steps are not kept as n_iter_"
+}
 
 
 @pytest.mark.slow

@@ -75,7 +75,8 @@ def without_vectors(images: np.ndarray) -> np.ndarray:
 
 def refuse_label_column(rows: np.ndarray, labels: Any) -> None:
     """A slip that would let a model read off the answers."""
-    given, are_rows = np.ravel(labels), rows.ndim == 2 and rows.shape[1] > SMALLEST_SIDE**2
+    given = np.asarray(labels).ravel()
+    are_rows = rows.ndim == 2 and rows.shape[1] > SMALLEST_SIDE**2
     if are_rows and {rows.dtype.kind, given.dtype.kind} <= set("uif") and len(given) == len(rows):
         for end, column in (("first", rows[:, 0]), ("last", rows[:, -1])):
             is_label = np.array_equal(column, given) or np.allclose(
