@@ -35,7 +35,7 @@ from jitdigits.support.threads import core_count
 MAX_CLASSES = 4096
 SPATIAL = "deskew", "rotate", "zoom", "shift", "elastic", "flip", "features", "shortlist", "virtual"
 LEAST_LEAD = 0.02  # a model must beat guessing by this and two standard errors
-TRIED_IMAGES = 192  # of the training set, to see whether a fit has learnt anything
+TRIED_IMAGES = 192
 KNOWN_IMAGES = 128  # of the training set, whose checksums a model keeps, to know them again
 KNOWN_SHARE = 0.03  # of those that a set must hold to count as trained on; fewer may be duplicates
 DARKEST_PAPER = 8  # a background below this grey level counts as black
@@ -97,6 +97,10 @@ class Classifier:
     def facts(self) -> dict[str, Any]:
         """What --json reports for this method alone."""
         return {}
+
+    def tried_images(self) -> int:
+        """How many training images are predicted, to see whether a fit has learnt anything."""
+        return TRIED_IMAGES
 
     # The settings, and what scikit-learn asks of an estimator.
 
@@ -375,7 +379,7 @@ def _guarded(fit: Callable[..., Any]) -> Any:
             fit(model, X, y, *more, **options)
         if model.settings_.get("epochs") != 0:
             images, labels = np.asarray(X), arrays.as_labels(y, len(np.asarray(y)))
-            some = np.random.default_rng(0).permutation(len(labels))[:TRIED_IMAGES]
+            some = np.random.default_rng(0).permutation(len(labels))[: model.tried_images()]
             with collecting_notices():  # which the fit has given
                 predicted = model.predict(images[some])
             warn_if_useless(arrays.confusion(model.classes_, labels[some], predicted), model.advice)

@@ -19,6 +19,8 @@ from jitdigits.support.threads import in_pieces
 from jitdigits.svm import formulas
 from jitdigits.svm.pairs import Pairs, one_against_rest
 
+TRIED_PAIRS, FEWEST_TRIED = 1 << 18, 16  # decisions and images, in the trial after a fit
+
 
 @dataclass(kw_only=True, eq=False)
 class SupportVectors(OnFeatures):
@@ -76,6 +78,10 @@ class SupportVectors(OnFeatures):
         if shape == "ovr":
             return self.decisions(images, functools.partial(one_against_rest, len(self.classes_)))
         return self.decisions(images)
+
+    def tried_images(self) -> int:
+        """Fewer where there are so many pairs that predicting would take longer than the fit."""
+        return min(super().tried_images(), max(FEWEST_TRIED, TRIED_PAIRS // len(self.intercept_)))
 
     def probe_answers(self, probe: np.ndarray) -> np.ndarray:
         """On a support vector: a high power of the fixed probe's ink could overflow."""
