@@ -167,7 +167,7 @@ def read_like(
                 notify(notice)
             return result
     result = read(checked_options(**given))
-    for name in sorted(left_out.keys() & {"transpose", "invert"}):
+    if name := min(left_out.keys() & {"transpose", "invert"}, default=None):
         raise InputError(
             f"the model's own data was read with --{name}, and this is other data; "
             f"give --{name} or --no-{name}"

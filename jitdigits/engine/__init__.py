@@ -30,9 +30,9 @@ MATRIX_KERNELS = "matvec", "matvec_backward", "sgd_update"
 
 def may_stand_in(*functions: Function) -> bool:
     """Whether these are as they were when the engine was tuned. Gives a notice if not."""
-    for function in edits.edited_in(*functions):
+    if edited := edits.edited_in(*functions):
         notify(
-            f"{function.__name__} has been edited and the tuned engine has not, so the slower "
+            f"{edited[0].__name__} has been edited and the tuned engine has not, so the slower "
             "plain code runs"
         )
         return False

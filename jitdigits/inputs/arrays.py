@@ -34,10 +34,7 @@ class Labelled(_Pair):
     @classmethod
     def checked(cls, images: np.ndarray, labels: Any) -> Self:
         """Apply the rules for labels, and one more for files: "7" is 7."""
-        labels = as_labels(labels, len(images))
-        if labels.dtype.kind == "U" and all(_is_number(word) for word in np.unique(labels)):
-            labels = labels.astype(np.int64)
-        return cls(images, labels)
+        return cls(images, as_numbers_if_all_are(as_labels(labels, len(images))))
 
     def take(self, which: slice | np.ndarray) -> Self:
         origin = {heading: column[which] for heading, column in self.origin.items()}
@@ -46,6 +43,12 @@ class Labelled(_Pair):
     def coming_from(self, origin: dict[str, np.ndarray]) -> Self:
         self.origin = origin
         return self
+
+
+def as_numbers_if_all_are(labels: np.ndarray) -> np.ndarray:
+    if labels.dtype.kind == "U" and all(_is_number(word) for word in np.unique(labels)):
+        return labels.astype(np.int64)
+    return labels
 
 
 def _is_number(word: str) -> bool:

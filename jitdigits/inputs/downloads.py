@@ -88,11 +88,12 @@ def fetch(name: str) -> Path:
 
 def read(name: str, part: str, guard: Guard) -> Labelled:
     """The part "train" or "t10k" of a named set. A file may have been unpacked."""
-    packed = [fetch(name) / file for file in FILES]
+    place = fetch(name)
+    packed = [place / file for file in FILES]
     files = [file if file.exists() else file.with_suffix("") for file in packed]
     guard(files)
     images, labels = (idx.read(file) for file in files if file.name.startswith(part))
-    with blaming(files[0].parent):
+    with blaming(place):
         if images.dtype != np.uint8 or images.ndim != 3 or not images.size:
             raise InputError(
                 f"its {part} images are not those of {name}; give the folder as a path"

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from itertools import chain, islice, product
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -99,10 +100,13 @@ def _rows_by_id(images: list[str], labels: list[str]) -> list[int]:
     return [row[_key(name)] for name in images]
 
 
+def _stem(file: Path) -> str:
+    return unicodedata.normalize("NFC", PICTURE.sub("", file.name).partition("~")[0])
+
+
 def _parts(files: np.ndarray) -> list[tuple[str, ...]]:
     """The first word or number of every name, the second, and so on. 007 is 7."""
-    stems = [PICTURE.sub("", file.name).partition("~")[0] for file in files]
-    split = [[word.lstrip("0") or "0" for word in names.tokens(stem)] for stem in stems]
+    split = [[word.lstrip("0") or "0" for word in names.tokens(_stem(file))] for file in files]
     return list(zip(*split, strict=False))
 
 
@@ -136,7 +140,7 @@ def with_labels_in_names(images: Content, options: Options) -> Content:
             return 1 < len(set(values)) <= len(values) / 2
         return bool(np.isin(values, options.classes.astype(str)).mean() > 0.5)
 
-    stems = [unicodedata.normalize("NFC", PICTURE.sub("", f.name).partition("~")[0]) for f in files]
+    stems = list(map(_stem, files))
     for pattern in (SAID_LABEL, CLASS_AND_NUMBER):
         found = [match.groupdict() for match in map(pattern.search, stems) if match]
         labels = [str(_key(match["label"])) for match in found]
@@ -186,13 +190,12 @@ def _by_file_name(files: np.ndarray, table: Content, found: Iterable[Found]) -> 
             labels = labels or _look_up(ends[0], ends[1], table.values[fits])
     if not labels:
         return Content(files)
-    if len(set(rows)) > len(
-        labels
-    ):  # the other rows may name the pictures of another part or piece
+    if len(set(rows)) > len(labels):
+        # The other rows may name the pictures of another part or piece.
         known = {_last(str(f)) for f in chain(files, *(array.files for array in found))}
-        for name in (name for name in table.ids or [] if _last(name) not in known):
+        if lost := [name for name in table.ids or [] if _last(name) not in known]:
             raise InputError(
-                f"it lists {name}, and there is no such picture; mend or remove its row"
+                f"it lists {lost[0]}, and there is no such picture; mend or remove its row"
             )
     if unlisted := [file for i, file in enumerate(files) if i not in labels]:
         notify(f"passed over {len(unlisted):,} picture(s) with no label, such as {unlisted[0]}")

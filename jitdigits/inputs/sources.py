@@ -102,7 +102,7 @@ class Source:
 
     def _parts(self, chosen: list[Found], given: Path | None, flag: str) -> Iterator[Labelled]:
         """One for each piece, unless one array of labels is for them all."""
-        first, pieces = chosen[0], [piece for a in chosen for piece in a.pieces or [a]]
+        first, pieces = chosen[0], _pieces_of(chosen)
         options = self.options
         if given and first.kind == TABLE:  # then --label-column is for the table of labels
             options = replace(options, label_column=None, expects_labels=False)
@@ -151,7 +151,7 @@ class Source:
         """The images alone, for prediction."""
         if len(chosen) > 1:
             notify(f"these are read one after another: {pairing.listed(chosen)}")
-        parts = self._each_unlabelled([piece for a in chosen for piece in a.pieces or [a]])
+        parts = self._each_unlabelled(_pieces_of(chosen))
         return _stacked(parts, chosen, Options()) if len(parts) > 1 else parts[0]
 
     def _each_unlabelled(self, chosen: list[Found]) -> list[Content]:
@@ -239,6 +239,10 @@ class Source:
             + (", or put each class in a subfolder" if images.files else "")
             + (f"; there is also {pairing.listed(others)}" if others else "")
         )
+
+
+def _pieces_of(chosen: list[Found]) -> list[Found]:
+    return [piece for array in chosen for piece in array.pieces or [array]]
 
 
 def _all_of_a_class(content: Content, label: str) -> Labelled:

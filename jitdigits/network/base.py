@@ -458,5 +458,7 @@ def loss_swaps(loss: Loss) -> dict[str, Function]:
 def check_swaps(step: Function, swaps: dict[str, Any], flag: str) -> None:
     """Refuse a flag that an edit has left with nothing to act on."""
     called = {callee.__name__ for callee in with_callees(step)}
-    for name in sorted(swaps.keys() - called - {"smooth_cross_entropy"}):
-        raise InputError(f"{flag} acts on {name}, which the script does not call; leave it out")
+    if lost := swaps.keys() - called - {"smooth_cross_entropy"}:
+        raise InputError(
+            f"{flag} acts on {min(lost)}, which the script does not call; leave it out"
+        )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jitdigits.errors import InputError, blaming, notify
-from jitdigits.inputs.arrays import Labelled, class_numbers
+from jitdigits.inputs.arrays import as_numbers_if_all_are, class_numbers
 from jitdigits.inputs.style import notice_inversion
 from jitdigits.settings import declared, flag
 
@@ -29,7 +29,7 @@ def add_classes(network: Any, source: Any, targets: np.ndarray) -> np.ndarray:
     if class_numbers(theirs, ours).max() < 0:
         notify("the model to start from knows none of these classes, so the last layer is new")
         return targets
-    lacking = Labelled.checked(*[theirs[class_numbers(ours, theirs) < 0]] * 2).labels  # "7" is 7
+    lacking = as_numbers_if_all_are(theirs[class_numbers(ours, theirs) < 0])  # "7" is 7
     if len(lacking):
         network.classes_ = np.unique(np.concatenate([ours, lacking]))
     return class_numbers(network.classes_, ours)[targets]
