@@ -18,11 +18,9 @@ from jitdigits import command
 from jitdigits.kernels.activations import sigmoid, sigmoid_backward
 from jitdigits.kernels.dense import argmax, matvec, matvec_backward, scaled_pixels, sgd_update
 from jitdigits.kernels.losses import sigmoid_squared_error_backward, squared_error
-from jitdigits.network.base import Epochs, Validation
+from jitdigits.network.base import Epochs, Validation, file_order
 from jitdigits.network.dense_network import DenseNetwork
-from jitdigits.network.options import file_order
-from jitdigits.network.per_sample import Functions, Masks
-from jitdigits.network.runner import Arrays, Buffers, Samples
+from jitdigits.network.per_sample import Arrays, Buffers, Functions, Masks, Samples
 from jitdigits.settings import Presets, number, setting, whole
 from jitdigits.storage import losslog
 from jitdigits.support.stopwatch import Stopwatch

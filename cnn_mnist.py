@@ -19,10 +19,9 @@ import numpy as np
 from jitdigits import command
 from jitdigits.kernels.losses import LOSSES, ignore_filler, shard_losses, smooth_labels
 from jitdigits.network import layer_list
-from jitdigits.network.base import Epochs, Validation
+from jitdigits.network.base import Epochs, TrainingOptions, Validation, file_order
 from jitdigits.network.layered_network import LayeredNetwork
 from jitdigits.network.layers import Layer, Shard
-from jitdigits.network.options import TrainingOptions, file_order
 from jitdigits.settings import Presets, choice, number, one_of, setting
 from jitdigits.storage import losslog
 from jitdigits.support.stopwatch import Stopwatch

@@ -19,11 +19,10 @@ from pathlib import Path
 from typing import Any
 
 from jitdigits import command, data_flags
-from jitdigits.datasets import Dataset
+from jitdigits.datasets import Dataset, hold_out_last
 from jitdigits.errors import InputError, blaming, notify, one_line_errors
 from jitdigits.methods import METHODS, class_of, presets_of
 from jitdigits.settings import checked, declared, preset
-from jitdigits.splits import hold_out_last
 from jitdigits.support.files import check_outputs
 from jitdigits.support.flags import Parser, from_text, optional, typed, whole
 from jitdigits.support.stopwatch import Stopwatch

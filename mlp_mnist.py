@@ -1,10 +1,9 @@
 """A multilayer perceptron, 784-128-10, trained on MNIST by per-sample SGD.
 
     python mlp_mnist.py                             # about 98% in a few seconds
-    python mlp_mnist.py --hidden 256-128 --lr 0.005
-    python mlp_mnist.py --batch 64 --optimizer adam --lr 0.001 --dropout 0.2
+    python mlp_mnist.py --hidden 256-128 --batch 64 --optimizer adam --lr 0.001 --dropout 0.2
     python mlp_mnist.py --engine plain              # the textbook loops alone
-    python mlp_mnist.py --preset fast               # 99%
+    python mlp_mnist.py --preset fast               # 99%; and 99.6% with --preset directions
 
     z1 = W1 x + b1,  a1 = relu(z1),  p = softmax(W2 a1 + b2),  loss = -log p[label]
 
@@ -18,6 +17,7 @@ import numpy as np
 from numba import njit
 
 from jitdigits import command
+from jitdigits.features import FEATURES
 from jitdigits.kernels.activations import ACTIVATIONS
 from jitdigits.kernels.dense import (
     argmax,
@@ -33,11 +33,9 @@ from jitdigits.kernels.dense import (
 )
 from jitdigits.kernels.dropout import dropout, dropout_backward
 from jitdigits.kernels.losses import LOSSES
-from jitdigits.network.base import Epochs, Validation
+from jitdigits.network.base import Epochs, TrainingOptions, Validation, file_order
 from jitdigits.network.dense_network import DenseNetwork
-from jitdigits.network.options import TrainingOptions, file_order
-from jitdigits.network.per_sample import Functions, Masks
-from jitdigits.network.runner import Arrays, Buffers, Samples
+from jitdigits.network.per_sample import Arrays, Buffers, Functions, Masks, Samples
 from jitdigits.settings import Presets, number, one_of, setting, widths
 from jitdigits.storage import losslog
 from jitdigits.support.stopwatch import Stopwatch
@@ -48,6 +46,9 @@ PRESETS: Presets = {
     "fast": SHORTCUTS | {"hidden": 256, "epochs": 10, "elastic": 0.018, "rotate": 6, "shift": 0.02},
     "best": SHORTCUTS
     | {"hidden": 1024, "epochs": 80, "elastic": 0.032, "rotate": 10, "zoom": 0.12, "shift": 0.03},
+    "directions": SHORTCUTS
+    | {"features": "directions", "hidden": 256, "epochs": 20, "lr": 0.03, "skip_below": 0.01}
+    | {"elastic": 0.025, "rotate": 8, "zoom": 0.1, "shift": 0.03},
 }
 
 
@@ -108,6 +109,7 @@ class MLP(TrainingOptions, DenseNetwork):
     activation: str = one_of(ACTIVATIONS, "relu", "of the hidden layers", fixed=True)
     loss: str = one_of(LOSSES, "cross-entropy", "the loss, with the outputs that suit it")
     dropout: float = setting(0.0, number(least=0, most=0.99), "the share of hidden units to drop")
+    features: str = one_of(FEATURES, "pixels", "what the first layer takes in", fixed=True)
     epochs: int = 10
     lr: float = 0.01
 

@@ -12,7 +12,17 @@ from importlib import metadata
 import cpuinfo
 import llvmlite.binding
 
-from benchmarks import classical, loading, methods, mlp, networks, pages, release, sweep
+from benchmarks import (
+    classical,
+    loading,
+    methods,
+    mlp,
+    networks,
+    pages,
+    release,
+    small_calls,
+    sweep,
+)
 from benchmarks.rows import Row, markdown
 from benchmarks.timing import ROOT, has
 from jitdigits import datasets
@@ -24,9 +34,11 @@ from jitdigits.support.threads import core_count
 SUITES = {
     "mlp": mlp.run,
     "settings": mlp.run_settings,
+    "small": small_calls.run,
     "networks": networks.run,
     "knn": classical.knn,
     "svm": classical.svm,
+    "fashion": mlp.run_dense,
     "loading": loading.run,
     "sweep": sweep.run,
     "classic": methods.classic,

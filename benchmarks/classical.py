@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.rows import OURS, Fact, Race, Row
+from benchmarks.rows import OURS, Fact, Race, Row, time
 from benchmarks.timing import as_floats, has, medians, script, seconds
 from jitdigits.datasets import Dataset
+from jitdigits.features import directions
 from jitdigits.support.threads import core_count
 from knn_mnist import KNN
 from svm_mnist import SVM
@@ -57,10 +58,16 @@ def knn(data: Dataset, args: argparse.Namespace) -> Iterator[Row]:
     contenders = {name: partial(timed, name, predict) for name, predict in methods.items()}
     work = f"KNN, fit and {len(queries):,} queries"
     yield Race(work, medians(dict(contenders), args.repeats), notes)
+    finders = {e: partial(seconds, directions, data.train.images, 1, e) for e in ("plain", "tuned")}
+    plain, tuned = medians(dict(finders), args.repeats).values()
+    yield Fact(
+        "direction features on one thread",
+        f"{time(tuned)}, {plain / tuned:.1f}x the plain kernel's speed",
+    )
     yield Fact("peak memory", f"{script('knn', '--data', args.data)['peak_mb']:.0f} MB")
 
 
-def svm(data: Dataset, args: argparse.Namespace) -> Iterator[Row]:
+def svm_rows(data: Dataset, args: argparse.Namespace, kernel: str) -> Iterator[Row]:
     peers: dict[str, Any] = {}
     if has("sklearnex"):
         import sklearnex.svm
@@ -71,25 +78,29 @@ def svm(data: Dataset, args: argparse.Namespace) -> Iterator[Row]:
 
         peers["scikit-learn (LIBSVM)"] = sklearn.svm.SVC, np.float64
 
-    for kernel in ("linear", "poly", "rbf"):
-        gamma = 1 / 784 if kernel == "rbf" else 1
-        models: dict[str, Any] = {OURS: (SVM(kernel=kernel), data.train.images, data.test.images)}
-        for name, (cls, dtype) in peers.items():
-            model = cls(kernel=kernel, gamma=gamma, degree=2, coef0=1, cache_size=1024)
-            models[name] = (
-                model,
-                as_floats(data.train.images, dtype),
-                as_floats(data.test.images, dtype),
-            )
+    gamma = 1 / 784 if kernel == "rbf" else 1
+    models: dict[str, Any] = {OURS: (SVM(kernel=kernel), data.train.images, data.test.images)}
+    for name, (cls, dtype) in peers.items():
+        model = cls(kernel=kernel, gamma=gamma, degree=2, coef0=1, cache_size=1024)
+        models[name] = (
+            model,
+            as_floats(data.train.images, dtype),
+            as_floats(data.test.images, dtype),
+        )
 
-        fits = {n: partial(seconds, m.fit, X, data.train.labels) for n, (m, X, _) in models.items()}
-        training = medians(dict(fits), args.repeats)
-        tests = {n: partial(seconds, m.predict, queries) for n, (m, _, queries) in models.items()}
-        testing = medians(dict(tests), args.repeats)
-        notes = {n: f"{m.score(X, data.test.labels):.2%}" for n, (m, _, X) in models.items()}
-        yield Race(f"SVM training, {kernel}", training, notes)
-        yield Race(f"SVM prediction, {kernel}", testing)
-        yield Fact(f"support vectors, {kernel}", f"{len(models[OURS][0].support_vectors_):,}")
+    fits = {n: partial(seconds, m.fit, X, data.train.labels) for n, (m, X, _) in models.items()}
+    training = medians(dict(fits), args.repeats)
+    tests = {n: partial(seconds, m.predict, queries) for n, (m, _, queries) in models.items()}
+    testing = medians(dict(tests), args.repeats)
+    notes = {n: f"{m.score(X, data.test.labels):.2%}" for n, (m, _, X) in models.items()}
+    yield Race(f"SVM training, {kernel}", training, notes)
+    yield Race(f"SVM prediction, {kernel}", testing)
+    yield Fact(f"support vectors, {kernel}", f"{len(models[OURS][0].support_vectors_):,}")
+
+
+def svm(data: Dataset, args: argparse.Namespace) -> Iterator[Row]:
+    for kernel in ("linear", "poly", "rbf"):
+        yield from svm_rows(data, args, kernel)
     report = script("svm", "--data", args.data, "--kernel", "rbf")
     yield Fact("peak memory with `--kernel rbf`", f"{report['peak_mb']:.0f} MB")
     yield from _many_classes(data, args)

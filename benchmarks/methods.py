@@ -15,7 +15,7 @@ from jitdigits.datasets import Dataset
 from jitdigits.errors import collecting_notices
 from jitdigits.methods import class_of
 
-QUICK = ["mlp fast", "cnn fast", "cnn strong"]
+QUICK = ["mlp fast", "mlp directions", "cnn fast", "cnn strong"]
 SLOW = ["mlp best", "cnn best", "knn best", "svm best"]
 SLOW_SEEDS = 2
 FEW_IMAGES, FEW_SEEDS = 40, 5  # for fine-tuning

@@ -15,9 +15,11 @@ from typing import Any
 import numpy as np
 
 import idx
+from benchmarks import classical
 from benchmarks.pages import FIRST_RUN, WHOLE_RUN
 from benchmarks.rows import OURS, Fact, Race, Row, time
 from benchmarks.timing import has, medians, process, script, seconds
+from jitdigits import datasets
 from jitdigits.datasets import Dataset
 from jitdigits.engine.buffers import aligned
 from jitdigits.settings import flag
@@ -132,6 +134,18 @@ def run_settings(data: Dataset, args: argparse.Namespace) -> Iterator[Row]:
         name = " ".join(f"{flag(name)} {value}" for name, value in settings.items() if name != "lr")
         contenders = {OURS: partial(_ours, data, **settings)} | _jax(data, **settings)
         yield Race(f"`{name}`", medians(dict(contenders), args.repeats))
+
+
+def run_dense(_: Dataset, args: argparse.Namespace) -> Iterator[Row]:
+    """Half of Fashion-MNIST's pixels are not 0. It is downloaded if it is missing."""
+    data = datasets.load("fashion")
+    for batch in (1, 64):
+        MLP(epochs=1, batch=batch).fit(*data.train)
+        contenders = {OURS: partial(_ours, data, batch=batch)} | _jax(data, batch=batch)
+        yield Race(
+            f"a dense epoch of the MLP, `--batch {batch}`", medians(contenders, args.repeats)
+        )
+    yield from classical.svm_rows(data, args, "rbf")
 
 
 def _whole_process(data: Dataset, args: argparse.Namespace) -> Iterator[Row]:

@@ -9,7 +9,8 @@ from typing import Any
 from benchmarks.timing import ROOT, script
 from jitdigits.datasets import Dataset
 
-COMMANDS = ["mlp", "ann --epochs 3", "cnn --epochs 2", "knn", "svm"]
+COMMANDS = ["mlp", "mlp --batch 64", "mlp --momentum 0.9 --lr 0.001 --epochs 3"]
+COMMANDS += ["mlp --decay 0.0001 --epochs 3", "ann --epochs 3", "cnn --epochs 2", "knn", "svm"]
 
 
 def _figures(report: dict[str, Any]) -> dict[str, float]:

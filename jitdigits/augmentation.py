@@ -102,7 +102,9 @@ def elastic_fields(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarr
         return weights / np.linalg.norm(weights, axis=1, keepdims=True)
 
     noise = rng.standard_normal((count, len(knots), len(knots)))
-    return (spread(shape[0]) @ noise @ spread(shape[1]).T).astype(np.float32)
+    # Not with @: BLAS's threads would go on spinning, on the cores that training needs.
+    tall = np.einsum("yi,nij->nyj", spread(shape[0]), noise)
+    return np.einsum("nyj,xj->nyx", tall, spread(shape[1])).astype(np.float32)
 
 
 def deskew(images: np.ndarray, threads: int, paper: Paper = BLACK_PAPER) -> np.ndarray:

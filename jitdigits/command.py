@@ -14,6 +14,7 @@ from jitdigits import data_flags, datasets, interrupts, results
 from jitdigits.classifier import Classifier
 from jitdigits.datasets import Dataset
 from jitdigits.errors import InputError, notify, one_line_errors
+from jitdigits.features import refuse_features
 from jitdigits.jit import cache, edits
 from jitdigits.metrics import evaluate
 from jitdigits.network.base import Examples, Network
@@ -66,6 +67,7 @@ def parse(
     if args.onnx:
         from jitdigits.network import onnx_file
 
+        refuse_features(model.get_params(), "--onnx")
         onnx_file.require_onnx()
     check_outputs(outputs(args), [args.start_from])
     protect({**outputs(args), "--save": None}, [args.resume, args.load])
@@ -164,6 +166,8 @@ def without_training(model: Classifier, args: argparse.Namespace) -> None:
         raise InputError(f"--load {args.load}: this is no classifier; give it to predict_digits.py")
     if args.onnx and not isinstance(model, Network):
         raise InputError(f"--onnx exports networks, and {args.load} holds a {model.method} model")
+    if args.onnx:
+        refuse_features(model.settings_, "--onnx")
     model.set_params(threads=vars(args).get("threads"))
     guard = partial(protect, outputs(args))
     data = datasets.for_scoring(model, **data_flags.given(args), guard=guard)

@@ -1,11 +1,13 @@
-"""What KNN and the SVM compare: a row of bytes for each image."""
+"""What KNN and the SVM compare, and what the MLP takes in: a row of bytes for each image."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from jitdigits.classifier import Classifier
-from jitdigits.engine import compiled
+from jitdigits.engine import on_engine
+from jitdigits.errors import InputError
 from jitdigits.inputs.arrays import as_rows
 from jitdigits.kernels.directions import direction_features
 from jitdigits.settings import one_of
@@ -13,7 +15,8 @@ from jitdigits.support.threads import in_parallel, pieces
 
 DIRECTIONS, GRID = 12, 7
 MARGIN = 1 / 14  # of each side, which the grid leaves out
-PIXELS_IN_A_CALL = 1 << 19
+PIXELS_IN_A_CALL = 1 << 21
+MOST_TUNED = 15, 8  # the DIRECTIONS and the GRID that fit the vectors of the tuned kernel
 
 
 def gaussians(size: int) -> np.ndarray:
@@ -24,10 +27,12 @@ def gaussians(size: int) -> np.ndarray:
     return np.exp(-0.5 * ((np.arange(size) - centres[:, None]) / deviation) ** 2)
 
 
-def directions(images: np.ndarray, threads: int) -> np.ndarray:
+def directions(images: np.ndarray, threads: int, engine: str = "tuned") -> np.ndarray:
     count, height, width = images.shape
     features = np.empty((count, GRID, GRID, DIRECTIONS), np.uint8)
-    weights, find = (gaussians(height), gaussians(width)), compiled(direction_features)
+    fits = MOST_TUNED[0] >= DIRECTIONS and MOST_TUNED[1] >= GRID
+    weights = gaussians(height), gaussians(width)
+    find = on_engine(engine if fits else "plain", direction_features)
 
     def fill(part: slice) -> None:
         find(images[part].copy(), *weights, features[part])
@@ -38,7 +43,24 @@ def directions(images: np.ndarray, threads: int) -> np.ndarray:
 
 
 # The names for --features.
-FEATURES = {"pixels": lambda images, threads: as_rows(images), "directions": directions}
+FEATURES = {"pixels": lambda images, *_: as_rows(images), "directions": directions}
+
+
+def rows(images: np.ndarray, settings: dict[str, Any], threads: int = 1) -> np.ndarray:
+    return FEATURES[settings["features"]](images, threads, settings["engine"])
+
+
+def row_length(settings: dict[str, Any], pixels: int) -> int:
+    return GRID * GRID * DIRECTIONS if settings["features"] == "directions" else pixels
+
+
+def refuse_features(settings: dict[str, Any], what: str) -> None:
+    if settings.get("features", "pixels") != "pixels":
+        raise InputError(
+            f"{what} needs a network that takes in pixels, and with --features "
+            f"{settings['features']} they are first turned into bytes by a kernel that has no "
+            "gradient and no ONNX form; leave out one of the two"
+        )
 
 
 @dataclass(kw_only=True, eq=False)
@@ -48,4 +70,4 @@ class OnFeatures(Classifier):
     features: str = one_of(FEATURES, "pixels", "what to compare images by")
 
     def rows(self, images: np.ndarray, threads: int = 1) -> np.ndarray:
-        return FEATURES[self.settings_["features"]](images, threads)
+        return rows(images, self.settings_, threads)

@@ -7,6 +7,7 @@ The settings that several methods have are declared at the end of this file.
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
@@ -41,6 +42,11 @@ def one_of(table: Collection[str], default: Any, help: str, fixed: bool = False)
 
 def declared(cls: type) -> dict[str, Setting]:
     """The settings of a class, by name. A subclass may change a default: `lr: float = 0.1`."""
+    return _declared(cls)
+
+
+@functools.lru_cache(64)
+def _declared(cls: type) -> dict[str, Setting]:
     details = {
         name: field.metadata
         for base in reversed(cls.__mro__)

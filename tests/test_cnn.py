@@ -175,7 +175,9 @@ def test_layers_take_several_channels_and_one_large_image(engine, images, monkey
     weights = SimpleNamespace(W=W, b=b, statistics_={})
     stack = workspace.Stack(weights, layers, cnn_mnist.step, X[0].size, engine)
     monkeypatch.setattr(workspace, "SHARD", min(images, workspace.SHARD))
-    outputs, _ = workspace.forward(stack, X.reshape(images, -1), np.zeros(images, np.int64), 2)
+    outputs, _ = workspace.ShardPredictor(stack)(
+        X.reshape(images, -1), np.zeros(images, np.int64), 2
+    )
     expected = twins.cnn_outputs(text, "softmax", W, b, X)
     assert_allclose(outputs, expected, atol=1e-5)
 

@@ -10,7 +10,7 @@ import twins
 from ann_mnist import ANN
 from helpers import random_images
 from jitdigits.engine import on_engine
-from jitdigits.engine.dense import list_pixels
+from jitdigits.engine.first_layer import list_next_image, list_pixels
 from jitdigits.engine.tiling import Tiling
 from jitdigits.kernels import activations, dense
 from mlp_mnist import MLP
@@ -46,11 +46,14 @@ def test_mlp_follows_its_twin(engine, shape, hidden, classes, skip_below, densit
 @given(shapes, st.lists(st.integers(0, 10), min_size=1), st.sampled_from([0, 0.3, 1]))
 def test_pixel_lists_of_chosen_images(shape, which, density):
     X, _ = random_images(0, 11, shape, density=density)
-    rows, x = X.reshape(11, -1), Tiling([(3, X[0].size)], 1).new_x()
+    rows, order = X.reshape(11, -1), np.array(which)
+    x = Tiling([(3, X[0].size)], 1).new_x(rows, order, chunk_size=3)
     for turn, image in enumerate(rows[which]):
-        list_pixels(rows, np.array(which), turn, x)
-        assert x.places[: x.listed[0]].tolist() == np.flatnonzero(image).tolist()
-        assert x.image[: len(image)].tolist() == image.tolist()
+        list_pixels(rows, order, turn, x)
+        list_next_image(x.lists)
+        places, values = divmod(x.lists.entries[turn % 2, : x.lists.counts[turn % 2]], 256)
+        assert places.tolist() == np.flatnonzero(image).tolist()
+        assert values.tolist() == image[image > 0].tolist()
 
 
 def test_the_default_run_is_on_the_tuned_engine_and_shared_by_threads(small):

@@ -10,12 +10,16 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
 import knn_mnist
+import mlp_mnist
 import predict_digits
 import svm_mnist
 import twins
 from helpers import random_images
 from jitdigits import features
+from jitdigits.augmentation import Augmentation
+from jitdigits.errors import InputError
 from knn_mnist import KNN
+from mlp_mnist import MLP
 from svm_mnist import SVM
 
 
@@ -23,7 +27,44 @@ from svm_mnist import SVM
 def test_the_kernel_follows_its_twin(shape, density):
     X, _ = random_images(0, 3, shape, density=density)
     expected = [twins.direction_features(image).clip(max=255) for image in X]
-    assert_allclose(features.directions(X, 2), expected, atol=0.501)
+    assert_allclose(features.directions(X, 2, "plain"), expected, atol=0.501)
+    assert_allclose(features.directions(X, 2, "tuned"), expected, atol=0.55)
+
+
+@pytest.mark.parametrize(("count", "grid"), [(8, 8), (15, 3), (16, 9)])
+def test_other_numbers_of_directions_and_samples_take_effect(monkeypatch, count, grid):
+    monkeypatch.setattr(features, "DIRECTIONS", count)
+    monkeypatch.setattr(features, "GRID", grid)
+    X, _ = random_images(0, 3, (13, 17))
+    expected = [twins.direction_features(image, count, grid).clip(max=255) for image in X]
+    assert_allclose(features.directions(X, 1), expected, atol=0.55)
+
+
+def test_the_mlp_on_features_is_the_mlp_on_those_bytes(small):
+    (X, y), U = small.train.take(slice(300)), small.test.images
+    MLP(features="directions", epochs=2).fit(X, y).save("m.npz")
+    theirs = MLP(epochs=2).fit(features.directions(X, 1), y)
+    assert_array_equal(
+        MLP.load("m.npz").predict_proba(U), theirs.predict_proba(features.directions(U, 1))
+    )
+
+
+def test_features_are_found_after_each_distortion(small):
+    X, y = small.train.take(slice(300))
+    model = MLP(features="directions", epochs=1, shuffle=False, rotate=30).fit(X, y)
+    turning = Augmentation((28, 28), {"rotate": 30}, np.random.default_rng([0, 1]))
+    rows = features.directions(turning(X, np.arange(300)), 1)
+    assert_array_equal(model.W[0], MLP(epochs=1, shuffle=False).fit(rows, y).W[0])
+
+
+def test_what_needs_pixels_is_refused(small, cli):
+    status, out, err = cli(mlp_mnist, "--preset", "directions", "--onnx", "m.onnx")
+    assert status and not out and "--onnx needs a network that takes in pixels" in err
+    X, y = small.train.take(slice(30))
+    model = MLP(features="directions", epochs=0).fit(X, y)
+    for call in (lambda: model.input_gradient(X, y), lambda: model.to_onnx("m.onnx")):
+        with pytest.raises(InputError, match="with --features directions"):
+            call()
 
 
 def test_both_methods_are_scikit_learns_on_the_features(small):
@@ -52,3 +93,8 @@ def test_a_saved_model_reads_a_picture(small, model):
 @pytest.mark.parametrize(("cls", "script"), [(KNN, knn_mnist), (SVM, svm_mnist)])
 def test_the_best_presets_keep_their_accuracy(mnist, cls, script):
     assert cls(**script.PRESETS["best"]).fit(*mnist.train).score(*mnist.test) > 0.9935
+
+
+@pytest.mark.slow
+def test_the_mlps_preset_keeps_its_accuracy(mnist):
+    assert MLP(**mlp_mnist.PRESETS["directions"]).fit(*mnist.train).score(*mnist.test) > 0.9945

@@ -1,5 +1,7 @@
 """The MLP's other settings, each against a float64 twin."""
 
+import itertools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -109,3 +111,34 @@ def test_resuming_on_other_threads_is_exact(settings):
 def test_check_gradients(cli, flags):
     status, out, _ = cli(mlp_mnist, "--check-gradients", *flags.split())
     assert status == 0 and "follows the gradient" in out
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"momentum": 0.95, "decay": 0.3, "lr": 0.003, "schedule": "onecycle"},
+        {"decay": 0.5, "schedule": "linear"},
+        {"batch": 70, "lr": 0.1},
+    ],
+    ids=str,
+)
+def test_rows_that_are_seldom_read_and_skipped_images_follow_the_twin(settings):
+    X, y = random_images(1, 157, (9, 11), density=0.03)
+    X[:, 0, 0] = 9  # for an empty image, the first z would be 0, where ReLU has no slope
+    model = MLP(hidden="19-13", epochs=0, shuffle=False, skip_below=1.098, **settings).fit(X, y)
+    W, b = [W.astype(float) for W in model.W], [b.astype(float) for b in model.b]
+    states, inputs, skipped = [np.zeros((2, *p.shape)) for p in W + b], X.reshape(157, -1) / 255, 0
+    model.set_params(epochs=2).fit(X, y)
+    for epoch, first in itertools.product(range(2), range(0, 157, model.batch)):
+        batch, sums = range(157)[first : first + model.batch], [0 * p for p in W + b]
+        for s in batch:
+            p, gradients = twins.mlp_batch(W, b, inputs[s : s + 1], y[s : s + 1], "relu")
+            is_skipped = -np.log(p[0, y[s]]) < 1.098
+            sums = [total + g * (not is_skipped) for total, g in zip(sums, gradients, strict=True)]
+            skipped += is_skipped
+        rule = model.learning_rates(epoch, 157)[first], "sgd", model.momentum, model.decay
+        for w, total, state in zip(W + b, sums, states, strict=True):
+            twins.optimiser_step(w, total / len(batch), state, 1, *rule)
+    assert 30 < skipped < 280
+    for ours, theirs in zip(model.W + model.b, W + b, strict=True):
+        assert_allclose(ours, theirs, atol=1e-5)

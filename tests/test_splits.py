@@ -10,14 +10,14 @@ from hypothesis import strategies as st
 
 import knn_mnist
 from helpers import random_images
-from jitdigits import datasets, splits
+from jitdigits import datasets
 
 
 @given(st.tuples(st.integers(1, 5), st.integers(1, 9)), st.lists(st.integers(0, 9), min_size=2))
 def test_first_copies(shape, which):
     X = random_images(0, 10, shape, density=0.1)[0][which]
     expected = [list(map(bytes, X)).index(bytes(image)) for image in X]
-    assert splits.first_copies(X[:1], X[1:]).tolist() == expected
+    assert datasets.first_copies(X[:1], X[1:]).tolist() == expected
 
 
 @pytest.mark.parametrize("copies", [0, 7])

@@ -53,7 +53,7 @@ def test_ctrl_c_ends_every_script_quietly_under_any_name(script):
 def eight_cores(monkeypatch):
     """Teams as large as are asked for, however small the network and however busy the machine."""
     monkeypatch.setattr(team, "core_count", lambda: 8)
-    monkeypatch.setattr(team, "LEAST_SHARE", 0)
+    monkeypatch.setattr(team.Team, "judge", lambda *_: None)
     monkeypatch.setattr(tiling, "LEAST_WEIGHTS", 1)
     sizes, run = [], team.run_together
     monkeypatch.setattr(
@@ -75,6 +75,8 @@ def learnt(model, X, y):
         (ANN(hidden=471), {1, 2, 3, 8}),
         (CNN(layers="conv3x3-norm-relu-drop20", batch=256), {1, 2, 3, 8}),
         slow(MLP(hidden="471-65-7"), {1, 2, 3, 8}),
+        slow(MLP(hidden=471, momentum=0.9, decay=0.01, lr=0.001), {1, 2, 3, 8}),
+        slow(MLP(hidden=471, batch=70, features="directions", rotate=5), {1, 2, 3, 8}),
         slow(MLP(hidden=129, batch=7, momentum=0.9, decay=0.01), {1, 2, 3}),
         slow(MLP(hidden="471-9", batch=5, optimizer="adam", dropout=0.3), {1, 2, 3, 8}),
     ],
@@ -90,31 +92,47 @@ def test_any_number_of_threads_gives_the_same_bits(eight_cores, model, teams):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "model", [MLP(hidden=471, rotate=9), MLP(hidden=471), CNN(layers="conv3x3-relu", batch=64)]
+    "model",
+    [
+        MLP(hidden=471, rotate=9),
+        MLP(hidden=471),
+        MLP(hidden=471, momentum=0.9, decay=0.01, lr=0.001),
+        MLP(hidden=471, batch=70),
+        CNN(layers="conv3x3-relu", batch=64),
+    ],
 )
 def test_the_team_may_change_in_the_middle_of_an_epoch(eight_cores, monkeypatch, model):
     X, y = random_images(0, 6000, (9, 11))
     alone = learnt(model.set_params(epochs=1, threads=1), X, y)
     sizes = itertools.cycle([1, 2, 1, 3])
-    monkeypatch.setattr(team.Team._resize, "__defaults__", (0.0,))  # each round ends at once
-    monkeypatch.setattr(team.Team, "judge", lambda t, *_: t._resize(min(t.most, next(sizes))))
+    monkeypatch.setattr(team, "SHORTEST_ROUND", 0.0)  # each round ends at once
+    monkeypatch.setattr(
+        team.Team, "judge", lambda t, *_: setattr(t, "size", min(t.most, next(sizes)))
+    )
     eight_cores.clear()
     assert_array_equal(learnt(model.set_params(threads=3), X, y), alone)
     assert len(set(eight_cores)) > 1
 
 
-def test_a_team_shrinks_on_a_busy_machine_and_tries_again(monkeypatch):
-    now = [0.0]
-    monkeypatch.setattr(team, "core_count", lambda: 4)
-    monkeypatch.setattr(team.time, "perf_counter", lambda: now[0])
-    crew, sizes = team.Team(), []
-    crew.limit(9)
-    for seconds, shares in [(0, [1] * 4), (0, [1, 1, 0.5, 0.5]), (0, [1] * 3), (9, [1] * 3)]:
-        now[0] += seconds
-        crew.judge(1.0, shares)
-        sizes.append(crew.size)
-    crew.judge(1.0, [0.25] * 4)  # a quota of one core
-    assert [*sizes, crew.size] == [4, 3, 3, 4, 1]
+@pytest.mark.parametrize(
+    "spells",
+    [
+        [{1: 10, 2: 16}, {1: 10, 2: 0.5}, {1: 10, 2: 16}],  # another program comes and goes
+        [{1: 10, 2: 8}],  # a slow exchange, though each thread has a whole core
+        [{1: 10, 2: 18, 3: 25, 4: 31, 5: 14, 6: 16}],  # two efficiency cores
+    ],
+)
+def test_a_team_does_nearly_as_well_as_the_best_number_of_threads(monkeypatch, spells):
+    monkeypatch.setattr(team, "core_count", lambda: len(spells[0]))
+    crew = team.Team()
+    crew.limit(99)
+    for number, speeds in enumerate(spells):
+        seconds = images = 0
+        while seconds < (60 if number else 1):
+            length, speed = crew.round, 1000 * speeds[crew.size]
+            crew.judge(length, length * speed)
+            seconds, images = seconds + length, images + length * speed
+        assert images / seconds > 0.93 * 1000 * max(speeds.values())
 
 
 @pytest.mark.parametrize("error", [ValueError, KeyboardInterrupt])
@@ -124,7 +142,7 @@ def test_a_thread_that_raises_leaves_none_waiting(error):
 
     before, shared = threading.active_count(), signals.new_signals(1)
     with pytest.raises(error):
-        team.run_together([lambda: signals.meet(shared, 2, 0), fail], shared)
+        team.run_together([lambda: signals.meet(shared, 2, 0), fail], shared, 9, False)
     assert threading.active_count() == before
 
 

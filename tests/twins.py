@@ -196,7 +196,9 @@ def warped(image, deskew, affine, bend_y, bend_x, outside=0):
 def direction_features(image, directions=12, grid=7):
     down, across = (ndimage.sobel(image.astype(float), axis, mode="nearest") for axis in (0, 1))
     turns = np.angle(across + 1j * down) / (2 * np.pi) * directions
-    apart = abs((turns[..., None] - np.arange(directions) + directions / 2) % directions - 6)
+    apart = abs(
+        (turns[..., None] - np.arange(directions) + directions / 2) % directions - directions / 2
+    )
     planes = np.hypot(down, across)[..., None] * np.maximum(1 - apart, 0)
     bells = []
     for size in image.shape:

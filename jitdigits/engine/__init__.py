@@ -20,6 +20,7 @@ STAND_INS = {
     **dict.fromkeys(["conv_weight_gradient", "dense_weight_gradient"], "engine.conv"),
     **dict.fromkeys(["max_pool", "max_pool_backward"], "engine.pool"),
     **dict.fromkeys(["mean_pool", "mean_pool_backward"], "engine.pool"),
+    "direction_features": "engine.directions",
     "brute_force": "knn.index",
     "solve_pairs": "svm.solver",
     "kernel_matrix_against": "svm.kernel_matrix",

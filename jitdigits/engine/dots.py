@@ -7,7 +7,7 @@ of ROWS, each a list of the pairs where any of them is not zero: less than half,
 
 import numpy as np
 
-from jitdigits.engine.simd import as_float64, fill, load, pair_fma, prefetch, store
+from jitdigits.engine.simd import converted, fill, load, pair_fma, prefetch, store
 from jitdigits.jit.compiler import kernel
 
 ROWS, COLUMNS = 6, 16
@@ -101,7 +101,8 @@ def dot_strip(
                 store(
                     dots,
                     at,
-                    load(dots, at, COLUMNS) + as_float64(load(tile, row * COLUMNS, COLUMNS)),
+                    load(dots, at, COLUMNS)
+                    + converted(load(tile, row * COLUMNS, COLUMNS), np.float64),
                 )
 
 

@@ -18,6 +18,7 @@ from numba.extending import intrinsic
 
 from jitdigits.engine.signals import ABORT, goes_on, look_at, meet
 from jitdigits.jit.compiler import Kernel, kernel
+from jitdigits.jit.helper import compile_together
 
 WORDS = 80  # for a call's arguments. Those that a kernel lacks are passed all the same, and ignored
 I32, I64 = ir.IntType(32), ir.IntType(64)
@@ -132,6 +133,8 @@ class Replay:
         calls = list({id(call): call for own in blocks for block in own for call in block}.values())
         if not all(isinstance(getattr(call, "func", None), Kernel) for call in calls):
             return None
+        if len(blocks) > 1:  # there is a core to spare
+            compile_together(list({(c.func, tuple(map(numba.typeof, c.args))): 0 for c in calls}))
         rows = list(map(encode, calls))
         return None if None in rows else cls(blocks, calls, rows)
 

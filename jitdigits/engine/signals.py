@@ -4,13 +4,16 @@ They share one array of `signals`. Waiting is spinning: to sleep and wake takes 
 """
 
 import ctypes
+import functools
 import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
+from llvmlite.binding import get_process_triple
 from numba import config, types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from jitdigits.engine.buffers import aligned
@@ -22,16 +25,26 @@ PAUSE = 1  # set to ask the leader for an early END
 ABORT = 2  # set to release every thread at once, with its work undone
 YIELD = 3  # the address of the system's function that lets another thread run
 ARRIVED = 16  # how many threads have come to a meeting, over all meetings
-SPINS = 4000  # polls before a waiting thread starts to offer its core to others
+SPINS = 200  # polls before a waiting thread starts to offer its core to others
+# LLVM's names for x86's `pause` and Arm's `yield`, with their arguments.
+SPIN_HINTS = {
+    "x86_64": ("llvm.x86.sse2.pause",),
+    **dict.fromkeys(["aarch64", "arm64"], ("llvm.aarch64.hint", 1)),
+}
 
 
-def new_signals(end: int) -> np.ndarray:
+@functools.cache
+def _yield_address() -> int | None:
     if sys.platform == "win32":
         function = ctypes.windll.kernel32.SwitchToThread
     else:
         function = ctypes.CDLL(None).sched_yield
+    return ctypes.cast(function, ctypes.c_void_p).value
+
+
+def new_signals(end: int) -> np.ndarray:
     signals = aligned((2 * ARRIVED,), np.int64)
-    signals[END], signals[YIELD] = end, ctypes.cast(function, ctypes.c_void_p).value
+    signals[END], signals[YIELD] = end, _yield_address()
     return signals
 
 
@@ -105,9 +118,26 @@ def call_address(address: int) -> None:
     """Call a C function that takes no arguments. The interpreter has one thread, and never does."""
 
 
+def _spin_hint(_: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, _args: Any) -> None:
+        if hint := SPIN_HINTS.get(get_process_triple().partition("-")[0]):
+            name, *numbers = hint
+            kind = ir.FunctionType(ir.VoidType(), [ir.IntType(32)] * len(numbers))
+            function = cgutils.get_or_insert_function(builder.module, kind, name)
+            builder.call(function, list(map(ir.IntType(32), numbers)))
+
+    return types.void(), emit
+
+
+@compiled_as(_spin_hint)
+def spin_hint() -> None:
+    """Tell the processor that this thread only waits, so that a hyper-thread gets its core."""
+
+
 @borrowing_kernel
 def keeps_waiting(signals: np.ndarray, spins: int) -> bool:
     """For the condition of a loop that has polled `spins` times."""
+    spin_hint()
     if spins > SPINS:
         call_address(signals[YIELD])
     return look_at(signals, ABORT) == 0

@@ -150,20 +150,28 @@ def store_clipped(array: np.ndarray, index: int, vector: np.ndarray) -> None:
     array[index : index + len(vector)] = vector[: len(array) - index]
 
 
-def _prefetch(_: Any, array: Any, index: Any) -> Any:
-    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> None:
-        data = context.make_array(array)(context, builder, args[0]).data
-        address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, I32, I32, I32])
-        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(hint, [address, I32(0), I32(3), I32(1)])  # to read, in every cache, as data
+def _prefetching(to_write: bool) -> Any:
+    def lowering(_: Any, array: Any, index: Any) -> Any:
+        def emit(context: Any, builder: Any, _signature: Any, args: Any) -> None:
+            data = context.make_array(array)(context, builder, args[0]).data
+            address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
+            kind = ir.FunctionType(ir.VoidType(), [address.type, I32, I32, I32])
+            hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+            builder.call(hint, [address, I32(int(to_write)), I32(3), I32(1)])  # all caches; data
 
-    return types.void(array, types.intp), emit
+        return types.void(array, types.intp), emit
+
+    return lowering
 
 
-@compiled_as(_prefetch)
+@compiled_as(_prefetching(to_write=False))
 def prefetch(array: np.ndarray, index: int) -> None:
     """A hint that `array.flat[index]` is needed soon. It changes nothing, even out of bounds."""
+
+
+@compiled_as(_prefetching(to_write=True))
+def claim(array: np.ndarray, index: int) -> None:
+    """The same for a value that is written soon: other cores give up their copies."""
 
 
 def _fill(_: Any, value: Any, lanes: Any) -> Any:
@@ -298,19 +306,38 @@ def pair_fma(pair: np.int32, pairs: np.ndarray, total: np.ndarray) -> np.ndarray
     return total + pairs.reshape(-1, 2).astype(np.int32) @ np.array([pair]).view(np.int16)
 
 
-def _as_float64(_: Any, numbers: Any) -> Any:
-    vector = Vector(types.float64, numbers.lanes)
+def _converted(_: Any, numbers: Any, kind: Any) -> Any:
+    vector = Vector(kind.dtype, numbers.lanes)
 
     def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         convert = builder.fpext if numbers.dtype == types.float32 else builder.sitofp
+        convert = builder.zext if numbers.dtype == types.uint8 else convert
         return convert(args[0], context.get_value_type(vector))
 
-    return vector(numbers), emit
+    return vector(numbers, kind), emit
 
 
-@compiled_as(_as_float64)
-def as_float64(numbers: np.ndarray) -> np.ndarray:
-    return numbers.astype(np.float64)
+@compiled_as(_converted)
+def converted(numbers: np.ndarray, kind: type) -> np.ndarray:
+    """Bytes as wider integers, or float32 or int32 as float64."""
+    return numbers.astype(kind)
+
+
+def _compressed(_: Any, vector: Any, mask: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(args[0].type, [args[0].type, args[1].type, args[0].type])
+        name = f"llvm.experimental.vector.compress.v{vector.lanes}{args[0].type.element}"
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, name), [*args, args[0]]
+        )
+
+    return vector(vector, mask), emit
+
+
+@compiled_as(_compressed)
+def compressed(vector: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """The lanes where the mask is set, and then any others. It is slow without AVX-512."""
+    return np.concatenate([vector[mask], vector[~mask]])
 
 
 def _where(_: Any, mask: Any, a: Any, b: Any) -> Any:

@@ -4,7 +4,7 @@ import numpy as np
 
 from jitdigits.engine.activations import exp
 from jitdigits.engine.dots import COLUMNS, ROWS, Groups, dot_strip
-from jitdigits.engine.simd import as_float64, fill, fma, largest_lane, load, store, where
+from jitdigits.engine.simd import converted, fill, fma, largest_lane, load, store, where
 from jitdigits.jit.compiler import kernel
 from jitdigits.kernels.smo import FLAT, Formula, best_partner, extremes, intercept, smo_step
 
@@ -90,7 +90,9 @@ def subtract_rows(K: np.ndarray, slots: np.ndarray, changes: np.ndarray, g: np.n
         for j in range(0, len(g), LANES):
             total = load(g, j, LANES)
             for i in range(first, min(first + STREAMS, len(slots))):
-                total = fma(-changes[i], as_float64(load(K, slots[i] * len(g) + j, LANES)), total)
+                total = fma(
+                    -changes[i], converted(load(K, slots[i] * len(g) + j, LANES), np.float64), total
+                )
             store(g, j, total)
 
 

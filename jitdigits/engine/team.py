@@ -1,8 +1,9 @@
-"""Threads that work in step, and how many of them the machine has room for.
+"""Threads that work in step, and how many of them are fastest.
 
-They spin while they wait for each other, so one that loses its core to another program holds up
-the rest. The work therefore goes in rounds, after which each thread says for how long it really
-ran. If one was kept waiting, fewer go on, and all try again later. Results never depend on it.
+They spin while they wait for each other, so the slowest sets the pace: one on an efficiency core,
+on half a core, or on a core that another program wants. The work therefore goes in rounds. Now and
+then a short round tries another number of threads, and the one that does more images in a second
+goes on. Results never depend on it.
 """
 
 import math
@@ -20,41 +21,37 @@ from jitdigits.support.threads import core_count, progress_bar
 
 Job = Callable[[], object]
 
-LEAST_SHARE = 0.72  # of a core, which every thread must get
-SHORTEST_ROUND, LONGEST_ROUND = 0.05, 0.4  # seconds. Windows counts a thread's time in 16 ms ticks
-SHORTEST_REST, LONGEST_REST = 0.6, 5.0  # seconds on fewer threads, before all try again
+SHORTEST_ROUND, LONGEST_ROUND = 0.008, 0.25  # seconds
+SHORTEST_REST, LONGEST_REST = 0.6, 5.0  # seconds of work from one series of trials to the next
 POLL = 0.1  # seconds. Windows cannot interrupt a wait that has no limit
 
 
-def run_together(jobs: list[Job], signals: np.ndarray, seconds: float = math.inf) -> list[float]:
-    """Run each job on a thread, and ask them to pause after `seconds`. Returns their CPU times.
+def run_together(jobs: list[Job], signals: np.ndarray, seconds: float, is_brief: bool) -> None:
+    """Run each job on a thread, and ask them to pause after `seconds`.
 
     This thread only waits, so that it gets Ctrl-C. Whatever happens, no job outlives the call.
     """
 
-    def timed(job: Job) -> float:
+    def when_all_started(job: Job) -> None:
         all_started.wait()  # or this thread could take the core from the one that starts them
-        start = time.thread_time()
         job()
-        return time.thread_time() - start
 
-    if config.DISABLE_JIT and len(jobs) == 1:  # where a debugger can follow
+    if len(jobs) == 1 and (is_brief or config.DISABLE_JIT):  # here, a debugger can follow it
         jobs[0]()
-        return [0.0]
+        return
     deadline, all_started = time.perf_counter() + seconds, threading.Event()
     with ThreadPoolExecutor(len(jobs)) as pool:
         try:
-            futures = [pool.submit(timed, job) for job in jobs]
+            running = {pool.submit(when_all_started, job) for job in jobs}
             all_started.set()
-            while True:
+            while running:
                 left = deadline - time.perf_counter()
                 signals[PAUSE] = left <= 0
                 done, running = wait(
-                    futures, min(left, POLL) if left > 0 else POLL, FIRST_EXCEPTION
+                    running, min(left, POLL) if left > 0 else POLL, FIRST_EXCEPTION
                 )
-                times = [future.result() for future in futures if future in done]  # or raises
-                if not running:
-                    return times
+                for future in done:
+                    future.result()  # which raises the job's exception
         finally:
             signals[ABORT] = 1
             all_started.set()
@@ -62,16 +59,17 @@ def run_together(jobs: list[Job], signals: np.ndarray, seconds: float = math.inf
 
 class Team:
     def __init__(self) -> None:
-        self.most, self.rest, self.retry_at = 1, SHORTEST_REST, 0.0
-        self.seconds: float
-        self.busy: np.ndarray
-        self._resize(1)
+        self.most = 0
+        self.limit(1)
 
     def limit(self, threads: int) -> None:
-        """Use this many threads if there is room, but never more than there are cores."""
+        """Use up to this many threads, but never more than there are cores."""
         if (most := min(threads, core_count())) != self.most:
-            self.most = most
-            self._resize(most)
+            self.most = self.best = self.size = most  # `size` is `best`, or else on trial
+            self.speed = self.rival_speed = 0.0  # in images a second
+            self.trials: list[int] = []
+            self.rest, self.until_trials = SHORTEST_REST, 0.0
+            self.round, self.seconds, self.images = SHORTEST_ROUND, 0.0, 0
 
     def run(self, count: int, deal: Callable[[int, int, np.ndarray], list[Job]]) -> None:
         """Go from position 0 to `count`. `deal(threads, first, signals)` gives a round's jobs."""
@@ -80,30 +78,35 @@ class Team:
             while position < count:
                 signals = new_signals(count)
                 jobs = deal(self.size, position, signals)
+                is_brief = count - position < self.speed * SHORTEST_ROUND
                 with Stopwatch() as watch:
-                    busy = run_together(jobs, signals, self.round)
+                    run_together(jobs, signals, self.round, is_brief)
+                done = int(signals[END]) - position
                 if not watch.compile_seconds:  # for which the other threads sleep
-                    self.judge(watch.seconds, busy)
-                advance(int(signals[END]) - position)
-                position = int(signals[END])
+                    self.judge(watch.seconds, done)
+                advance(done)
+                position += done
 
-    def judge(self, seconds: float, busy: list[float]) -> None:
-        """Choose the next round's size, after one in which each thread ran for `busy` seconds."""
-        self.seconds += seconds
-        self.busy = np.add(self.busy, busy)
+    def judge(self, seconds: float, images: int) -> None:
+        """Choose the next round's size and length."""
+        self.seconds, self.images = self.seconds + seconds, self.images + images
         if self.seconds < SHORTEST_ROUND:  # too short to tell, so it counts with the next
             return
-        shares, now = self.busy / self.seconds, time.perf_counter()
-        if self.size > 1 and shares.min() < LEAST_SHARE:
-            self.retry_at, self.rest = now + self.rest, min(2 * self.rest, LONGEST_REST)
-            self._resize(max(1, min(self.size - 1, round(shares.sum()))))
-        elif self.size < self.most and now > self.retry_at:
-            self._resize(self.most)
+        speed, self.until_trials = self.images / self.seconds, self.until_trials - self.seconds
+        self.seconds, self.images = 0.0, 0
+        if self.size == self.best:
+            self.speed, self.round = speed, min(4 * self.round, LONGEST_ROUND)
+            if self.until_trials <= 0 or speed < self.rival_speed:
+                rivals = {1, 2 * self.best // 3, math.ceil(1.5 * self.best), self.most}
+                self.trials = sorted({min(max(n, 1), self.most) for n in rivals} - {self.best})
+                self.until_trials, self.rest = self.rest, min(2 * self.rest, LONGEST_REST)
+                self.rival_speed = 0.0
         else:
-            self._resize(self.size, min(4 * self.round, LONGEST_ROUND))
-            if self.size == self.most:
-                self.rest = SHORTEST_REST
-
-    def _resize(self, size: int, round_seconds: float = SHORTEST_ROUND) -> None:
-        self.size, self.round = size, round_seconds
-        self.seconds, self.busy = 0.0, np.zeros(1)
+            self.rival_speed = max(self.rival_speed, min(speed, self.speed))
+            if speed > self.speed:
+                self.best, self.speed = self.size, speed
+                self.until_trials = min(self.until_trials, self.rest / 8)  # it may have been luck
+        if self.trials:
+            self.size, self.round = self.trials.pop(), SHORTEST_ROUND
+        else:
+            self.size = self.best

@@ -6,13 +6,14 @@ the rest, the tail, and all the copies take the same steps. dense.py describes t
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from jitdigits.engine.buffers import CACHE_LINE, aligned, round_up
-from jitdigits.engine.dense import Biases, Pixels, Tiles
+from jitdigits.engine.buffers import CACHE_LINE, Biases, Lists, Tiles, aligned, round_up
+from jitdigits.engine.first_layer import GROUP, LEFT, Grouped, Lazy, Pixels, catch_up
 
 WIDTHS = 16, 32, 64  # of a tile. The narrow ones are for networks that fit into one
 APART = 32  # floats between what two threads write: processors fetch cache lines in pairs
@@ -38,6 +39,7 @@ class Tiling:
         most = min(threads, sizes[0] // LEAST_WEIGHTS) if is_worth_dealing else 1
         self.threads = self.useful(max(1, most))
         self.size = self.tail_start + self.threads * self.tail
+        self.missed = aligned((self.threads, 3, round_up(self.pixels, APART)))  # of `Lazy`
 
     def useful(self, threads: int) -> int:
         """The fewest threads that are as fast as these: the one with most tiles sets the pace."""
@@ -58,10 +60,30 @@ class Tiling:
         for thread in range(1, self.threads):
             tail = store[:, self.tail_start :][:, : self.tail]
             store[:, self.tail_start + thread * self.tail :][:, : self.tail] = tail
+            self.missed[thread] = self.missed[0]
 
-    def new_x(self) -> Pixels:
-        image = aligned((round_up(self.pixels, CACHE_LINE),), np.uint8)
-        return Pixels(image, aligned((self.pixels + 8,), np.uint32), aligned((1,), np.int64))
+    def new_x(self, images: np.ndarray, order: np.ndarray, chunk_size: int = 1) -> Pixels:
+        entries = aligned((2, round_up(self.pixels, APART) + APART), np.uint32)
+        counts, positions = aligned((2,), np.int64), aligned((2,), np.int64)
+        return Pixels(Lists(entries, counts, positions, images, order, chunk_size))
+
+    def grouped(self, x: Pixels, batch_size: int) -> Grouped:
+        room = round_up(self.pixels, CACHE_LINE)
+        images, owners = aligned((GROUP, room), np.uint8), aligned((room,), np.int64)
+        sums, state = aligned((self.tiled[0][0], GROUP, self.width)), aligned((3,), np.int64)
+        return Grouped(replace(x.lists, chunk_size=1), batch_size, images, owners, sums, state)
+
+    def lazy(self, x: Pixels, thread: int, w: np.ndarray, v: np.ndarray, *rule: float) -> Lazy:
+        """`w` and `v` are this thread's part of the first layer. The rule is momentum and decay."""
+        return Lazy(x.lists, self.missed[thread], w, v, *map(np.float32, rule))
+
+    def start_afresh(self) -> None:
+        self.missed[:], self.missed[:, LEFT] = 0, 1
+
+    def catch_up(self, weights: np.ndarray, velocities: np.ndarray) -> None:
+        size, shape = math.prod(self.tiled[0]), self.tiled[0]
+        missed = self.missed[0, :, : self.pixels]
+        catch_up(missed, weights[:size].reshape(shape), velocities[:size].reshape(shape))
 
     def deal(self, threads: int, signals: np.ndarray) -> Iterator[tuple[slice, list[Any], Any]]:
         """For each thread: its hidden units, its ranges of a vector, and what sees them as W, b."""
@@ -90,11 +112,11 @@ class Tiling:
         return aligned((2, self.tiled[n][0], round_up(self.shapes[n][0] + 1, APART)))
 
     def _view(
-        self, ranges: list[Any], layers: list[Any], values: np.ndarray, moved: np.ndarray
+        self, ranges: list[Any], layers: list[Any], values: np.ndarray, moved: np.ndarray, x: Pixels
     ) -> tuple[tuple[Tiles, ...], tuple[Biases, ...]]:
         parts = [(values[start:end], moved[start:end]) for start, end in ranges]
         W = [
-            Tiles(self.width, own.reshape(-1, *shape[1:]), moves, *exchange)
+            Tiles(self.width, x.lists, own.reshape(-1, *shape[1:]), moves, *exchange)
             for (own, moves), shape, exchange in zip(parts[::2], self.tiled, layers, strict=True)
         ]
         return tuple(W), tuple(Biases(*both) for both in parts[1::2])

@@ -122,9 +122,9 @@ def as_trained(images: np.ndarray, white: float, style: Style) -> np.ndarray:
     model of 0..1, or 0..1 for a model of bytes. Single pixels never decide.
     """
     sample = images[:: max(1, images.size // SAMPLE)]
-    high, lit = float(sample.max()), sample[sample > 0]
+    high = float(sample.max())
     was_bright = max(style.paper, style.ink) >= DIM
-    if white < BYTE and 2 * np.count_nonzero(lit > white * ROUNDING) > lit.size:
+    if white < BYTE and 2 * np.sum(sample > white * ROUNDING) > np.sum(sample > 0):
         white = BYTE
     elif white >= SIXTEEN and 0 < high <= ROUNDING and images.max() <= ROUNDING:
         if images.dtype.kind in "fb":

@@ -103,6 +103,15 @@ def with_cache(compiled: Any, variant: str, stamp: str) -> Any:
     return compiled
 
 
+def has_file(compiled: Any, signature: Any) -> bool:
+    """Whether there is code on disk, which may be stale. Without a cache, it is no use to ask."""
+    disk = getattr(compiled, "_cache", None)
+    return (
+        not isinstance(disk, _DiskCache)
+        or disk.path(signature, compiled.targetctx.codegen()).exists()
+    )
+
+
 def start_runtime() -> None:
     """All that loading a kernel needs. Numba would set up its whole compiler, which takes 0.4 s."""
     from numba.core.registry import cpu_target
@@ -131,7 +140,7 @@ class _DiskCache:
         self.variant, self.stamp = variant, stamp
         self.cache_path = self.packer.locator.get_cache_path()
 
-    def _path(self, signature: Any, codegen: Any) -> Path:
+    def path(self, signature: Any, codegen: Any) -> Path:
         target = repr((signature, codegen.magic_tuple(), config.BOUNDSCHECK, sys.version))
         name = f"{self.function.__module__}.{self.function.__name__}"
         digest = hashlib.sha256((self.variant + target).encode()).hexdigest()
@@ -142,7 +151,7 @@ class _DiskCache:
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            content = self._path(signature, context.codegen()).read_bytes()
+            content = self.path(signature, context.codegen()).read_bytes()
             seal, code = content[:32], content[32:]
             if seal == self._seal(code):  # neither stale nor damaged
                 start_runtime()
@@ -160,7 +169,7 @@ class _DiskCache:
             if self.packer.check_cachable(result):
                 code, draft = dumps(self.packer.reduce(result)), f"{uuid.uuid4().hex}.tmp"
                 Path(self.cache_path, draft).write_bytes(self._seal(code) + code)
-                Path(self.cache_path, draft).replace(self._path(signature, result.codegen))
+                Path(self.cache_path, draft).replace(self.path(signature, result.codegen))
         except OSError:  # on a full disk, the next run just compiles again
             pass
         except (ImportError, AttributeError, TypeError):

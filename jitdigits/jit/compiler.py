@@ -80,6 +80,9 @@ class Kernel:
         code = self._explaining(self.compiled.compile, signature)
         return functools.partial(self._explaining, code)
 
+    def is_cached(self, signature: tuple[object, ...]) -> bool:
+        return signature in self.overloads or cache.has_file(self.compiled, signature)
+
     def _explaining(self, function: Function, /, *args: Any, **keywords: Any) -> Any:
         try:
             return function(*args, **keywords)

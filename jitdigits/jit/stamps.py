@@ -184,3 +184,28 @@ def fingerprint(function: Function) -> str:
         elif not callable(used) and not isinstance(used, ModuleType):
             parts.append(f"{name} = {used!s}")
     return digest(parts)[:8]
+
+
+class Watch:
+    """Tells in microseconds whether a name that some code uses has been given another meaning."""
+
+    def __init__(self, *roots: Function) -> None:
+        """A class stands for its methods."""
+        classes = [base for root in roots if isinstance(root, type) for base in root.__mro__[:-1]]
+        self.members = {base: dict(vars(base)) for base in classes}
+        methods = [member for members in self.members.values() for member in members.values()]
+        self.names = []  # each with the dictionary that holds it, and its meaning
+        functions = [f for f in (*roots, *methods) if isinstance(python_of(f), FunctionType)]
+        for function in map(as_written, with_callees(*functions)):
+            used = used_by(function)
+            for path in used:
+                module, _, name = path.rpartition(".")
+                owner = vars(used[module]) if module else function.__globals__
+                self.names.append((owner, name, owner.get(name)))
+
+    def has_changed(self) -> bool:
+        return any(owner.get(name) is not value for owner, name, value in self.names) or any(
+            vars(base).get(name) is not members.get(name)
+            for base, members in self.members.items()
+            for name in vars(base).keys() - {"__slotnames__"}  # which copying an object adds
+        )

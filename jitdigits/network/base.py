@@ -3,7 +3,7 @@
 A script writes `initial_weights` and `train`, and names the functions that take a step.
 """
 
-import copy
+import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,18 +14,78 @@ import numpy as np
 from jitdigits import augmentation, settings
 from jitdigits.classifier import Classifier, set_checksum
 from jitdigits.errors import Diverged, InputError, blaming, notify
+from jitdigits.features import refuse_features
 from jitdigits.inputs import arrays
 from jitdigits.jit import edits
 from jitdigits.jit.stamps import Function, with_callees
 from jitdigits.kernels.losses import LOSSES, Loss
-from jitdigits.kernels.optimisers import OPTIMISERS, Optimiser
+from jitdigits.kernels.optimisers import OPTIMISERS, Optimiser, descend
 from jitdigits.network import weights
-from jitdigits.network.options import PLAIN_SGD, learning_rates
+from jitdigits.network.kept import Kept, Thing
 from jitdigits.network.weights import Arrays, OptimiserState, Shapes
-from jitdigits.settings import declared, flag, number, setting, switch, whole
+from jitdigits.settings import declared, flag, number, one_of, setting, switch, whole
 from jitdigits.storage.losslog import Epoch, history_entries, history_from, sentence
 from jitdigits.storage.modelfile import ModelFile
 from jitdigits.support.files import PathLike
+
+# How a network is trained: its further settings, the rate over time, and the images' order.
+
+
+# The share of --lr that is used when a share `done` of the training has passed.
+SCHEDULES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "constant": np.ones_like,
+    "linear": lambda done: 1 - done,
+    "onecycle": lambda done: np.interp(done, [0, 0.15, 1], [0.04, 1, 0]),
+}
+SORTED_RUN = 10  # images of a class in a row, on average, at which the order starts to matter
+FRACTION = number(least=0, most=1)
+
+
+@dataclass(kw_only=True, eq=False)
+class TrainingOptions:
+    """Of the MLP and the CNN. With these defaults, training is plain SGD on one image at a time."""
+
+    batch: int = setting(1, whole(1), "images for each step")
+    optimizer: str = one_of(OPTIMISERS, "sgd", "the optimiser", fixed=True)
+    momentum: float = setting(
+        0.0, number(least=0, most=0.9999), "momentum of SGD; with Adam, it replaces the first beta"
+    )
+    decay: float = setting(
+        0.0, number(least=0), "weight decay: each step also subtracts lr x decay x the weight"
+    )
+    schedule: str = one_of(SCHEDULES, "constant", "learning rate over time")
+    skip_below: float = setting(
+        0.0, number(least=0), "skip the backward pass of images whose loss is below this"
+    )
+    rotate: float = setting(
+        0.0, number(least=0, most=180), "rotate training images by up to this many degrees"
+    )
+    zoom: float = setting(
+        0.0, number(least=0, most=0.9), "stretch each axis by up to this fraction"
+    )
+    shift: float = setting(0.0, FRACTION, "shift images by up to this fraction of their size")
+    elastic: float = setting(0.0, FRACTION, "distort images by about this fraction of their size")
+    flip: bool = setting(False, switch, "mirror half of the training images, left to right")
+
+
+# What holds for a network that lacks one of these settings.
+PLAIN_SGD = {name: option.default for name, option in declared(TrainingOptions).items()}
+PLAIN_SGD |= {"dropout": 0.0, "label_smoothing": 0.0, "class_weight": None, "features": "pixels"}
+
+
+def learning_rates(lr: float, schedule: str, epoch: int, epochs: int, count: int) -> np.ndarray:
+    """The rate at each of an epoch's `count` images."""
+    done = (epoch + np.arange(count) / count) / epochs
+    return (lr * SCHEDULES[schedule](done)).astype(np.float32)
+
+
+def file_order(targets: np.ndarray) -> np.ndarray:
+    """0, 1, 2, ..., unless the images are sorted by class, which SGD cannot learn from."""
+    if len(targets) >= SORTED_RUN * (targets.max() + 1) and arrays.is_grouped(targets):
+        notify("the images are sorted by class, so they are interleaved for unshuffled training")
+        return arrays.interleave(targets)
+    return np.arange(len(targets))
+
 
 DIVERGED_LOSS = 100  # guessing among 4096 classes costs 8.3
 DIVERGED_WEIGHT = 1e6
@@ -96,6 +156,14 @@ class Network(Classifier):
         """Of the layers with weights."""
         raise NotImplementedError
 
+    def choices(self) -> object:
+        """The script's functions, and the entries of the tables that the settings name."""
+        raise NotImplementedError
+
+    def code(self) -> list[Function]:
+        """The functions and classes of its step, as they are written."""
+        raise NotImplementedError
+
     def check_trainable(self, count: int) -> None:
         """Refuse settings that cannot learn from this many images."""
 
@@ -109,6 +177,25 @@ class Network(Classifier):
     @property
     def optimiser(self) -> Optimiser:
         return OPTIMISERS[self.all_settings["optimizer"]]
+
+    def describe(self, *facts: Any) -> None:
+        super().describe(*facts)
+        self._kept = Kept()
+
+    def kept(self, name: str, build: Callable[[Self], Thing], *key: object) -> Thing:
+        """`build(self)`, or what that gave before, with the same settings, code and key."""
+        key += (self.settings_ | {"epochs": None}, self.choices(), self.optimiser)
+        network = weakref.proxy(self)  # or the two would keep each other alive
+        code = partial(_with_optimiser, self)
+        return self._kept.get(name, key, partial(build, network), code)
+
+    def predictor(self, build: Callable[[Self], Any]) -> Any:
+        """Something with `load_weights`, which is called whenever the weights have changed."""
+        checked, predictor = self._kept.check(self), self.kept("predictor", build)
+        if predictor.loaded is not checked:
+            predictor.load_weights()
+            predictor.loaded = checked
+        return predictor
 
     def __setattr__(self, name: str, value: object) -> None:
         if name == "lr" and self.__sklearn_is_fitted__():  # a rate that the user sets is obeyed
@@ -133,7 +220,7 @@ class Network(Classifier):
                     print(sentence(epoch, with_accuracy=True), flush=True)
         finally:  # after Ctrl-C too
             self.go_back_to_best()
-            self.draw_weights_ = None
+            self.draw_weights_, self._kept = None, Kept()
         return self
 
     def initialise(
@@ -211,7 +298,8 @@ class Network(Classifier):
             once = {"epochs": len(self.history_) + 1, "schedule": "constant", "patience": 0}
             once["lr"] = fitted["lr"] * (ANNEALED_SHARE if self.is_annealed_ else 1)
             self.history_, self.last_ = list(self.history_), None
-            self.optimiser_state_ = copy.deepcopy(self.optimiser_state_)
+            state = self.optimiser_state_
+            self.optimiser_state_ = OptimiserState(state.steps, state.values.copy())
             try:
                 self.settings_ = fitted | once
                 list(self.train(images, targets, None))
@@ -376,6 +464,7 @@ class Network(Classifier):
         It has the shape of grey `X`. With `deskew`, an image's centre and slant count as constants.
         """
         images = self.checked_images(X)
+        refuse_features(self.settings_, "input_gradient")
         targets = self.class_numbers(np.ravel(y), len(images))
         if targets.min() < 0:
             raise InputError(f"the model has no class {np.ravel(y)[targets.argmin()]}")
@@ -407,14 +496,14 @@ class Network(Classifier):
                 self._go_back_to_last()
 
     def check_arrays(self) -> None:
-        weights.check(self)
+        self._kept.check(self)
 
     def forget_training(self) -> None:
         weights.forget_training(self)
         self.best_ = self.last_ = self.start_loss_ = None
         self.is_annealed_ = self.all_settings["schedule"] != "constant"
 
-    def _kept_state(self) -> np.ndarray | None:
+    def _saved_state(self) -> np.ndarray | None:
         """The optimiser's state as the file holds it. SGD without momentum has none."""
         values = self.optimiser_state_.values
         if self.all_settings["optimizer"] == "sgd" and not self.all_settings["momentum"]:
@@ -422,7 +511,7 @@ class Network(Classifier):
         return values[0] if len(values) == 1 else values
 
     def arrays(self) -> dict[str, Any]:
-        optional: dict[str, Any] = {self.optimiser.saved_as: self._kept_state()}
+        optional: dict[str, Any] = {self.optimiser.saved_as: self._saved_state()}
         optional |= {"best_weights": self.best_, "last_weights": self.last_}
         entries = weights.entries(self) | history_entries(self.history_, len(self.W))
         entries |= {"data_checksum": self.data_checksum_, "annealed": int(self.is_annealed_)}
@@ -431,7 +520,7 @@ class Network(Classifier):
 
     def restore(self, stored: ModelFile) -> None:
         weights.restore(self, stored)
-        if (state := self._kept_state()) is not None:
+        if (state := self._saved_state()) is not None:
             state[...] = stored.array(self.optimiser.saved_as, np.float32, state.shape)
         self.data_checksum_ = int(stored.array("data_checksum", np.int64, ()))
         self.history_, self.draw_weights_ = history_from(stored, len(self.W)), None
@@ -446,6 +535,10 @@ class Network(Classifier):
         )
 
 
+def _with_optimiser(network: Network) -> list[Function]:
+    return [*network.code(), descend, network.optimiser.direction]
+
+
 def loss_swaps(loss: Loss) -> dict[str, Function]:
     """What --loss puts in the place of softmax and cross-entropy."""
     usual = LOSSES["cross-entropy"]
@@ -457,7 +550,7 @@ def loss_swaps(loss: Loss) -> dict[str, Function]:
 
 def check_swaps(step: Function, swaps: dict[str, Any], flag: str) -> None:
     """Refuse a flag that an edit has left with nothing to act on."""
-    called = {callee.__name__ for callee in with_callees(step)}
+    called = {callee.__name__ for callee in with_callees(step)} if swaps else set()
     if lost := swaps.keys() - called - {"smooth_cross_entropy"}:
         raise InputError(
             f"{flag} acts on {min(lost)}, which the script does not call; leave it out"

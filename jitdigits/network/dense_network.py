@@ -1,17 +1,19 @@
 """A network of dense layers that a script's `@njit` functions define: the MLP and the ANN."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numba import config
 
+from jitdigits import features
 from jitdigits.engine import compiled
 from jitdigits.errors import InputError
 from jitdigits.inputs.arrays import as_rows
 from jitdigits.jit.compiler import kernel, rebuilt
-from jitdigits.jit.stamps import is_compiled
+from jitdigits.jit.stamps import Function, is_compiled
 from jitdigits.kernels.activations import ACTIVATIONS, Activation, tanh, tanh_backward
 from jitdigits.kernels.dense import matvec_backward
 from jitdigits.kernels.losses import LOSSES
@@ -55,7 +57,8 @@ class DenseNetwork(Network):
         return [1.0] * len(self.W)
 
     def shapes(self) -> Shapes:
-        sizes = [self.n_features_in_, *widths(self.settings_["hidden"]), len(self.classes_)]
+        inputs = features.row_length(self.all_settings, self.n_features_in_)
+        sizes = [inputs, *widths(self.settings_["hidden"]), len(self.classes_)]
         return [(outputs, inputs) for inputs, outputs in pairwise(sizes)]
 
     def check_trainable(self, count: int) -> None:
@@ -72,18 +75,36 @@ class DenseNetwork(Network):
         if given.get("dropout"):
             check_swaps(train_on, {"dropout": None}, "--dropout")
 
+    def rows(self, images: np.ndarray) -> np.ndarray:
+        """The first layer's input, as bytes: the pixels, or the --features."""
+        return features.rows(images, self.all_settings, self.thread_count())
+
+    def choices(self) -> object:
+        return self.functions(), self.swaps()
+
+    def code(self) -> list[Function]:
+        return [*self.functions(), *filter(callable, self.swaps().values())]
+
     def trainer(self, labels: np.ndarray) -> PerSampleTrainer:
         threads = self.thread_count()
-        return PerSampleTrainer(self._stepper(threads), labels, threads, self.paper_)
+        stepper = self._kept_stepper()
+        build = partial(PerSampleTrainer, stepper, labels, threads, self.paper_)
+        return self.kept("trainer", lambda _: build(), stepper, len(labels))
 
-    def _stepper(self, threads: int = 1, dtype: Any = np.float32, **changes: Any) -> Stepper:
+    def _kept_stepper(self) -> Stepper:
+        threads = self.thread_count()
+        return self.kept("stepper", partial(type(self).stepper, threads=threads), threads)
+
+    def stepper(self, threads: int = 1, dtype: Any = np.float32, **changes: Any) -> Stepper:
         settings = self.all_settings | changes
         return Stepper(self, self.functions(), self.swaps(), settings, threads, dtype)
 
     def _predicted(self, examples: Examples, layers: slice) -> tuple[np.ndarray, np.ndarray]:
         """The activations of these layers, side by side, and the losses."""
-        predictor = Predictor(self, self.functions(), self.swaps(), self.all_settings)
-        images, labels = as_rows(examples[0]), examples[1]
+        predictor = self.predictor(
+            lambda own: Predictor(own, self.functions(), self.swaps(), self.all_settings)
+        )
+        images, labels = self.rows(examples[0]), examples[1]
         parts, threads = pieces(len(images), chunk_size(self, images.shape[1])), self.thread_count()
         done = in_parallel(
             lambda p: predictor(images[p], labels[p], layers), parts, threads, "Testing"
@@ -101,32 +122,32 @@ class DenseNetwork(Network):
     def pixel_gradients(self, images: np.ndarray, targets: np.ndarray) -> np.ndarray:
         dx = np.empty((len(images), self.n_features_in_), np.float32)
         backward = compiled(matvec_backward)
-        for n, (buffers, _) in enumerate(self._stepper().trials(as_rows(images), targets)):
+        for n, (buffers, _) in enumerate(self.stepper().trials(as_rows(images), targets)):
             backward(self.W[0], buffers.dz[0], dx[n])
         return dx * np.float32(self.left_out()[0])
 
     def norms_of(self, examples: Examples) -> Callable[[], Any]:
         """dW = dz xᵀ, so |dW| = |dz| |x|."""
-        stepper, images, layers = self._stepper(), as_rows(examples[0]), len(self.W)
+        stepper, images = self._kept_stepper(), self.rows(examples[0])
         image_lengths = lengths(images) / 255
 
         def norms() -> np.ndarray:
             stepper.load_weights()
-            trials = stepper.trials(images, examples[1])
-            found = np.sqrt([[v @ v for v in kept.dz + kept.a[:-1]] for kept, _ in trials]).T
-            return found[:layers] * [image_lengths, *found[layers:]] * np.c_[self.left_out()]
+            dz, a = np.sqrt(stepper.squares(images, examples[1])).transpose(1, 2, 0)
+            return dz * [image_lengths, *a[:-1]] * np.c_[self.left_out()]
 
         return norms
 
     def in_miniature(self) -> tuple[dict[str, Any], tuple[int, ...]]:
         given = self.get_params()
         hidden = [min(width, WIDEST_CHECKED) for width in widths(given["hidden"])]
-        return {"hidden": hidden[0] if len(hidden) == 1 else hidden}, (3, 4)
+        changes: dict[str, Any] = {"features": "pixels"} if "features" in given else {}
+        return changes | {"hidden": hidden[0] if len(hidden) == 1 else hidden}, (3, 4)
 
     def in_float64(self, examples: Examples, seed: int) -> tuple[Arrays, Arrays, Callable[[], Any]]:
-        stepper = self._stepper(dtype=np.float64, engine="plain", batch=1)
+        stepper = self.stepper(dtype=np.float64, engine="plain", batch=1)
         W, b = split(stepper.store[0], self.shapes())
-        images, labels = as_rows(examples[0]), examples[1]
+        images, labels = self.rows(examples[0]), examples[1]
         return W, b, lambda: np.mean([loss for _, loss in stepper.trials(images, labels, seed)])
 
     def layer_names(self) -> list[str]:

@@ -13,8 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from jitdigits.network.base import Network
-from jitdigits.network.options import PLAIN_SGD
+from jitdigits.network.base import PLAIN_SGD, Network
 
 CLASSES = 3
 MOST_IMAGES = 16  # in the batch

@@ -3,6 +3,7 @@
 import contextlib
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,12 @@ from jitdigits.inputs.arrays import as_rows
 from jitdigits.jit.compiler import rebuilt
 from jitdigits.jit.stamps import Function
 from jitdigits.kernels.losses import LOSSES
-from jitdigits.network import gradient_norms, layer_list, workspace
+from jitdigits.network import gradient_norms, layer_list
 from jitdigits.network.base import Examples, Network, check_swaps, loss_swaps
-from jitdigits.network.layers import ActivationLayer, BatchNorm, Layer, Shard
+from jitdigits.network.layers import LAYERS, ActivationLayer, BatchNorm, Layer, Shard
 from jitdigits.network.minibatch import MinibatchTrainer
 from jitdigits.network.weights import Arrays, Shapes
-from jitdigits.network.workspace import SHARD, Stack, Workspace
+from jitdigits.network.workspace import SHARD, ShardPredictor, Stack, Workspace
 from jitdigits.support.threads import pieces
 
 LOSS_FOR_OUTPUT = {"sigmoid": "squared", "softmax": "cross-entropy"}
@@ -55,6 +56,18 @@ class LayeredNetwork(Network):
         step = rebuilt(self.functions(), loss_swaps(LOSSES[self.loss_name]))
         return Stack(self, self.all_layers(), step, self.n_features_in_, engine)
 
+    def choices(self) -> object:
+        return self.functions(), LOSSES[self.loss_name], dict(LAYERS)
+
+    def code(self) -> list[Function]:
+        held = [
+            member for layer in self.all_layers() for member in (type(layer), *vars(layer).values())
+        ]
+        return [self.functions(), *filter(callable, [*LOSSES[self.loss_name], *held])]
+
+    def _kept_stack(self) -> Stack:
+        return self.kept("stack", type(self).stack)
+
     def check_trainable(self, count: int) -> None:
         check_swaps(self.functions(), loss_swaps(LOSSES[self.loss_name]), "--loss")
         if self.all_settings["label_smoothing"] and not LOSSES[self.loss_name].smooth:
@@ -62,7 +75,9 @@ class LayeredNetwork(Network):
                 f"the loss {self.loss_name} has no kernel for --label-smoothing; set that to 0, "
                 "or give its entry in LOSSES a `smooth`"
             )
-        has_one_image = min(self.all_settings["batch"], count, self.stack().largest_shard()) == 1
+        has_one_image = (
+            min(self.all_settings["batch"], count, self._kept_stack().largest_shard()) == 1
+        )
         for layer in self.all_layers() if has_one_image else []:
             if isinstance(layer, BatchNorm) and layer.source[1:] == (1, 1):
                 raise InputError(
@@ -74,16 +89,18 @@ class LayeredNetwork(Network):
         smoothing, classes = self.all_settings["label_smoothing"], len(self.classes_)
         least = LOSSES[self.loss_name].least
         target = (1 - smoothing) * (np.arange(classes) == 0) + smoothing / classes
-        stack = self.stack()
+        stack, threads = self._kept_stack(), self.thread_count()
         stack.least_loss = least(target) if least else 0
-        return MinibatchTrainer(stack, self.all_settings, targets, self.thread_count(), self.paper_)
+        build = partial(MinibatchTrainer, stack, self.all_settings, targets, threads, self.paper_)
+        return self.kept("trainer", lambda _: build(), stack, len(targets), threads)
 
     def evaluate(self, images: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return workspace.forward(self.stack(), as_rows(images), targets, self.thread_count())
+        predictor = self.predictor(lambda own: ShardPredictor(type(self).stack(own)))
+        return predictor(as_rows(images), targets, self.thread_count())
 
     def _traced(self, examples: Examples, backward: bool) -> Iterator[tuple[Any, Shard, int]]:
         """Take each shard through the step. Yields the layers, and how many images they hold."""
-        (images, targets), stack = examples, self.stack()
+        (images, targets), stack = examples, self._kept_stack()
         size = min(SHARD, stack.largest_shard())
         shard = Workspace(stack, size).shard(size, self.W, self.b, self.statistics_)
         if backward:  # the weights' gradients are made on the way, and not used

@@ -58,9 +58,11 @@ class MinibatchTrainer(Trainer):
         ]
         self.counters = [aligned((1,), np.int64) for _ in range(self.groups)]
         self.measured = [aligned((len(self.shapes),), np.int64) for _ in range(self.groups)]
+        if settings.get("epochs"):  # now, so that a helper starts compiling as soon as we do
+            self.programs[self.team.most] = self._program(self.spaces)
 
     def begin(self, images: Any, order: Any, augmentation: Any, rates: Any, rng: Any) -> bool:
-        self.batches = self.new_batches(rates)
+        self.batches, self.gradients[:] = self.new_batches(rates), 0  # Ctrl-C may have left some
         for ours, theirs in self._pairs():
             ours[...] = theirs
         for group, statistics in enumerate(self.statistics):

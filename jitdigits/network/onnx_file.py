@@ -8,6 +8,7 @@ import numpy as np
 from jitdigits.augmentation import BLACK_PAPER
 from jitdigits.classifier import probe_image
 from jitdigits.errors import InputError
+from jitdigits.features import refuse_features
 from jitdigits.kernels import norm
 from jitdigits.kernels.activations import ACTIVATIONS, Activation
 from jitdigits.kernels.losses import LOSSES, Loss
@@ -86,6 +87,7 @@ class Graph:
 
 def write(network: Network, path: PathLike) -> None:
     network.require_fitted()
+    refuse_features(network.settings_, "an ONNX file")
     require_onnx()
     check_suffix("--onnx", path)
     from onnx.reference import ReferenceEvaluator

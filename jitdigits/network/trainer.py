@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from jitdigits import features
 from jitdigits.augmentation import BLACK_PAPER, Augmentation, Paper
 from jitdigits.engine.buffers import aligned
 from jitdigits.engine.signals import ABORT, END, meet
@@ -112,15 +113,21 @@ class Trainer:
         chunks = pieces(len(order), self.chunk_size)
         draws = [augmentation.draw(c.stop - c.start) for c in chunks if augmentation.is_active]
         needs_preparing = self.begin(images, order, augmentation, rates, rng)
-        prepared = self.prepared.reshape(-1, *images.shape[1:])
 
         def prepare(k: int, start: int, share: int, shares: int) -> None:
             """One share of what is left of chunk k."""
             low, high = (start + (chunks[k].stop - start) * n // shares for n in (share, share + 1))
             own = slice(low - chunks[k].start, high - chunks[k].start)
-            out = prepared[low % len(prepared) :][: high - low]
+            out = self.prepared[low % len(self.prepared) :][: high - low]
             drawn = [part[own] for part in draws[k]] if draws else None
-            augmentation.apply(images, order[low:high], drawn, out)
+            shape = len(out), *images.shape[1:]
+            if self.settings["features"] == "pixels":
+                augmentation.apply(images, order[low:high], drawn, out.reshape(shape))
+            elif len(out):
+                augmentation.apply(
+                    images, order[low:high], drawn, seen := np.empty(shape, np.uint8)
+                )
+                out[:] = features.rows(seen, self.settings)
 
         def job(thread: int, threads: int, workers: list[Worker], first: int, signals: Any) -> None:
             if not needs_preparing:

@@ -73,16 +73,16 @@ def forget_training(network: Weights) -> None:
 
 def snapshot(network: Weights) -> np.ndarray:
     """All that predictions depend on, as one vector."""
-    return np.concatenate([part.ravel() for part in _learnt(network)])
+    return np.concatenate([part.ravel() for part in learnt(network)])
 
 
 def go_back_to(network: Weights, snapshot: np.ndarray) -> None:
-    ends = np.cumsum([part.size for part in _learnt(network)])
-    for part, values in zip(_learnt(network), np.split(snapshot, ends[:-1]), strict=True):
+    ends = np.cumsum([part.size for part in learnt(network)])
+    for part, values in zip(learnt(network), np.split(snapshot, ends[:-1]), strict=True):
         part[...] = values.reshape(part.shape)
 
 
-def _learnt(network: Weights) -> list[np.ndarray]:
+def learnt(network: Weights) -> list[np.ndarray]:
     return [*network.W, *network.b, *network.statistics_.values()]
 
 

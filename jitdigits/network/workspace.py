@@ -1,5 +1,6 @@
 """Running a list of layers on shards: the arrays that its step sees, and prediction."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -10,18 +11,20 @@ from jitdigits.engine import on_engine
 from jitdigits.engine.buffers import aligned, aligned_copy
 from jitdigits.engine.program import Calls, Program, recorded
 from jitdigits.engine.signals import new_signals
-from jitdigits.engine.team import run_together
 from jitdigits.jit import edits
 from jitdigits.jit.stamps import Function, is_compiled
 from jitdigits.network import layer_list
 from jitdigits.network.layers import Layer, Shard
 from jitdigits.network.shards import choose_images, keep_results, load_shard
 from jitdigits.network.trainer import BATCH, batch_records
-from jitdigits.network.weights import Arrays, Weights
-from jitdigits.support.threads import progress
+from jitdigits.network.weights import Arrays, Weights, learnt
+from jitdigits.support.threads import in_parallel, pieces
 
 SHARD = 16  # images, so that their feature maps stay in the cache and fill the widest vectors
 SHARD_VALUES = 1 << 25  # large images get smaller shards, so that one takes 128 MB or so
+SHARDS_IN_A_CALL = 32
+
+Results = tuple[np.ndarray, np.ndarray]  # outputs and losses
 
 
 class Stack:
@@ -82,30 +85,50 @@ class Workspace:
         return [partial(keep_results, self.chosen, self.count, start, rows, kept)]
 
 
-def forward(
-    stack: Stack, images: np.ndarray, targets: np.ndarray, threads: int
-) -> tuple[np.ndarray, np.ndarray]:
+class ShardPredictor:
     """Outputs and losses, for rows of bytes. Each thread takes its own shards, and never waits."""
-    network, size = stack.weights, min(SHARD, stack.largest_shard())
-    batches, signals = batch_records(len(images), size), new_signals(len(images))
-    W, b = (tuple(map(aligned_copy, part)) for part in (network.W, network.b))
-    outputs, losses = (np.zeros((len(images), n), np.float32) for n in (len(b[-1]), 1))
 
-    spaces = [
-        Workspace(stack, size) for _ in range(1 if stack.is_edited else min(threads, len(batches)))
-    ]
-    blocks = []
-    for space in spaces:
-        shard = space.shard(size, W, b, network.statistics_)
+    def __init__(self, stack: Stack) -> None:
+        self.stack, self.size = stack, min(SHARD, stack.largest_shard())
+        self.copies = list(map(aligned_copy, learnt(stack.weights)))
+        self.idle: list[Callable[..., Results]] = []  # programs that no thread is using
+        self.loaded: object = None  # by which the network tells whether its weights are here
+
+    def load_weights(self) -> None:
+        for ours, theirs in zip(self.copies, learnt(self.stack.weights), strict=True):
+            ours[...] = theirs
+
+    def __call__(self, images: np.ndarray, targets: np.ndarray, threads: int) -> Results:
+        def predict(part: slice) -> Results:
+            try:
+                program = self.idle.pop()
+            except IndexError:
+                program = self._new_program()
+            results = program(images[part], targets[part])
+            self.idle.append(program)
+            return results
+
+        parts = pieces(len(images), SHARDS_IN_A_CALL * self.size)
+        done = in_parallel(predict, parts, 1 if self.stack.is_edited else threads, "Testing")
+        outputs, losses = map(np.concatenate, zip(*done, strict=True))
+        return outputs, losses
+
+    def _new_program(self) -> Callable[..., Results]:
+        stack, room, count = self.stack, SHARDS_IN_A_CALL * self.size, len(self.stack.weights.W)
+        W, b = tuple(self.copies[:count]), tuple(self.copies[count : 2 * count])
+        statistics = dict(zip(stack.weights.statistics_, self.copies[2 * count :], strict=True))
+        images, targets = aligned((room, stack.pixels), np.uint8), aligned((room,), np.int64)
+        outputs, losses = aligned((room, len(b[-1]))), aligned((room, 1))
+        space, signals = Workspace(stack, self.size), new_signals(room)
+        shard = space.shard(self.size, W, b, statistics)
         calls = space.choose(losses, -np.inf) + space.load(shard, 0, images, targets)
         calls += stack.calls(shard) + space.keep(0, shard.outputs, outputs)
-        blocks.append([calls + space.keep(0, shard.losses, losses)])
-    program = Program(blocks, [space.batch for space in spaces])
+        program = Program([[calls + space.keep(0, shard.losses, losses)]], [space.batch])
 
-    def job(thread: int) -> None:
-        parts = np.array_split(batches[thread :: len(spaces)].copy(), len(batches) // 128 + 1)
-        for part in progress(parts, "Testing") if thread == 0 else parts:
-            program.play(thread, part, signals)
+        def play(own_images: np.ndarray, own_targets: np.ndarray) -> Results:
+            n = len(own_images)
+            images[:n], targets[:n] = own_images, own_targets
+            program.play(0, batch_records(n, self.size), signals)
+            return outputs[:n].copy(), losses[:n, 0].copy()
 
-    run_together([partial(job, thread) for thread in range(len(spaces))], signals)
-    return outputs, losses[:, 0]
+        return play

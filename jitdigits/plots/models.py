@@ -125,6 +125,9 @@ def first_layer(model: Any, count: int = 48) -> Figure | None:
     if not hasattr(model, "W"):
         print(f"A {type(model).__name__} has no layers: it keeps training images, not weights.")
         return None
+    if model.settings_.get("features", "pixels") != "pixels":
+        print("This network takes in direction features, so its first weights make no picture.")
+        return None
     n = next(n for n, W in enumerate(model.W) if W.ndim > 1)  # not batch norm
     W = model.W[n][:count]
     if W.ndim == 4:

@@ -1,20 +1,27 @@
 """Wall time with Numba's compilation (and its loading of cached kernels) counted apart."""
 
-import contextlib
 import sys
 import threading
+from collections.abc import Callable
 from time import perf_counter
-from typing import Any, Self
+from typing import Self
 
 from numba.core import event
 
 COMPILING = "Compiling kernels (a few seconds, not counted in the times)..."
 
 
-def _listening(kind: str, on_start: Any, on_end: Any) -> Any:
-    """A context in which Numba calls these two around each event of a kind."""
-    methods = {"on_start": staticmethod(on_start), "on_end": staticmethod(on_end)}
-    return event.install_listener(kind, type("Listener", (event.Listener,), methods)())
+class _Listener(event.Listener):
+    """Numba calls the two around each event of a kind."""
+
+    def __init__(self, start: Callable[[], object], end: Callable[[], object]) -> None:
+        self.start, self.end = start, end
+
+    def on_start(self, _: event.Event) -> None:
+        self.start()
+
+    def on_end(self, _: event.Event) -> None:
+        self.end()
 
 
 class Stopwatch:
@@ -27,16 +34,20 @@ class Stopwatch:
         self.compile_seconds = 0.0
         self._must_announce = announce
         self._depth, self._lock = 0, threading.Lock()
-        self._listeners = contextlib.ExitStack()
+        self._listeners = {
+            "numba:compiler_lock": _Listener(self._pause, self._go_on),
+            "numba:compile": _Listener(self._announce, lambda: None),
+        }
 
     def __enter__(self) -> Self:
-        self._listeners.enter_context(_listening("numba:compiler_lock", self._pause, self._go_on))
-        self._listeners.enter_context(_listening("numba:compile", self._announce, lambda _: None))
+        for kind, listener in self._listeners.items():
+            event.register(kind, listener)
         self._start = perf_counter()
         return self
 
     def __exit__(self, *_error: object) -> None:
-        self._listeners.close()
+        for kind, listener in self._listeners.items():
+            event.unregister(kind, listener)
 
     @property
     def seconds(self) -> float:
@@ -44,19 +55,19 @@ class Stopwatch:
             now = self._paused if self._depth else perf_counter()
             return now - self._start - self.compile_seconds
 
-    def _pause(self, _event: Any) -> None:
+    def _pause(self) -> None:
         with self._lock:
             if self._depth == 0:
                 self._paused: float = perf_counter()
             self._depth += 1
 
-    def _go_on(self, _event: Any) -> None:
+    def _go_on(self) -> None:
         with self._lock:
             if self._depth == 1:
                 self.compile_seconds += perf_counter() - self._paused
             self._depth = max(self._depth - 1, 0)  # another thread may have begun before we did
 
-    def _announce(self, _event: Any) -> None:
+    def _announce(self) -> None:
         if self._must_announce:
             self._must_announce = False
             print(COMPILING, file=sys.stderr)

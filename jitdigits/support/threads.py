@@ -90,7 +90,9 @@ def in_parallel(
     function: Callable[[Any], Result], items: list[Any], threads: int, label: str
 ) -> list[Result]:
     """`[function(item) for item in items]` on `threads` threads, with a progress bar."""
-    workers = threads if min(threads, len(items)) > 1 else 0
+    if len(items) == 1:
+        return [function(items[0])]
+    workers = threads if threads > 1 else 0
     return list(progress(in_background(function, items, workers, len(items)), label, len(items)))
 
 

@@ -74,19 +74,19 @@ def kernel_matrix_against(
 
 
 class RowCache:
-    """The most recently used rows of one two-class problem's kernel matrix, within a budget."""
+    """The most recently used rows of one two-class problem's kernel matrix, in this memory."""
 
-    def __init__(self, matrix: KernelMatrix, blocks: list[Columns], budget: int) -> None:
+    def __init__(self, matrix: KernelMatrix, blocks: list[Columns], memory: np.ndarray) -> None:
         self.matrix, self.blocks = matrix, blocks
         self.which = np.concatenate([block.which for block in blocks])
         n = len(self.which)
-        self.rows = np.empty((min(n, max(1, budget // (4 * n))), n), np.float32)
+        self.rows = memory[: min(n, len(memory) // n) * n].reshape(-1, n)
         self.slot = np.full(n, -1)  # where each row is, if it is here
         self.last_use = np.zeros(len(self.rows), np.int64)
         self.clock = 0
 
     def subtract(self, rows: np.ndarray, changes: np.ndarray, g: np.ndarray) -> None:
-        """g -= Σ changes[i] K[rows[i]]. The result does not depend on the budget."""
+        """g -= Σ changes[i] K[rows[i]]. The result does not depend on the memory."""
         for part in pieces(len(rows), len(self.rows)):
             subtract_rows(self.rows, self._fetch(rows[part]), changes[part], g)
 

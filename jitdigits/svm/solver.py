@@ -4,11 +4,13 @@ Each round takes a working set of the images that break the optimality condition
 problem for those alone with SMO, and then corrects every image's gradient for what has changed.
 """
 
+import threading
+
 import numpy as np
 
 from jitdigits.engine.smo import solve_working_set
 from jitdigits.support.threads import checkpoint, in_parallel
-from jitdigits.svm.kernel_matrix import Columns, KernelMatrix, RowCache
+from jitdigits.svm.kernel_matrix import KernelMatrix, RowCache
 from jitdigits.svm.pairs import Pairs, Problem
 from jitdigits.svm.small_classes import solve_small_classes
 
@@ -22,18 +24,26 @@ def solve_pairs(problem: Problem, images: np.ndarray, pairs: Pairs) -> None:
     solve_small_classes(problem, matrix, pairs)
     if not pairs.converged.all():
         columns = in_parallel(matrix.columns, pairs.members, pairs.threads, "Packing")
-        pairs.solve_the_rest(
-            lambda c, d: pairs.record(c, d, *solve(problem, matrix, columns, c, d))
-        )
+        largest = sum(sorted(len(block.which) for block in columns)[-2:])  # of the problems
+        floats = min(largest**2, max(largest, problem.cache_bytes // 4))
+        own = threading.local()
+
+        def solve_pair(c: int, d: int) -> None:
+            """A thread keeps its memory: to get it afresh from the system takes a fifth longer."""
+            if not hasattr(own, "memory"):
+                own.memory = np.empty(floats, np.float32)
+            cache = RowCache(matrix, [columns[c], columns[d]], own.memory)
+            pairs.record(c, d, *solve(problem, cache, c, d))
+
+        pairs.solve_the_rest(solve_pair)
 
 
 def solve(
-    problem: Problem, matrix: KernelMatrix, columns: list[Columns], c: int, d: int
+    problem: Problem, cache: RowCache, c: int, d: int
 ) -> tuple[np.ndarray, np.ndarray, float, bool]:
     """Returns the images, their y α, the intercept, and whether it has converged."""
-    _, C, tolerance, most_steps, cache_bytes = problem
-    positive, negative = columns[c], columns[d]
-    cache = RowCache(matrix, [positive, negative], cache_bytes)
+    _, C, tolerance, most_steps, _ = problem
+    matrix, (positive, negative) = cache.matrix, cache.blocks
     y = np.repeat([1.0, -1.0], [len(positive.which), len(negative.which)]) * (cache.which >= 0)
     low, high = np.minimum(C[d] * y, 0), np.maximum(C[c] * y, 0)
     a, g = np.zeros(len(y)), y.copy()
