@@ -46,6 +46,8 @@ def trials() -> Iterator[tuple[str, dict[str, Any]]]:
         yield from (("mlp", once | {"activation": name}) for name in mlp.ACTIVATIONS)
         yield from (("mlp", once | {"loss": name, "dropout": 0.2}) for name in mlp.LOSSES)
         yield "mlp", once | {"batch": 2, "momentum": 0.5}
+        yield "mlp", once | {"momentum": 0.5, "decay": 0.1}  # whose rows catch up when read
+    yield "mlp", {"epochs": 1, "batch": 8, "features": "directions"}
     yield "ann", {"epochs": 1, "lr": 100}  # its gentle slope bears that
     names = "-".join(name for name in mlp.ACTIVATIONS if name in LAYERS)
     yield "cnn", {"epochs": 2, "layers": CONVOLUTIONS.format(names), "label_smoothing": 0.1}

@@ -17,7 +17,6 @@ from numba import config
 from jitdigits import engine
 from jitdigits.augmentation import Augmentation, Paper
 from jitdigits.engine.buffers import aligned
-from jitdigits.engine.dense import end_batch
 from jitdigits.engine.signals import goes_on, new_signals
 from jitdigits.errors import KernelError, notify
 from jitdigits.inputs.arrays import as_rows
@@ -200,6 +199,11 @@ def predict(W: Any, b: Any, buffers: Buffers, samples: Samples, layer: int, kept
             for value in a[n]:
                 kept[s, column] = value
                 column += 1
+
+
+@kernel
+def end_batch(W: np.ndarray, x: np.ndarray, lr: float) -> None:
+    """Only its stand-in has work to do: the tuned first layer puts some off until here."""
 
 
 @kernel
