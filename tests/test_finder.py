@@ -12,6 +12,8 @@ from pathlib import Path
 import numpy as np
 import openpyxl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from matplotlib import font_manager
 from PIL import Image, ImageDraw, ImageFont
 
@@ -74,9 +76,7 @@ def test_a_tilted_table_keeps_its_rows_and_empty_cells(cli, page, turn):
     page(rows, turn, size=26, pitch=1.6, leading=1.6, boxes=True).save("t.png")
     cli(predict_digits, "t.png", "--table", "t.csv")
     table = list(csv.reader(Path("t.csv").read_text().splitlines()))
-    expected = np.array([[cell.strip() for cell in row] for row in rows])
-    assert ((np.array(table) == "") == (expected == "")).all()
-    assert np.count_nonzero(np.array(table) != expected) <= 1  # this 8 is much like a 6
+    assert table == [[cell.strip() for cell in row] for row in rows]
 
 
 def test_an_underline_and_squared_paper(page):
@@ -95,7 +95,7 @@ def test_print_beside_the_writing_is_not_read_but_a_lost_digit_is_felt(page):
     assert read(picture).text == "305" and alone.confidence > 0.9
     draw.text((190, 340), "2018 5 23", "black", font(38))
     stamped = read(picture)
-    assert stamped.text == "305" and stamped.confidence < alone.confidence - 0.05
+    assert stamped.text == "305" and stamped.confidence < 0.9
 
 
 def test_one_digit_outweighs_a_long_date_stamp(page):
@@ -128,7 +128,7 @@ def test_single_digits_under_each_condition(mnist, condition):
         Path("scene").write_bytes(scenes.scene(condition, image, rng))
         right += read("scene").text == str(label)
     print(f"{condition}: {right / COUNT:.1%}")
-    assert right >= 0.9 * COUNT
+    assert COUNT - right <= 0.015 * max(COUNT, 200)  # the floor is 98.5% of the first 200
 
 
 @pytest.mark.slow
@@ -140,7 +140,7 @@ def test_a_tight_black_digit_on_a_transparent_ground(mnist, with_classifier):
         alpha = Image.fromarray(np.uint8(255 * scenes.enlarged(image, 40, 0.2)))
         black = Image.merge("LA", [Image.new("L", alpha.size), alpha]).crop(alpha.getbbox())
         right += read(black, model).text == str(label)
-    assert right >= (47 if with_classifier else 45)
+    assert right >= 47
 
 
 def test_a_bar_that_fills_the_frame_is_a_one():
@@ -251,7 +251,7 @@ def test_a_straight_stroke_is_a_one_and_random_bytes_are_nothing():
     assert not any(read(image).text for image in noise)
 
 
-def tabled(rows, grey=None, left_out=()):
+def tabled(rows, grey=None):
     """Of digits 20 high and 12 wide, each given by its label and x."""
     symbols = [
         Character(label, float(label != "?"), x, 20 + 40 * r, 20, 12, np.ones(10))
@@ -273,6 +273,63 @@ def test_columns_come_from_the_whole_page():
 def test_a_short_row_of_evenly_spaced_digits_stays_whole():
     assert tabled([list(enumerate([20, 42, 68, 90]))]) == [list("0123")]  # gaps of 0.5 and 0.7
     assert tabled([list(enumerate([20, 35, 62, 77]))]) == [["01", "23"]]
+
+
+def in_a_line(*symbols):
+    """Each is a label, its x, and perhaps its width and confidence."""
+
+    def character(label, x, width=12, confidence=1):
+        return Character(label, confidence, x, 20, 20, width, None if label == "-" else np.ones(10))
+
+    found = lines.arranged([character(*s) for s in symbols], [], np.full((50, 300), 255), 0)
+    return Reading(None, (0, 0), (0, 0), 0, list(range(10)), found, found)
+
+
+def test_a_doubtful_gap_or_sign_lowers_the_confidence():
+    clear = in_a_line(("-", 5, 10), (1, 20), (2, 35), (3, 70), (4, 85))
+    assert (clear.text, clear.confidence) == ("-12 34", 1)
+    for text_read, *symbols in [
+        ("12 345", (1, 20), (2, 43), (3, 68), (4, 80), (5, 92)),  # gaps of 0.55 and 0.65
+        ("-7", ("-", 20, 24), (7, 42)),
+        ("7", ("-", 20, 10, 0.6), (7, 35)),
+    ]:
+        reading = in_a_line(*symbols)
+        assert reading.text == text_read and reading.confidence < 0.7
+        assert sheets.is_doubtful(reading.lines[0][0], reading)
+
+
+@given(st.lists(st.tuples(st.floats(0, 120), st.floats(0, 60), st.floats(5, 90)), max_size=5))
+def test_marks_that_were_left_out_take_nothing_from_the_table(places):
+    reading = in_a_line(("-", 5, 10), (1, 20), (2, 35), ("-", 65, 10), (3, 80))
+    marks = [Character("?", 0, *place, 9, np.ones(10)) for place in places]
+    reading.with_doubts = lines.with_marks(reading.lines, marks, 0)
+    [row] = [list(map(reading.spelt, row)) for row in lines.table(reading)]
+    assert " ".join(row).replace("?", "").split() == ["-12", "-3"]
+    assert sum(s.label == "?" for line in reading.with_doubts for n in line for s in n) == len(
+        marks
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("brackets", ["()", "[]"])
+@pytest.mark.parametrize("rows", [["21", "31"], ["0000", "1000", "0000", "0010"]])
+def test_a_matrix_keeps_its_digits_and_its_brackets_are_none(page, rows, brackets):
+    picture = page(rows, pitch=1.6, leading=1.6, pen=0.05)
+    draw, (width, height), ink = ImageDraw.Draw(picture), picture.size, (30, 30, 40)
+    for x, side in (30, 1), (width - 30, -1):
+        if brackets == "()":
+            middle = x + 30 * side
+            draw.arc(
+                [middle - 30, 15, middle + 30, height - 15],
+                *(20 + 90 * side, 160 + 90 * side),
+                ink,
+                2,
+            )
+        else:
+            draw.line(
+                [x + 15 * side, 25, x, 25, x, height - 25, x + 15 * side, height - 25], ink, 2
+            )
+    assert read(picture).numbers == list(map(list, rows))
 
 
 def test_an_empty_ruled_column_stays():

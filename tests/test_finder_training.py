@@ -134,9 +134,9 @@ def test_labels_are_aligned_with_the_likeliest_places():
 
 def test_a_cutting_keeps_its_symbols_in_place():
     grey = np.full((300, 400), 200, np.uint8)
-    grey[200:240, 310:330] = 0
+    grey[200:240, 310:330], bar = 0, Symbol(1, 320, 220, 40, 20)
     for seed in range(9):
-        cut, [symbol] = teaching.cutting(grey, [Symbol(1, 320, 220, 40, 20)], Random(seed))
+        cut, [symbol] = teaching.cutting(grey, [bar], bar, Random(seed))
         centre = np.add(ndimage.center_of_mass(200 - cut), 0.5)
         assert centre == pytest.approx((symbol.y, symbol.x), abs=0.3) and 14 <= symbol.height <= 25
 
@@ -228,3 +228,22 @@ def test_teaching_helps_that_hand_and_costs_others_little(cli, mnist):
         f"that hand: {before[0]:.1%} to {after[0]:.1%}; others: {before[1]:.2%} to {after[1]:.2%}"
     )
     assert before[0] < 0.9 < after[0] and after[1] > before[1] - 0.003 - 4 / count
+
+
+@pytest.mark.slow
+def test_a_few_corrections_among_many_digits_are_learnt(cli, mnist):
+    """Each line has one form that the finder does not know, for a 0 or for a 4."""
+    forms = {0: [(1, 0), (7, 9), (7, 0), (1, 9), (1, 0)], 4: ODD_HAND[4][0]}
+    rng, pages = np.random.default_rng(0), []
+    for n in range(12):
+        (images, labels), odd = mnist.test.take(slice(10 * n, 10 * n + 10)), (0, 4)[n % 2]
+        ink = Image.fromarray(scenes.written(["0123 56789"], images, pitch=1.2))
+        points = (forms[odd] + rng.normal(0, 0.2, np.shape(forms[odd]))) * 4 + (260, 42)
+        ImageDraw.Draw(ink).line(points.ravel().tolist(), 1, 3, "curve")
+        scenes.photo(np.asarray(ink), rng).save(f"{n}.png")
+        pages.append((f"{n}.png", "".join(map(str, [*labels[:4], odd, *labels[5:]]))))
+    Path("fixed.csv").write_text("\n".join(map(",".join, [("ImageId", "Label"), *pages])))
+    assert cli(predict_digits, "--teach", "fixed.csv", "--save", "mine.npz")[0] == 0
+    before, after = (round(120 * (1 - share_read(pages, model))) for model in (None, "mine.npz"))
+    print(f"mistakes in the corrected pictures: {before} to {after}")
+    assert before >= 6 and after <= before // 10

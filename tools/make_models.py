@@ -23,7 +23,7 @@ from jitdigits.photo.scenes.glyphs import Glyph, Stock
 from jitdigits.storage import modelfile
 from jitdigits.support.flags import Parser
 
-FINDER_ROUNDS, FINDER_LR = 64, 0.016
+FINDER_ROUNDS, FINDER_LR = 120, 0.016
 CLASSIFIER = {
     "layers": "conv16x5-max2-relu-conv32x3-max2-relu-dense128-relu",
     "output": "softmax",

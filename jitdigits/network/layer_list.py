@@ -4,13 +4,16 @@ import copy
 import functools
 import math
 import re
+from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
 from jitdigits import engine
 from jitdigits.errors import InputError
-from jitdigits.jit.stamps import python_of
+from jitdigits.jit.stamps import Function, python_of
 from jitdigits.network.layers import LAYERS, Layer, Shape, Shard
+
+Swapper = Callable[[Function], Function]
 
 MAX_VALUES = 1 << 27  # in all the feature maps of one image
 HELP = f"the hidden layers, joined by dashes: {', '.join(LAYERS)}"
@@ -73,9 +76,13 @@ def weight_shapes(layers: list[Layer]) -> list[Shape]:
     return [layer.weight_shape for layer in with_weights(layers)]
 
 
-def on_engine(name: str, layers: list[Layer]) -> list[Layer]:
+def swapper(name: str) -> Swapper:
+    """Gives what an engine runs for a function. It looks at each for edits only once."""
+    return functools.cache(functools.partial(engine.on_engine, name))
+
+
+def on_engine(swapped: Swapper, layers: list[Layer]) -> list[Layer]:
     """Copies of the layers whose passes, and any kernels that they hold, are on an engine."""
-    swapped = functools.cache(functools.partial(engine.on_engine, name))
     copies = list(map(copy.copy, layers))
     for layer in copies:
         kind = type(layer)

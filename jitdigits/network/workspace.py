@@ -38,7 +38,7 @@ class Stack:
     ) -> None:
         """`pixels` is the length of a column of shard.x."""
         self.weights, self.pixels, self.step = weights, pixels, on_engine(engine, step)
-        self.layers = layer_list.on_engine(engine, layers)
+        self.layers = layer_list.on_engine(layer_list.swapper(engine), layers)
         methods = {getattr(type(x), name) for x in layers for name in ("forward", "backward")}
         # Edited Python may do more than call kernels, so it runs for every shard, on one thread.
         self.is_edited = not all(map(is_compiled, edits.edited_in(step, *methods)))

@@ -15,6 +15,7 @@ from jitdigits.support import text
 
 _SEPARATOR = re.compile(r"[,;\t|]")
 _LABEL = re.compile(r"[-0-9.,?\s]*")
+_STRAY_BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")  # of a name that is no valid Unicode
 _PAGE = re.compile(r"(.*)#page=([0-9]+)", re.DOTALL)
 
 
@@ -52,7 +53,9 @@ def _rows(path: Path) -> Iterator[tuple[list[str], str]]:
         if spare and label_at != len(header) - 1:
             raise InputError(f"{row} has more cells than the header; put 1,5 in double quotes")
         names = exact[name_at : name_at + 1]
-        names += [name.removeprefix("'") for name in names] + [cells[name_at]]
+        names += [name.removeprefix("'") for name in names]
+        names += [_STRAY_BYTE.sub(lambda found: chr(int(found[1], 16)), name) for name in names]
+        names += [cells[name_at]]
         yield names, ",".join([label, *spare])  # typed by hand, 1,5 may have no quotes
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from jitdigits.photo.reading import Character, Line, Number, Reading
+from jitdigits.photo.reading import LEAST_SIGN, Character, Line, Number, Reading
 
 TILTS = np.radians(np.arange(-18, 18.1, 0.5))
 NEIGHBOURS, REACH = 12, 8  # how many neighbours may show a digit's line, and how far away
@@ -24,6 +24,8 @@ NUMBER_GAP = 0.6  # a wider gap separates two numbers
 # stand nearly as far apart as the others. Its columns are this share of the usual pitch at least.
 FEWEST_IN_GRID, LEAST_WIDE, LOOSE, ALIKE_PITCH, NARROWEST_COLUMN = 3, 0.2, 0.3, 1.6, 0.5
 NARROWEST = 0.45  # a 1 counts as this wide, since people leave it the room of any digit
+GAP_DOUBTS = (0.6, 1), (0, 0.5)  # by the ratio of the two gaps
+DASH_DOUBTS = (0.75, 1.2), (0, 0.5)  # by the length of a minus, which may only fill a form's cell
 SIGN_GAP, SIGN_DOWN = 0.6, 0.75  # how far from a digit a sign may lie, along and down
 SIGN_SCALE = 1.8  # how much its size may differ from what the digit calls for
 LEADING_POINT = 0.95  # the confidence that the point of ".5" needs, since specks are common
@@ -75,11 +77,18 @@ def arranged(
     symbols: list[Character], others: list[Character], grey: np.ndarray, tilt: float
 ) -> list[Line]:
     """`others` are letters and operators. `grey` is dark on light, to look for borders in."""
-    digits, signs = [s for s in symbols if not s.is_sign], [s for s in symbols if s.is_sign]
+    digits = [s for s in symbols if not s.is_sign]
+    signs = [s for s in symbols if s.is_sign and s.confidence >= LEAST_SIGN]
+    faint_signs = [s for s in symbols if s.is_sign and s.confidence < LEAST_SIGN]
     rows, lines = in_rows(digits, tilt), []
-    grid_pitch = _grid_pitch([pair for row in rows for pair in pairwise(row)], tilt)
+    page_pitch = _grid_pitch([pair for row in rows for pair in pairwise(row)], tilt)
     for row in rows:
+        grid_pitch = page_pitch or _grid_pitch(list(pairwise(row)), tilt)
+        for k, last in enumerate([None, *row[:-1]]):
+            for sign in _signs_before(row[k], last, faint_signs, tilt):
+                row[k] = row[k]._replace(doubt=sign.confidence**2)
         line: Line = [_signs_before(row[0], None, signs, tilt) + row[:1]]
+        narrowest = math.inf  # of the gaps that part two numbers with nothing else to show it
         for left, right in pairwise(row):
             between = _signs_before(right, left, signs, tilt)
             steps = pairwise([left, *between[:1], right])
@@ -94,9 +103,47 @@ def arranged(
                     follows_mark=follows_mark, empty_cells=max(0, borders - 1)
                 )
                 line.append(number)
+                if not (borders or follows_mark):
+                    narrowest = min(narrowest, _gap(left, right, tilt))
             else:
                 line[-1] += [*between[:1], right]
-        lines.append(line)
+        lines.append([_with_doubts(number, narrowest, tilt) for number in line])
+    return lines
+
+
+def _with_doubts(number: Number, narrowest: float, tilt: float) -> Number:
+    """A gap within a number is doubtful if one not much wider parts two numbers of its line.
+    So is a long minus."""
+    judged = number[:1]
+    for left, right in pairwise(number):
+        doubt = np.interp(_gap(left, right, tilt) / max(narrowest, NUMBER_GAP), *GAP_DOUBTS)
+        if left.label == "-":
+            doubt = max(doubt, np.interp(left.width / right.height, *DASH_DOUBTS))
+        judged.append(right._replace(doubt=max(right.doubt, float(doubt))))
+    return judged
+
+
+def with_marks(lines: list[Line], marks: list[Character], tilt: float) -> list[Line]:
+    """The lines, with each mark put in its place. Nothing that they hold moves or is lost."""
+    lines, strays = [[list(number) for number in line] for line in lines], []
+    places = [(line, s) for line in lines for number in line for s in number if not s.is_sign]
+    for mark in marks:
+        along, down = on_page(mark, tilt)
+        level = [p for p in places if abs(on_page(p[1], tilt)[1] - down) < SAME_LINE * p[1].height]
+        if not level:
+            strays.append(mark)
+            continue
+        line, nearest = min(level, key=lambda place: math.dist(place[1][2:4], mark[2:4]))
+        [number] = [number for number in line if any(s is nearest for s in number)]
+        is_inside = on_page(number[0], tilt)[0] < along < on_page(number[-1], tilt)[0]
+        gap = max(_gap(nearest, mark, tilt), _gap(mark, nearest, tilt))
+        if is_inside or (gap < NUMBER_GAP and mark.height < SIGN_SCALE * nearest.height):
+            number.insert(sum(on_page(s, tilt)[0] < along for s in number), mark)
+        else:
+            line.insert(sum(on_page(n[0], tilt)[0] < along for n in line), [mark])
+    for row in in_rows(strays, tilt):
+        above = sum(on_page(line[0][-1], tilt)[1] < on_page(row[0], tilt)[1] for line in lines)
+        lines.insert(above, [[mark] for mark in row])
     return lines
 
 
@@ -186,9 +233,10 @@ def table(reading: Reading) -> list[list[Number]]:
 
     def span(number: Number) -> tuple[float, float]:
         first, last = number[0], number[-1]
+        height = first.height if has_digits([number]) else 0  # a mark may be a tall bracket
         return (
-            on_page(first, reading.tilt)[0] - max(first.width, first.height) / 2,
-            on_page(last, reading.tilt)[0] + max(last.width, last.height) / 2,
+            on_page(first, reading.tilt)[0] - max(first.width, height) / 2,
+            on_page(last, reading.tilt)[0] + max(last.width, height) / 2,
         )
 
     lines = list(filter(has_digits, reading.with_doubts))

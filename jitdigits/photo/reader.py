@@ -9,6 +9,7 @@ from jitdigits.classifier import Classifier
 from jitdigits.photo import lines, views
 from jitdigits.photo.finder.network import Finder
 from jitdigits.photo.reading import Reading
+from jitdigits.photo.second_opinion import with_votes
 
 LONGEST = 2000  # pixels that a picture is shrunk to on loading: enough for ballpoint on a page
 SHIPPED = Path(__file__).parent / "shipped"  # `make models` writes these files
@@ -24,14 +25,16 @@ def read(
     picture: Image.Image,
     model: Finder | Classifier | None = None,
     size: tuple[int, int] | None = None,
+    voter: Classifier | None = None,
 ) -> Reading:
-    """`picture` has mode L or RGB. Boxes are reported as if it had `size`."""
+    """`picture` has mode L or RGB. Boxes are reported as if it had `size`. The `voter`
+    gives the finder a second opinion."""
     view = views.best(picture, model or default_finder())
+    if voter and not isinstance(model, Classifier):
+        view = with_votes(view, voter)
     classes = model.classes_.tolist() if isinstance(model, Classifier) else list(range(10))
     tilt = lines.tilt_of([symbol for symbol in view.symbols if not symbol.is_sign])
-    arranged = functools.partial(lines.arranged, others=view.others, grey=view.grey, tilt=tilt)
-    in_order = arranged(view.symbols)
-    with_doubts = arranged(view.symbols + view.left_out) if view.left_out else in_order
+    in_order = lines.arranged(view.symbols, view.others, view.grey, tilt)
     return Reading(
         view.picture,
         size or picture.size,
@@ -39,7 +42,7 @@ def read(
         view.turn,
         classes,
         in_order,
-        with_doubts,
+        lines.with_marks(in_order, view.left_out, tilt),
         view.doubt,
         tilt,
     )

@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image
 
 UNSURE = "?"
+LEAST_SIGN = 0.7  # the confidence at which a sign is read. Any speck may resemble one
 SURE = 0.9  # a digit of less confidence is doubtful
 
 
@@ -24,6 +25,11 @@ class Character(NamedTuple):
     # What lies between this symbol and the number before it.
     follows_mark: bool = False  # a letter, an operator or a dash
     empty_cells: int = 0  # ruled ones
+    doubt: float = 0  # from 0 to 1: that a sign or the end of a number before it has been misjudged
+
+    @property
+    def sureness(self) -> float:
+        return self.confidence * (1 - self.doubt)
 
     @property
     def is_sign(self) -> bool:
@@ -89,7 +95,7 @@ class Reading:
     @property
     def confidence(self) -> float:
         """That of the least certain symbol, lowered by the doubt. 0 if nothing was found."""
-        return float(min((s.confidence for s in self.symbols), default=0) * (1 - self.doubt))
+        return float(min((s.sureness for s in self.symbols), default=0) * (1 - self.doubt))
 
     @property
     def digits(self) -> list[dict[str, Any]]:

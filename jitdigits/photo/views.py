@@ -23,7 +23,7 @@ FEWEST_TURNED = 3  # and a turned one this many more, so that a 6 or a 69 stays 
 FEWEST_LIGHT = 2  # sure digits, before a picture that looked dark on light is read as the reverse
 MANY = 10  # marks, which specks alone seldom give
 LEAST_SKEW, LEAST_ORDER = 12, 0.1  # degrees, and the share of the edges that must agree on them
-LEAST_DOUBT = 0.2  # from which something that was left out is shown as a possible digit
+LEAST_DOUBT = 0.3  # from which a mark that was left out makes a reading unsure, and is shown
 PRESENT = 0.8  # the presence at which something is surely written
 
 
@@ -128,7 +128,9 @@ def _seen(picture: Image.Image, grey: np.ndarray, model: Finder | Classifier, ar
     if isinstance(model, Classifier):
         return View(picture, grey, *connected.read(picture, grey, model))
     kept, rest = voting.candidates(grey, model, area)
-    left_out = [Character(UNSURE, 0, *c[:4], c.p[:MINUS]) for c, d in rest if d >= LEAST_DOUBT]
+    left_out = [
+        Character(UNSURE, 0, *c[:4], c.presence * c.p[:MINUS]) for c, d in rest if d >= LEAST_DOUBT
+    ]
     others = [c for c, d in rest if d < LEAST_DOUBT and c.presence > PRESENT and not c.is_digit]
     doubt = max((doubt for _, doubt in rest), default=0) ** 2  # most faint marks are nothing
     symbols = [_as_character(c, grey.shape[1]) for c in kept]

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import functools
+import hashlib
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -44,7 +45,7 @@ def longest_side(model: Model | None) -> int:
 def read_page(page: pictures.Page, model: Model | None) -> Reading:
     if model is None and page.size == MNIST_SIZE and _is_like_mnist(page.picture):
         model = _default_classifier()  # which does better than the finder on its own kind of image
-    return reader.read(page.picture, model, page.size)
+    return reader.read(page.picture, model, page.size, _default_classifier())
 
 
 def _is_like_mnist(picture: Image.Image) -> bool:
@@ -59,6 +60,7 @@ class Answer(NamedTuple):
     reading: Reading | None = None
     ids: list[str] | None = None  # a table's own name for each image
     id_name: str = ""
+    checksum: str = ""  # of a picture's pixels, under which the review page keeps its edits
 
 
 def _for_picture(path: Path, file: str, model: Model | None, least: float) -> Iterator[Answer]:
@@ -69,7 +71,8 @@ def _for_picture(path: Path, file: str, model: Model | None, least: float) -> It
         reading.min_confidence = least
         entry = {"file": file, "page": page.number, "text": reading.text}
         entry |= {key: getattr(reading, key) for key in ("confidence", "turn", "numbers", "digits")}
-        yield Answer(name, entry, reading)
+        checksum = hashlib.sha256(page.picture.tobytes()).hexdigest()[:24]
+        yield Answer(name, entry, reading, checksum=checksum)
 
 
 def _for_set(content: Content, file: str, model: Model | None, args: argparse.Namespace) -> Answer:

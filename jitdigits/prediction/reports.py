@@ -28,8 +28,11 @@ def predict(args: argparse.Namespace) -> bool:
     tables: list[sheets.Table] = []
     reviewed: list[dict[str, Any]] = []
     heading = "ImageId"
-    for name, entry, reading, ids, id_name in for_files(args.files, model, args):
+    for answer in for_files(args.files, model, args):
+        name, entry, reading, ids, id_name, _ = answer
         entries.append(entry)
+        if args.review:
+            reviewed.append(review.scan_of(answer))
         if "error" in entry:
             continue
         shown = entry["text"] or "no digit found"
@@ -45,8 +48,6 @@ def predict(args: argparse.Namespace) -> bool:
             shown = f"{len(entry['digits'])} images" if args.out else shown
         if args.table:
             tables.append(sheets.table_of(entry, reading))
-        if args.review and reading:
-            reviewed.append(review.page_of(name, reading))
         confidence = f"{entry['confidence']:.3f}"
         print(text.one_line(name), text.one_line(shown), confidence, sep="\t", flush=True)
 
@@ -57,9 +58,7 @@ def predict(args: argparse.Namespace) -> bool:
         text.write_csv(args.out, [(heading, "Label"), *labels])
     if tables:
         sheets.write(args.table, tables)
-    if args.review and len(reviewed) < len(entries):
-        notify(f"--review shows the {len(reviewed)} pictures that were read, and nothing else")
-    if reviewed:
+    if args.review and (failures < len(entries) or not os.path.isfile(args.review)):
         review.write(args.review, reviewed)
     if args.plot:
         _plot(args.plot, plotted, len(entries))

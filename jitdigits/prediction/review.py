@@ -1,7 +1,6 @@
 """--review: one HTML file, for checking and correcting a reading. review.html is its frame."""
 
 import base64
-import hashlib
 import io
 import json
 from pathlib import Path
@@ -11,39 +10,49 @@ import numpy as np
 
 from jitdigits.inputs import pictures
 from jitdigits.photo import lines
-from jitdigits.photo.reading import Number, Reading
+from jitdigits.photo.reading import Number
+from jitdigits.prediction.answers import Answer
 from jitdigits.prediction.sheets import is_doubtful
 from jitdigits.support.files import replacing
 
 LONGEST, QUALITY = 1400, 65  # of each picture's JPEG
+NO_PICTURE = "This is a set of images, which only --out and --table list."
 
 
-def page_of(name: str, reading: Reading) -> dict[str, Any]:
+def scan_of(answer: Answer) -> dict[str, Any]:
     """Boxes are left, top, right and bottom, as shares of the picture."""
+    entry, reading = answer.entry, answer.reading
+    scan = {"name": _spelt(answer.name), "file": _spelt(entry["file"]), "page": entry.get("page")}
+    if reading is None:
+        return scan | {"error": _spelt(entry.get("error", NO_PICTURE)), "rows": []}
 
-    def cell(number: Number) -> dict[str, Any] | None:
+    def cell(number: Number, is_stray: bool = False) -> dict[str, Any]:
         if not number:
-            return None
+            return {"text": ""}
         boxes = np.array([symbol.box for symbol in number]) / (reading.picture.size * 2)
         box = np.round([*boxes[:, :2].min(axis=0), *boxes[:, 2:].max(axis=0)], 4).tolist()
-        return {"text": reading.spelt(number), "doubtful": is_doubtful(number, reading), "box": box}
+        text = "" if is_stray else reading.spelt(number)
+        return {"text": text, "doubtful": is_doubtful(number, reading), "box": box}
 
+    # A line of nothing but marks that were left out keeps its place, with empty cells.
+    table = iter(lines.table(reading))
+    rows = [
+        list(map(cell, next(table))) if lines.has_digits(line) else [cell(n, True) for n in line]
+        for line in reading.with_doubts
+    ]
     picture = pictures.shrunk(reading.picture, LONGEST)
     picture.save(jpeg := io.BytesIO(), "JPEG", quality=QUALITY)
-    strays = [line for line in reading.with_doubts if not lines.has_digits(line)]
-    return {
-        "name": name,
-        "size": picture.size,
-        "picture": "data:image/jpeg;base64," + base64.b64encode(jpeg.getvalue()).decode(),
-        "rows": [list(map(cell, row)) for row in lines.table(reading)],
-        "strays": [cell(number) for line in strays for number in line],
-    }
+    scan["jpeg"] = "data:image/jpeg;base64," + base64.b64encode(jpeg.getvalue()).decode()
+    return scan | {"key": answer.checksum, "turn": reading.turn, "size": picture.size, "rows": rows}
 
 
-def write(path: str, pages: list[dict[str, Any]]) -> None:
-    data = json.dumps(pages).replace("<", "\\u003c")  # so that no name can end the script
-    key = hashlib.sha256(data.encode()).hexdigest()[:16]  # under which the browser keeps the edits
+def _spelt(name: str) -> str:
+    """As in --out, where a file's name is no valid Unicode."""
+    return name.encode(errors="backslashreplace").decode()
+
+
+def write(path: str, scans: list[dict[str, Any]]) -> None:
+    data = json.dumps(scans).replace("<", "\\u003c")  # so that no name can end the script
     frame, script = (Path(__file__).with_suffix(end).read_text("utf-8") for end in (".html", ".js"))
-    page = frame.replace("$script", script).replace("$key", key).replace("$pages", data)
     with replacing(path) as file:
-        file.write(page.encode())
+        file.write(frame.replace("$script", script).replace("$scans", data).encode())

@@ -22,7 +22,7 @@ class Table(NamedTuple):
 
 
 def is_doubtful(number: Number, reading: Reading) -> bool:
-    return any(symbol.confidence < max(SURE, reading.min_confidence) for symbol in number)
+    return any(symbol.sureness < max(SURE, reading.min_confidence) for symbol in number)
 
 
 def table_of(entry: dict[str, Any], reading: Reading | None) -> Table:

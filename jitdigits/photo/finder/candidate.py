@@ -19,7 +19,6 @@ class Candidate(NamedTuple):
     p: np.ndarray  # of each class, if there is something here
     presence: float  # the probability that there is
     support: float  # the presence, summed over all sizes of the picture
-    company: int = 0  # sure digits of its own size nearby
 
     @property
     def label(self) -> int:

@@ -10,10 +10,10 @@ from jitdigits.photo.finder.cells import LETTER, OPERATOR
 
 # Neighbours are sure candidates within this many heights, and this ratio of height.
 REACH, ALIKE, SURE = 4, 1.8, 0.8
-CLOSE = 0.7  # a neighbour on the line counts half as much as one that touches, at this gap
-NO_WORD = 0.7  # the weight of an imagined digit beside each, since two letters seldom make a word
-# The odds on "a letter", by the share of letters beside it: an l looks like a 1, and an o like a 0.
-LETTER_ODDS = (0, 0.3, 0.6, 1), (0.03, 0.3, 10, 30)
+WORD_GAP = 0.5  # in heights: a wider gap ends a word
+PLAIN_LETTER, PLAIN_DIGIT = 0.9, 0.9  # the probability, and the quality, at which that is clear
+# The odds on "a letter", by the lead of the letters in its word: an l is like a 1, an o like a 0.
+LETTER_ODDS = (-2, 0, 1, 2), (0.01, 0.2, 10, 100)
 OPERATOR_ODDS = 0.1  # an odd 4 or 7 is commoner than the scenes' share of # and + suggests
 SUBSCRIPT_GAP, SUBSCRIPT_ODDS = 0.4, 20
 
@@ -21,33 +21,41 @@ SUBSCRIPT_GAP, SUBSCRIPT_ODDS = 0.4, 20
 # Small print is mostly a date stamp, a page number or a caption.
 SIZES = (0.15, 0.33, 0.6, 3.5, 7), (0, 0.5, 1, 1, 0)
 PRINT_SIZES = (0.3, 0.62, 0.75, 3.5, 7), (0, 0.4, 1, 1, 0)
-INKS = (0.18, 0.33, 0.6), (0, 0.55, 1)
-COMPANY = (1, 4), (0, 0.9)  # small handwriting is believed all the same, by its neighbours' number
+INKS = (0.1, 0.2, 0.4), (0, 0.55, 1)
 PRINT_SHARE = 0.3  # the network sees only half of all print as such, but hardly any handwriting
-PRINT_WEIGHT = 0.15  # so that one handwritten digit outweighs the ten of a date stamp
+LENIENCE = 0.8  # a power below 1, as it takes less to cast doubt than to be read
+BESIDE = 0.7  # how likely anything right beside a digit is to belong, whatever its size and ink
+PRINT_WEIGHT = 0.07  # so that one handwritten digit outweighs the ten of a date stamp
 
 
 def among_neighbours(candidates: list[Candidate]) -> list[Candidate]:
-    """The same, with each one's classes, is_print and company corrected by its neighbours."""
+    """The same, with each one's classes and is_print corrected by its neighbours."""
     sure = [c for c in candidates if c.presence > SURE]
     tree, judged = KDTree(np.reshape([(c.x, c.y) for c in sure], (-1, 2))), []
     for c in candidates:
         around = tree.query_ball_point((c.x, c.y), REACH * c.height)
         near = [sure[k] for k in around if sure[k] is not c]
         near = [n for n in near if 1 / ALIKE < n.height / c.height < ALIKE]
-        beside = [n for n in near if abs(n.y - c.y) < c.height / 2]
-        weights = [1 / (CLOSE + _gap(c, n)) for n in beside]
-        # Cubed, so that a row of doubtful zeros does not talk itself into being a word.
-        letters = np.dot([n.p[LETTER] ** 3 for n in beside], weights) / (sum(weights) + NO_WORD)
         p = c.p.copy()
-        p[LETTER] *= np.interp(letters, *LETTER_ODDS)
+        p[LETTER] *= np.interp(_letters_beside(c, near), *LETTER_ODDS)
         p[OPERATOR] *= OPERATOR_ODDS
         if any(_is_subscript(c, sure[k]) for k in around):
             p[LETTER] = SUBSCRIPT_ODDS * p.sum()
         is_print = bool(np.mean([c.is_print, *(n.is_print for n in near)]) > PRINT_SHARE)
-        company = sum(n.quality > SURE for n in near)
-        judged.append(c._replace(p=p / p.sum(), is_print=is_print, company=company))
+        judged.append(c._replace(p=p / p.sum(), is_print=is_print))
     return judged
+
+
+def _letters_beside(c: Candidate, near: list[Candidate]) -> int:
+    """How many more plain letters than digits stand in its word, which ends at a gap."""
+    count, on_line = 0, [n for n in near if abs(n.y - c.y) < c.height / 2]
+    for side in (-1, 1):
+        last = c
+        for n in sorted((n for n in on_line if side * (n.x - c.x) > 0), key=lambda n: side * n.x):
+            if _gap(last, n) > WORD_GAP:
+                break
+            count, last = count + int(n.p[LETTER] > PLAIN_LETTER) - int(n.quality > PLAIN_DIGIT), n
+    return count
 
 
 def _is_subscript(c: Candidate, letter: Candidate) -> bool:
@@ -63,7 +71,7 @@ def _gap(a: Candidate, b: Candidate) -> float:
 
 def main_writing(digits: list[Candidate]) -> Candidate:
     """A digit of the usual height and ink. Sure, large, dark and handwritten ones count most."""
-    weights = np.array([c.support**2 * c.height * c.ink * c.quality for c in digits])
+    weights = np.array([c.support**2 * c.height**0.5 * c.ink * c.quality for c in digits])
     weights *= [PRINT_WEIGHT if c.is_print else 1 for c in digits]
 
     def median(values: list[float]) -> float:
@@ -76,8 +84,11 @@ def main_writing(digits: list[Candidate]) -> Candidate:
 def likeness(candidate: Candidate, main: Candidate) -> float:
     """1 for something of the main writing's size and ink, falling to 0 for a stray."""
     ratio = candidate.height / main.height
-    if candidate.is_print:
-        size = np.interp(ratio, *PRINT_SIZES)
-    else:
-        size = max(np.interp(ratio, *SIZES), np.interp(candidate.company, *COMPANY))
+    size = np.interp(ratio, *(PRINT_SIZES if candidate.is_print else SIZES))
     return float(size * np.interp(candidate.ink / max(main.ink, 1e-9), *INKS))
+
+
+def might_belong(c: Candidate, main: Candidate, digits: list[Candidate]) -> float:
+    """Of something that is left out: its likeness or, right beside a digit, more than that."""
+    is_beside = any(abs(c.y - d.y) < d.height / 2 and _gap(d, c) < WORD_GAP for d in digits)
+    return max(likeness(c, main) ** LENIENCE, BESIDE * is_beside)

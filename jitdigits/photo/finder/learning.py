@@ -11,7 +11,7 @@ from jitdigits.network.workspace import Stack
 from jitdigits.photo.finder import network
 from jitdigits.photo.finder.network import Finder
 from jitdigits.photo.scenes.canvas import SHAPE
-from jitdigits.support.threads import core_count
+from jitdigits.support.threads import core_count, in_background
 
 ROUND = 1536  # scenes that are rendered, and then learnt from
 PASSES = 2  # over each round, since a scene takes nearly as long to render as to learn
@@ -28,8 +28,9 @@ def train(
     stack.shard_size = SCENES_IN_SHARD
     rng, no_labels = np.random.default_rng(0), np.zeros(ROUND, int)  # a scene holds its own
     trainer = MinibatchTrainer(stack, SETTINGS, no_labels, core_count())
+    rendered = in_background(lambda _: np.array([scene() for _ in range(ROUND)]), range(rounds), 1)
     for epoch in range(rounds * PASSES):
         if epoch % PASSES == 0:
-            scenes = np.array([scene() for _ in range(ROUND)])
+            scenes = next(rendered)
         rates = learning_rates(lr, "onecycle", epoch, rounds * PASSES, ROUND)
         yield trainer.run(scenes, no_labels, rng.permutation(ROUND), rates, rng)[0]

@@ -66,7 +66,7 @@ class Finder:
         finder.b[-1][NOTHING] = HEAD_START
         return finder
 
-    def outputs(self, planes: np.ndarray) -> np.ndarray:
+    def outputs(self, planes: np.ndarray, swapped: layer_list.Swapper | None = None) -> np.ndarray:
         """(classes + measures, rows, columns) for planes that have MARGIN pixels on every side.
 
         That margin stands in for each layer's own padding, so a large picture can go through in
@@ -75,12 +75,12 @@ class Finder:
         columns = (planes.shape[2] - 2 * MARGIN) // CELL
         if columns < register_floats():  # the tuned kernels need a vector of cells in each row
             wider = np.pad(planes, [(0, 0), (0, 0), (0, CELL * (register_floats() - columns))])
-            return self.outputs(wider)[..., :columns]
+            return self.outputs(wider, swapped)[..., :columns]
         x = planes[..., None] / np.float32(255)  # (2, height, width, 1 image)
         none = np.empty(0)
         shard = Shard(x, none, none, none, self.W, self.b, self.statistics_, _no_buffer)
         layers = layer_list.parse(LAYERS.replace("same", ""), planes.shape)
-        for layer in layer_list.on_engine("tuned", layers):
+        for layer in layer_list.on_engine(swapped or layer_list.swapper("tuned"), layers):
             in_place = isinstance(layer, ActivationLayer)
             layer.shard, layer.x = shard, x
             layer.y = x = x if in_place else np.empty((*layer.target, 1), np.float32)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from jitdigits.network import layer_list
 from jitdigits.photo.finder import cells
 from jitdigits.photo.finder.cells import CELL, CLASSES, NOTHING
 from jitdigits.photo.finder.network import MARGIN, Finder
@@ -64,6 +65,7 @@ def _halved(image: Image.Image) -> Image.Image:
 
 def votes(grey: np.ndarray, finder: Finder, sizes: list[float]) -> Votes:
     """For 8-bit dark ink on light paper."""
+    swapped = layer_list.swapper("tuned")
 
     def strips() -> Iterator[tuple[np.ndarray, np.ndarray, slice, float]]:
         for zoom, level in zip(sizes, resized(grey, sizes), strict=True):
@@ -76,7 +78,7 @@ def votes(grey: np.ndarray, finder: Finder, sizes: list[float]) -> Votes:
 
     def read(strip: tuple[np.ndarray, np.ndarray, slice, float]) -> Votes:
         planes, dark, part, zoom = strip
-        z = finder.outputs(planes[:, CELL * part.start : CELL * part.stop + 2 * MARGIN])
+        z = finder.outputs(planes[:, CELL * part.start : CELL * part.stop + 2 * MARGIN], swapped)
         p = np.exp(np.maximum(z[:CLASSES] - z[:CLASSES].max(axis=0), -30))
         p /= p.sum(axis=0)  # the softmax, (classes, rows, columns)
         rows, columns = np.nonzero(p[NOTHING] < 1 - LEAST_VOTE)

@@ -9,6 +9,7 @@ from jitdigits.photo.finder.candidate import Candidate
 from jitdigits.photo.finder.cells import HEIGHTS, NOTHING, OPERATOR
 from jitdigits.photo.finder.network import Finder
 from jitdigits.photo.finder.search import Votes
+from jitdigits.photo.reading import LEAST_SIGN
 
 MOST_SYMBOLS = 5000
 # Votes are for the same symbol within these distances, in its heights, and this ratio of heights.
@@ -16,11 +17,11 @@ SAME_X, SAME_Y, SAME_HEIGHT = 0.14, 0.25, 1.35
 OFF_SIZE_WEIGHT = 0.3  # of a vote cast at a size at which its symbol was not taught
 MOST_OVERLAP = 0.6  # the share of a box that may lie in another
 CLEAR, MOST_PARTS = 0.95, 6  # a digit may hide this many clear look-alikes, as an 8 does two 0s
-FAR_SMALLER = 2.5
-FAIR, SIDE_BY_SIDE, AS_TALL = 0.75, 0.22, 1.35  # two digits whose boxes may overlap all the same
+FAIR, FAR_SMALLER = 0.75, 2.5  # the quality of a digit that may lie in a bracket, and their ratio
 LEAST_DIGIT = 0.55  # the quality, times the likeness to the main writing, at which a digit is read
-LEAST_SIGN = 0.7  # the same for the presence of a sign, which any speck may resemble
+FAINTEST_SIGN = 0.3  # from which one that is not read casts doubt
 SIGN_SIZE = 0.62  # a sign's greatest height, relative to its digits
+FIRST_LOOK = 0.7  # how much of its look as a digit still counts, if a word has overruled that
 FAINTEST = 0.05  # the darkness of ink, below which there is only the grain of the paper
 
 Doubts = list[tuple[Candidate, float]]  # what is left out, and how much it looks like a lost digit
@@ -72,40 +73,46 @@ def _mean(votes: Votes, sizes: list[float]) -> Candidate:
 def settled(candidates: list[Candidate]) -> tuple[list[Candidate], Doubts]:
     if sum(c.presence >= LEAST_DIGIT for c in candidates) > MOST_SYMBOLS:
         raise InputError(f"over {MOST_SYMBOLS:,} symbols; crop the picture to the digits")
-    apart = context.among_neighbours(without_overlaps([c for c in candidates if not c.is_sign]))
+    marks = [c for c in candidates if not c.is_sign]
+    apart = context.among_neighbours(without_overlaps(marks, np.ones(len(marks))))
     digits = [c for c in apart if c.is_digit and c.quality >= LEAST_DIGIT and c.ink > FAINTEST]
     if not digits:
         return [], [(c, c.quality) for c in apart]
 
+    # Again, now that the size of the writing is known: the loop of a 6 must not displace it.
     main = context.main_writing(digits)
+    seen = without_overlaps(marks, np.array([context.likeness(c, main) for c in marks]))
+    apart = context.among_neighbours(seen)
     signs = [c for c in candidates if c.is_sign]
-    signs = [c for c in signs if c.presence * context.likeness(c, main) >= LEAST_SIGN]
+    signs = [c._replace(presence=c.presence * context.likeness(c, main)) for c in signs]
+    signs = [sign for sign in signs if sign.presence >= FAINTEST_SIGN]
     operators = [c for c in apart if c.label == OPERATOR and c.presence >= LEAST_SIGN]
     signs = [sign for sign in signs if not any(_holds(sign, c) for c in operators)]  # a + has a -
-    apart = [c for c in apart if not any(_is_sign_enlarged(c, sign) for sign in signs)]
-    doubts = [(c, c.quality * context.likeness(c, main)) for c in apart]
-    kept = [c for c, doubt in doubts if c.is_digit and doubt >= LEAST_DIGIT]
-    rest = [(c, doubt) for c, doubt in doubts if not (c.is_digit and doubt >= LEAST_DIGIT)]
-    return kept + [sign for sign in signs if not any(_holds(c, sign) for c in kept)], rest
+    sure_signs = [sign for sign in signs if sign.presence >= LEAST_SIGN]
+    kept, rest = [], []
+    for c, alone in zip(apart, seen, strict=True):
+        if not any(_is_sign_enlarged(c, sign) for sign in sure_signs):
+            if c.is_digit and c.quality * context.likeness(c, main) >= LEAST_DIGIT:
+                kept.append(c)
+            else:
+                rest.append(c._replace(p=np.maximum(c.p, alone.p * FIRST_LOOK)))
+    doubts = [(c, c.quality * context.might_belong(c, main, kept)) for c in rest]
+    return kept + [sign for sign in signs if not any(_holds(c, sign) for c in kept)], doubts
 
 
-def without_overlaps(candidates: list[Candidate]) -> list[Candidate]:
+def without_overlaps(candidates: list[Candidate], likeness: np.ndarray) -> list[Candidate]:
     """Of two boxes on the same ink, the stronger stays. A box around many digits is no digit."""
-    ranked = sorted(candidates, key=lambda c: -c.strength)
+    order = np.argsort(-likeness * [c.strength for c in candidates], kind="stable")
+    ranked = [candidates[k] for k in order]
     boxes = np.array([(c.x, c.y, c.width, c.height) for c in ranked]).reshape(-1, 4)
     low, high = boxes[:, :2] - boxes[:, 2:] / 2, boxes[:, :2] + boxes[:, 2:] / 2
     areas, is_free, kept = boxes[:, 2] * boxes[:, 3], np.ones(len(ranked), bool), []
-    qualities = np.array([c.quality for c in ranked])
-    presences, labels = np.array([c.presence for c in ranked]), np.array([c.label for c in ranked])
+    qualities = np.array([c.quality for c in ranked]) * likeness[order]
+    presences = np.array([c.presence for c in ranked])
     for k, candidate in enumerate(ranked):
         if is_free[k]:
             common = (np.minimum(high, high[k]) - np.maximum(low, low[k])).clip(0).prod(axis=1)
             rivals = is_free & (common >= MOST_OVERLAP * np.minimum(areas, areas[k]))
-            if candidate.quality > FAIR:  # slanted digits overlap, and yet stand side by side
-                is_aside = np.abs(boxes[:, 0] - candidate.x) > SIDE_BY_SIDE * candidate.height
-                is_as_tall = np.abs(np.log(boxes[:, 3] / candidate.height)) < np.log(AS_TALL)
-                is_aside &= (labels != candidate.label) | (candidate.label == 1)  # or seen twice
-                rivals &= ~(is_aside & is_as_tall & (qualities > FAIR))
             is_free[k] = False
             # A bracket, or a doubtful shape, may lie around a digit that is far smaller.
             is_inside = rivals & (qualities > FAIR) & (FAR_SMALLER * boxes[:, 3] < candidate.height)

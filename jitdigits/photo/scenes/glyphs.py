@@ -94,11 +94,11 @@ class Stock:
             if glyph := traced(image, label, rng):
                 self.mnist[label].append(glyph)
         self.paths = [
-            [glyph for path in paths for glyph in penned(path, each, rng)]
+            [glyph for path in paths.split(",") for glyph in penned(path, each, rng)]
             for paths in hands.DIGITS.values()
         ]
         self.signs = [glyph for path in hands.SIGNS for glyph in penned(path, each, rng)]
-        self.brackets = [glyph for path in hands.BRACKETS for glyph in penned(path, each, rng)]
+        self.brackets = [penned(path, each, rng) for path in hands.BRACKETS]
         folder = Path(matplotlib.get_data_path(), "fonts", "ttf")
         self.fonts = [characters(folder / f"{name}.ttf", is_solid=True) for name in FONTS]
         self.scripts = [characters(file, is_solid=False) for file in scripts] or self.fonts

@@ -1,16 +1,17 @@
-"""What a page bears: lines of numbers and words, a table, or a form's boxes. And stray marks."""
+"""What a page bears: lines of numbers and words, matrices, a table, boxes, and stray marks."""
 
 import math
 
 import numpy as np
 from PIL import Image, ImageDraw
 
+from jitdigits.photo.scenes import hands
 from jitdigits.photo.scenes.canvas import HEIGHT, WIDTH, Canvas, Pen
 from jitdigits.photo.scenes.glyphs import Stock
 from jitdigits.photo.scenes.writer import Writer
 
 # The heights of the writing in pixels, and each range's share. Only the first is to be found.
-HEIGHTS = {(15, 24.5): 0.72, (3, 12): 0.08, (26, 55): 0.15, (55, 260): 0.05}
+HEIGHTS = {(15, 24.5): 0.7, (3.5, 12): 0.11, (26, 55): 0.14, (55, 260): 0.05}
 
 
 def write_page(canvas: Canvas, stock: Stock) -> None:
@@ -24,10 +25,11 @@ def write_page(canvas: Canvas, stock: Stock) -> None:
 
     canvas.contrast = darkness * min(1, 0.2 + hand.pen.radius)
 
-    layouts = {lines: 0.59, table: 0.17, boxes: 0.06, scattered: 0.1, clutter: 0.05, noise: 0.03}
+    layouts = {lines: 50, table: 17, boxes: 6, scattered: 9, clutter: 5, noise: 2}
+    layouts[matrices] = 50 if height < 12 else 8  # whose brackets are then as tall as digits
     layout = random.choices(list(layouts), list(layouts.values()))[0]
     layout(canvas, hand, font)
-    if layout in (lines, scattered) and random.random() < 0.28:
+    if layout in (lines, scattered) and random.random() < 0.33:
         ruling(canvas, height)
     stray_marks(canvas, hand)
 
@@ -47,8 +49,8 @@ def lines(canvas: Canvas, hand: Writer, font: Writer) -> None:
                 x = hand.operator(hand.number(x, y, x + height) + height * uniform(0, 0.4), y)
             else:
                 x = hand.number(x, y, canvas.right) + height * uniform(0.4, 1.6)
-        if hand.chance(0.15):  # an underline, or a line to write on
-            under = y + height * uniform(0.35, 0.8)
+        if hand.chance(0.22):  # an underline, or a line to write on
+            under = y + height * uniform(0.3, 0.75)
             ends = (start, under), (start + uniform(40, 150), under + uniform(-4, 4))
             canvas.stroke(*ends, (hand if hand.chance(0.5) else font).pen, uniform(-0.02, 0.02))
         y += max(height, 9) * (uniform(1.1, 1.55) if hand.chance(0.85) else uniform(1.6, 3.5))
@@ -62,9 +64,26 @@ def scattered(canvas: Canvas, hand: Writer, font: Writer) -> None:
         for x in np.arange(-reach, reach, step).tolist():
             if hand.chance(share):
                 middle = x + step * uniform(0.35, 0.65), y + step * uniform(0.35, 0.65)
-                hand.digit(canvas.random.randrange(10), *middle, centred=True)
-    if hand.chance(0.4):  # of a matrix
-        hand.bracket(uniform(-1, 0.7) * reach, uniform(-9, 9), uniform(2, 5))
+                hand.digit(hand.label(), *middle, centred=True)
+
+
+def matrices(canvas: Canvas, hand: Writer, font: Writer) -> None:
+    """Rows and columns between brackets or bars, side by side."""
+    uniform, random, height = hand.uniform, canvas.random, hand.height
+    x = -canvas.right + uniform(-1, 1) * height
+    while x < canvas.right:
+        rows, down, across = random.randint(2, 4), uniform(1.2, 2.2), uniform(1.1, 3)
+        y, kind = uniform(-0.7, 0.7) * canvas.bottom, random.randrange(len(hands.BRACKETS) // 2)
+        size = (rows - 1) * down + uniform(1, 2)
+        x = hand.bracket(x, y, size, 2 * kind) + height * uniform(-0.3, 0.8)
+        for _ in range(random.randint(1, 4)):
+            for row in range(rows):
+                level, at = y + height * down * (row - (rows - 1) / 2), x + height * uniform(0, 0.4)
+                at = hand.minus(at - height / 2, level) if across > 2 and hand.chance(0.3) else at
+                hand.digit(hand.label(), at, level)
+            x += height * across
+        x = hand.bracket(x + height * (uniform(0.9, 1.8) - across), y, size, 2 * kind + 1)
+        x = hand.operator(x + height * uniform(0.2, 1), y) + height * uniform(0, 3)
 
 
 def noise(canvas: Canvas, hand: Writer, font: Writer) -> None:
@@ -97,7 +116,7 @@ def clutter(canvas: Canvas, hand: Writer, font: Writer) -> None:
 
 def table(canvas: Canvas, hand: Writer, font: Writer) -> None:
     """Cells of one digit, as in a sudoku, or of a number each."""
-    uniform = hand.uniform
+    uniform, triangular = hand.uniform, canvas.random.triangular
     tall, is_wide = max(hand.height, 6) * uniform(1.15, 2), hand.chance(0.35)
     wide = tall * (uniform(1.5, 3) if is_wide else uniform(0.8, 1.15))
     xs = np.arange(-canvas.right - uniform(0, wide), canvas.right + wide, wide).tolist()
@@ -109,10 +128,13 @@ def table(canvas: Canvas, hand: Writer, font: Writer) -> None:
     for y in ys:
         canvas.rule((-canvas.right, y), (canvas.right, y), bold if hand.chance(0.3) else pen)
 
-    share_of_print, share_empty = canvas.random.choice([0, 0.35]), uniform(0, 0.6) ** 2
-    share_of_words = canvas.random.choice([0, 0.4, 0.8])
+    filled_to = uniform(-1, 0.3) * canvas.right if hand.chance(0.2) else -math.inf
+    share_of_print, share_empty = canvas.random.choice([0, 0.35]), uniform(0, 0.9) ** 2
+    share_of_words = canvas.random.choice([0, 0, 0.4, 0.8])
     for y in ys[:-1]:
-        for x in xs[:-1]:
+        if (start := min(x for x in xs if x > filled_to)) > xs[0]:  # so that no digit can be added
+            hand.filler(start + wide * uniform(-0.2, 0.25), y + tall * uniform(0.35, 0.65), 200)
+        for x in xs[xs.index(start) : -1]:
             writer = font if hand.chance(share_of_print) else hand
             if hand.chance(share_empty):
                 continue
@@ -121,11 +143,11 @@ def table(canvas: Canvas, hand: Writer, font: Writer) -> None:
             elif is_wide:
                 at = x + hand.height * uniform(0.1, 0.6)
                 while at < x + wide - 0.8 * hand.height:
-                    at += writer.digit(canvas.random.randrange(10), at, y + tall / 2)
+                    at += writer.digit(hand.label(), at, y + tall / 2)
                     at += hand.height * uniform(0.05, 0.3)
             else:
-                middle = x + wide * uniform(0.37, 0.63), y + tall * uniform(0.42, 0.58)
-                writer.digit(canvas.random.randrange(10), *middle, centred=True)
+                middle = x + wide * triangular(0.2, 0.8), y + tall * triangular(0.3, 0.7)
+                writer.digit(hand.label(), *middle, centred=True)
 
 
 def boxes(canvas: Canvas, hand: Writer, font: Writer) -> None:
@@ -139,9 +161,9 @@ def boxes(canvas: Canvas, hand: Writer, font: Writer) -> None:
             corners = [(x, top), (x + wide, top), (x + wide, top + tall), (x, top + tall)]
             for k in range(4):
                 canvas.rule(corners[k - 1], corners[k], pen)
-            if hand.chance(0.85):
+            if hand.chance(0.8):
                 middle = x + wide * uniform(0.4, 0.6), top + tall * uniform(0.43, 0.57)
-                hand.digit(canvas.random.randrange(10), *middle, centred=True)
+                hand.digit(hand.label(), *middle, centred=True)
         top += tall * uniform(1.15, 2)
 
 

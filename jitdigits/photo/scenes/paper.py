@@ -27,7 +27,8 @@ class Camera:
         if random.random() < 0.5:  # the pen presses unevenly, or skips
             unevenness = _cut(random.choice([self.grains, self.clouds]), random)
             ink = ink * (1 - uniform(0, 0.25) * (unevenness + 0.5)).clip(0.2, 1)
-        light = (1 - ink) * (1 - canvas.lines)
+        fading = random.choice([0, uniform(0, 0.4)]) * (_cut(self.clouds, random) + 0.5)  # of lines
+        light = (1 - ink) * (1 - canvas.lines * (1 - fading).clip(0, 1))
         if random.random() < 0.02:  # light writing, such as a date stamp, is not to be read
             light = 2 - light
             canvas.symbols.clear()

@@ -7,11 +7,12 @@ Lengths are in heights of a digit unless they say otherwise.
 import math
 
 from jitdigits.photo.finder.cells import COMMA, IGNORED, LETTER, MINUS, OPERATOR, POINT, Symbol
+from jitdigits.photo.scenes import hands
 from jitdigits.photo.scenes.canvas import Canvas, Pen
 from jitdigits.photo.scenes.glyphs import Glyph, Stock, upright
 
 LETTERS = "eeeeeettttaaaaooooiiiinnnnsssshhrrrrddllluuccmmwfggyppbbvkjxqz"  # about as in English
-LIKE_DIGITS = "OoIlSsZzgqBbGDQiJT"  # alone, such a letter might be a digit
+LIKE_DIGITS = "OoIlSsZzgqBbGDQiJT"  # a word of these alone might be a number
 GAPS = {"touching": (-0.14, 0.08), "near": (0.03, 0.4), "apart": (0.3, 1.6)}
 
 
@@ -29,11 +30,15 @@ class Writer:
         self.unsteady = 0 if is_print else uniform(0.3, 1)
         self.sizes_vary = 0 if is_print else random.choice([0, 0, 0.2, 0.35])
         self.spacing = random.choices(list(GAPS), [0, 4, 1] if is_print else [4, 4, 2])[0]
+        self.share_of_bits = random.choice([0, 0, 0, 0, 0.3, 0.8])  # of zeros and ones
         radius = height * random.choice([uniform(0.015, 0.05), uniform(0.02, 0.11)])
         self.pen = Pen(radius, darkness, random.choice([0, 0, 0, uniform(0, 1), 1]))
 
     def chance(self, share: float) -> bool:
         return self.random.random() < share
+
+    def label(self) -> int:
+        return self.random.choice((0, 0, 1) if self.chance(self.share_of_bits) else range(10))
 
     def digit(
         self, label: int, x: float, y: float, size: float = 1, centred: bool = False
@@ -65,14 +70,17 @@ class Writer:
         zero_size = uniform(0.5, 1) if self.chance(0.5) and not self.is_print else 1
         are_tied = self.spacing != "apart" and not self.is_print and self.chance(0.4)
         if self.chance(0.1):
-            x = self._minus(x, y)
+            x = self.minus(x, y)
         elif self.chance(0.15):
             x = self.operator(x, y)
+        elif self.chance(0.08) and not self.is_print:
+            length = height * uniform(1.5, 4)
+            x = self.filler(x + length, y + height * uniform(-0.2, 0.4), length)
         for left in range(count, 0, -1):
             if x > end:
                 return x
             is_zero, gap = left <= zeros, height * uniform(*GAPS[self.spacing])
-            label, size = (0, zero_size) if is_zero else (self.random.randrange(10), 1)
+            label, size = (0, zero_size) if is_zero else (self.label(), 1)
             size = max(0.5, size * math.exp(self.sizes_vary * uniform(-1, 1)))
             middle = y + height * (1 - size) * uniform(-0.4, 0.45)
             width = self.digit(label, x, middle, size)
@@ -92,7 +100,7 @@ class Writer:
         if self.chance(0.08):
             x = self._separator(x, y)
         if self.chance(0.12):
-            x = self._minus(x, y, longest=3) if self.chance(0.6) else self.operator(x, y)
+            x = self.minus(x, y, longest=3) if self.chance(0.6) else self.operator(x, y)
         elif self.chance(0.03):  # as in 2x
             x = self._letter(self.random.choice("xxxyan"), x + 0.1 * height, y, LETTER)
         return x
@@ -100,7 +108,7 @@ class Writer:
     def word(self, x: float, y: float, end: float) -> float:
         letters = "".join(self.random.choices(LETTERS, k=max(1, self.random.randint(0, 9))))
         letters = self.random.choice([letters, letters, letters.title(), letters.upper()])
-        is_clear = len(letters) > 2 or not set(letters) & set(LIKE_DIGITS)
+        is_clear = bool(set(letters) - set(LIKE_DIGITS))
         for letter in letters:
             if x < end:
                 x = self._letter(letter, x, y, LETTER if is_clear else IGNORED)
@@ -136,12 +144,14 @@ class Writer:
         pen = Pen(radius, self.pen.darkness * (0.85 + jitter(0.15)), self.pen.own_share)
         x, y = x if centred else x + width / 2, y + self.height * jitter(0.12)
         wobble = 0.13 * self.unsteady
+        if not self.is_print and self.chance(0.025):  # the pen goes over it again
+            self.canvas.glyph(glyph, x + jitter(1.5), y, (across, down), pen, self.slant, wobble)
         return self.canvas.glyph(glyph, x, y, (across, down), pen, self.slant, wobble), width
 
     def _note(self, drawn: Symbol, label: int) -> None:
         self.canvas.symbols.append(drawn._replace(label=label, height=self.height))
 
-    def _minus(self, x: float, y: float, longest: float = 0.8) -> float:
+    def minus(self, x: float, y: float, longest: float = 0.8) -> float:
         length = self.height * self.uniform(0.3, longest)
         y += self.height * self.uniform(-0.12, 0.18)
         rise = length * self.unsteady * self.uniform(-0.15, 0.1)
@@ -149,6 +159,12 @@ class Writer:
         if length < 1.3 * self.height:
             self._note(drawn, MINUS if length < self.height else IGNORED)
         return x + length + self.height * self.uniform(0.1, 0.45)
+
+    def filler(self, x: float, y: float, length: float) -> float:
+        """A long stroke that ends at x, and may lead into what follows. It is no minus."""
+        start = x - length, y + length * self.uniform(-0.05, 0.05)
+        self.canvas.stroke(start, (x, y), self.pen, self.uniform(-0.02, 0.02))
+        return x + self.height * self.uniform(-0.25, 0.5)
 
     def _separator(self, x: float, y: float) -> float:
         height, uniform = self.height, self.uniform
@@ -164,7 +180,7 @@ class Writer:
     def operator(self, x: float, y: float) -> float:
         """Such as +, $ or a bracket. Returns where it ends."""
         if self.chance(0.2):
-            return self.bracket(x, y, self.uniform(1, 1.5))
+            return self.bracket(x, y, self.uniform(1, 1.5), self.random.randrange(hands.BARS))
         if self.is_print or self.chance(0.3):
             glyph = self.font[self.random.choice("$$$##%&*=++")]
             size = self.uniform(0.7, 1.15)
@@ -174,7 +190,11 @@ class Writer:
         self._note(drawn, OPERATOR)
         return x + width + self.height * self.uniform(0.05, 0.5)
 
-    def bracket(self, x: float, y: float, size: float) -> float:
-        drawn, width = self._draw(self.random.choice(self.stock.brackets), x, y, size)
+    def bracket(self, x: float, y: float, size: float, kind: int) -> float:
+        """`kind` is its place in BRACKETS. A tall one is upright, and not as wide in proportion."""
+        glyph, down = self.random.choice(self.stock.brackets[kind]), self.height * size
+        across, slant = down * self.uniform(0.25, 1.1), self.slant / size
+        width = across * glyph.width + 2 * self.pen.radius
+        drawn = self.canvas.glyph(glyph, x + width / 2, y, (across, down), self.pen, slant, 0.04)
         self.canvas.symbols.append(drawn._replace(label=OPERATOR))
         return x + width + self.height * self.uniform(0.05, 0.4)
