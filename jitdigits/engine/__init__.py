@@ -16,7 +16,6 @@ from jitdigits.jit.stamps import Function, as_written, with_callees
 STAND_INS = {
     "exp": "engine.activations",
     **dict.fromkeys(["scaled_pixels", "matvec", "matvec_backward", "sgd_update"], "engine.dense"),
-    "end_batch": "engine.dense",
     **dict.fromkeys(["conv_forward", "conv_input_gradient"], "engine.conv"),
     **dict.fromkeys(["conv_weight_gradient", "dense_weight_gradient"], "engine.conv"),
     **dict.fromkeys(["max_pool", "max_pool_backward"], "engine.pool"),

@@ -132,6 +132,10 @@ class Runner:
         self.load_weights()
 
     def _compile(self, name: str, function: Kernel) -> None:
+        if name == "tuned":
+            from jitdigits.engine import dense
+
+            function = rebuilt(function, {"end_batch": dense.end_batch})
         built = engine.on_engine(name, function, borrows=True)
         self.run = built.for_arguments_like(*self._example())
 
@@ -203,7 +207,7 @@ def predict(W: Any, b: Any, buffers: Buffers, samples: Samples, layer: int, kept
 
 @kernel
 def end_batch(W: np.ndarray, x: np.ndarray, lr: float) -> None:
-    """Only its stand-in has work to do: the tuned first layer puts some off until here."""
+    """Nothing, on the plain engine. The tuned first layer puts some work off until here."""
 
 
 @kernel
