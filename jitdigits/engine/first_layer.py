@@ -31,10 +31,10 @@ from jitdigits.engine.simd import (
     where,
 )
 from jitdigits.jit.compiler import borrowing_kernel
+from jitdigits.kernels.optimisers import TINY
 
 U = np.uint64  # an unsigned index needs no test for being negative
 ZERO, ONE = np.float32(0), np.float32(1)
-TINY = np.float32(1e-18)  # keeps decaying values from becoming denormals, which are slow
 GREY = np.arange(256, dtype=np.float32) / 255  # each byte as a value in 0..1
 PLACES = 256 * np.arange(16, dtype=np.uint32)
 NOW, NEXT = range(2)  # the places in Lists.positions
