@@ -6,7 +6,7 @@ BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 PY := $(BIN)/python
 IS_NEW := -c "import sys; sys.exit(sys.version_info < (3, 11))"
 # Python compiles the few modules that it needs when it first imports them, if it may keep them.
-PIP := $(PY) -m pip install --quiet --disable-pip-version-check $(if $(PYTHONDONTWRITEBYTECODE),,--no-compile)
+PIP := $(PY) -m pip install --quiet --prefer-binary --disable-pip-version-check $(if $(PYTHONDONTWRITEBYTECODE),,--no-compile)
 
 # A .venv whose Python is gone or too old is made again.
 ifneq ($(shell $(PY) $(IS_NEW) 2> /dev/null && echo usable),usable)

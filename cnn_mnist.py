@@ -79,7 +79,7 @@ PRESETS: Presets = {
 }
 
 
-def step(layers: list[Layer], shard: Shard) -> None:
+def backpropagate(layers: list[Layer], shard: Shard) -> None:
     """Take a shard, some 16 images of a batch, forward and backward. The gradients add up.
 
     Each layer's x is the y of the one below. In the classic network, these feature maps are
@@ -121,7 +121,7 @@ class CNN(TrainingOptions, LayeredNetwork):
     batch: int = 50
 
     def functions(self) -> Callable:
-        return step  # which the engine rebuilds on faster kernels
+        return backpropagate  # which the engine rebuilds on faster kernels
 
     def initial_weights(self, rng: np.random.Generator) -> None:
         """Weights start uniform in ±sqrt(6 / (fan_in + fan_out)), and biases at 0."""
@@ -133,7 +133,7 @@ class CNN(TrainingOptions, LayeredNetwork):
                 W[:] = rng.uniform(-limit, limit, W.shape)
 
     def train(self, images: np.ndarray, labels: np.ndarray, validation: Validation) -> Epochs:
-        trainer = self.trainer(labels)  # it calls step, and after each batch moves the weights
+        trainer = self.trainer(labels)  # it calls backpropagate, and steps after each batch
         record = self.recorder(images, labels, validation)
         for epoch in self.epochs_left(validation):  # 0, 1, 2, ...
             with Stopwatch() as watch:

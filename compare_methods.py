@@ -16,13 +16,12 @@ import sys
 from collections.abc import Sequence
 from itertools import product
 from pathlib import Path
-from typing import Any
 
 from jitdigits import command, data_flags
 from jitdigits.datasets import Dataset, hold_out_last
-from jitdigits.errors import InputError, blaming, notify, one_line_errors
+from jitdigits.errors import InputError, notify, one_line_errors, prefix_errors
 from jitdigits.methods import METHODS, class_of, presets_of
-from jitdigits.settings import checked, declared, preset
+from jitdigits.settings import Settings, checked, declared, preset
 from jitdigits.support.files import check_outputs
 from jitdigits.support.flags import Parser, from_text, optional, typed, whole
 from jitdigits.support.stopwatch import Stopwatch
@@ -45,9 +44,11 @@ SIZE = "train_limit"  # which a grid may vary, though it is no setting
 MAX_RUNS = 10_000
 
 
-def _runs(
-    method: str, settings: dict[str, Any], args: argparse.Namespace, **more: Any
-) -> list[Run]:
+def _tell(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
+
+
+def _runs(method: str, settings: Settings, args: argparse.Namespace, **more: tuple) -> list[Run]:
     cls = class_of(method)
     seeds = range(args.seed, args.seed + (args.seeds if cls.uses_seed else 1))
     return [Run(cls, cls(**settings, seed=seed).checked_settings(), **more) for seed in seeds]
@@ -87,7 +88,7 @@ def sweep_rows(args: argparse.Namespace) -> list[Row]:
         if method not in METHODS:
             raise InputError(f"--methods: there is no {method!r}; choose from {', '.join(METHODS)}")
         cls, presets = class_of(method), presets_of(method)
-        with blaming(f"--methods {family}"):
+        with prefix_errors(f"--methods {family}"):
             base = preset(presets, preset_name or "classic", method)
         if args.quick and "epochs" in declared(cls):
             epochs = min(QUICK_EPOCHS, cls(**base).get_params()["epochs"])
@@ -100,13 +101,12 @@ def sweep_rows(args: argparse.Namespace) -> list[Row]:
             )
         for words in product(*own.values()):
             chosen = dict(zip(own, words, strict=True))
-            with blaming(f"--grid, for {method}"):
+            with prefix_errors(f"--grid, for {method}"):
                 settings = base | {k: from_text(v) for k, v in chosen.items()}
                 size = checked(SIZE, optional(whole(1)), settings.pop(SIZE, None))
                 runs = _runs(method, settings, args, limits=(size, None))
-            rows.append(
-                Row(" ".join([family, *(f"{k}={v}" for k, v in chosen.items())]), family, runs)
-            )
+            name = " ".join([family, *(f"{k}={v}" for k, v in chosen.items())])
+            rows.append(Row(name, family, runs))
     if unused:
         raise InputError(
             f"--grid: no chosen method has a setting {min(unused)!r}; see its script's --help"
@@ -128,17 +128,14 @@ def _grid(entries: list[str]) -> dict[str, list[str]]:
 
 
 def _load(args: argparse.Namespace, rows: list[Row]) -> Dataset:
-    check_outputs({"--preview": args.preview})
+    check_outputs({"--preview": args.preview, "--plot": args.plot})
     written = {f"--out ({name})": args.out / name for name in OUTPUTS}
     data = command.load_data(args, quietly=True, more_outputs=written)
     grid = _grid(args.grid or [])
     if grid.keys() - {SIZE} and not data.validation:
-        held = max(1, min(10_000, len(data.train.labels) // 6))
-        print(
-            f"The grid is ranked on the last {held:,} training images (see --validation).",
-            file=sys.stderr,
-        )
-        data = Dataset(*hold_out_last(data.train, held), data.test)
+        count = max(1, min(10_000, len(data.train.labels) // 6))
+        _tell(f"The grid is ranked on the last {count:,} training images (see --validation).")
+        data = Dataset(*hold_out_last(data.train, count), data.test)
     if SIZE in grid and max(row.limits[0] or 0 for row in rows) > len(data.train.labels):
         raise InputError(
             f"--grid {SIZE}: there are only {len(data.train.labels):,} training images"
@@ -149,9 +146,7 @@ def _load(args: argparse.Namespace, rows: list[Row]) -> Dataset:
 def _do_missing(rows: list[Row], data: Dataset, store: Store, args: argparse.Namespace) -> None:
     names = {store.key(run): row.name for row in rows for run in row.runs}
     runs = store.missing([run for row in rows for run in row.runs])
-    print(
-        f"{len(names) - len(runs)} of {len(names)} runs are already in {args.out}.", file=sys.stderr
-    )
+    _tell(f"{len(names) - len(runs)} of {len(names)} runs are already in {args.out}.")
     if not runs:
         return
     # A first look is mostly compilation, which only separate processes can share.
@@ -173,64 +168,29 @@ def _do_missing(rows: list[Row], data: Dataset, store: Store, args: argparse.Nam
         for count, (run, result) in enumerate(finished, 1):
             store.add(run, result)
             name = f"{names[store.key(run)]}, seed {run.settings['seed']}"
-            notes = result["messages"] if result["status"] == "done" else [result["error"]]
+            notes = result["messages"] if result["status"] == "done" else [str(result["error"])]
             outcome = "; ".join([result["status"], *dict.fromkeys(notes)])
-            print(f"[{count}/{len(runs)}] {name}: {outcome}", file=sys.stderr, flush=True)
+            _tell(f"[{count}/{len(runs)}] {name}: {outcome}")
 
 
 def _parser() -> Parser:
-    parser, count = Parser(__doc__, COMMON_FLAGS), typed(whole(1, 1024))
-    add = parser.section("what to run")
-    add(
-        "--methods",
-        nargs="+",
-        action="extend",
-        metavar="METHOD[:PRESET]",
-        help=f"any of {', '.join(METHODS)} (default: all)",
-    )
-    add(
-        "--grid",
-        nargs="+",
-        action="extend",
-        metavar="SETTING=A,B",
-        help="try every combination of these values",
-    )
-    add(
-        "--seeds",
-        type=count,
-        default=1,
-        metavar="N",
-        help="repeat each run with N seeds (default: 1)",
-    )
-    add(
-        "--seed",
-        type=typed(whole(0)),
-        default=0,
-        metavar="N",
-        help="the first seed (default: 0)",
-    )
-    add(
-        "--quick", action="store_true", help="10,000 training and 2,000 test images, and few epochs"
-    )
+    parser, count = Parser(__doc__, COMMON_FLAGS), {"type": typed(whole(1, 1024)), "metavar": "N"}
+    add, several = parser.section("what to run"), {"nargs": "+", "action": "extend"}
+    text = f"any of {', '.join(METHODS)} (default: all)"
+    add("--methods", **several, metavar="METHOD[:PRESET]", help=text)
+    add("--grid", **several, metavar="SETTING=A,B", help="try every combination of these values")
+    add("--seeds", **count, default=1, help="repeat each run with N seeds (default: 1)")
+    add("--seed", type=typed(whole(0)), default=0, metavar="N", help="the first seed (default: 0)")
+    add("--quick", action="store_true", help="10,000 training and 2,000 test images; few epochs")
     data_flags.add(parser)
-    group = parser.add_argument_group("where to run")
-    group.add_argument(
-        "--out",
-        type=Path,
-        default=Path("comparison"),
-        metavar="FOLDER",
-        help="the folder for the results (default: comparison)",
-    )
-    group.add_argument(
-        "--threads",
-        type=count,
-        metavar="N",
-        help="threads for each run (default: cores / jobs; 1 on Dask)",
-    )
-    add = group.add_mutually_exclusive_group().add_argument
-    add(
-        "--jobs", type=count, metavar="N", help="local processes (default: 1; up to 4 with --quick)"
-    )
+
+    add, text = parser.section("where to run"), "the folder for the results (default: comparison)"
+    add("--out", type=Path, default=Path("comparison"), metavar="FOLDER", help=text)
+    add("--plot", metavar="FILE.pdf", help="write the plot here too, as PDF, SVG or PNG")
+    add("--threads", **count, help="threads for each run (default: cores / jobs; 1 on Dask)")
+    add = parser.sections["where to run"].add_mutually_exclusive_group().add_argument
+    text = "local processes (default: 1; up to 4 with --quick)"
+    add("--jobs", type=typed(whole(1, 1024)), metavar="N", help=text)
     add("--scheduler", metavar="ADDRESS", help="a Dask scheduler, as tcp://127.0.0.1:8786")
     return parser
 
@@ -248,7 +208,8 @@ def main(argv: Sequence[str] | None = None) -> None:
             check_outputs({f"--out ({name})": args.out / name})
         store = Store(args.out, data, {name: class_of(name) for name in METHODS})
         _do_missing(rows, data, store, args)
-        if not report.write(rows, data, store, args.out, by_size=SIZE in _grid(args.grid or [])):
+        by_size = SIZE in _grid(args.grid or [])
+        if not report.write(rows, data, store, args.out, by_size, args.plot):
             raise InputError(f"every run failed; the causes are in {args.out / 'runs'}")
 
 

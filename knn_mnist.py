@@ -10,9 +10,10 @@ The search is exact: equal distances go to the earlier image, and a tied vote to
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jitdigits import command, settings
 from jitdigits.engine import on_engine
@@ -21,7 +22,7 @@ from jitdigits.features import OnFeatures
 from jitdigits.kernels.neighbours import nearest
 from jitdigits.knn.queries import by_pieces, reranked
 from jitdigits.settings import Presets, setting, whole
-from jitdigits.storage.modelfile import ModelFile
+from jitdigits.storage.modelfile import Entries, ModelFile
 from jitdigits.support.threads import checkpoint
 
 PRESETS: Presets = {
@@ -30,7 +31,7 @@ PRESETS: Presets = {
 }
 
 
-def brute_force(images: np.ndarray, threads: int) -> Callable[[np.ndarray, int], Any]:
+def brute_force(images: np.ndarray, threads: int) -> Callable[[np.ndarray, int], tuple]:
     """A search of these images. Its stand-in, jitdigits/knn/index.py, skips most distances."""
 
     def search(queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
@@ -56,7 +57,7 @@ class KNN(OnFeatures):
     reach: int = setting(2, whole(0, 16), "how far a pixel may move in the image distortion model")
     engine: str = settings.ENGINE
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """There is nothing to learn but the images themselves."""
         images, targets = self.begin_fit(X, y)
         self.remember(self.deskewed(images).copy(), targets)
@@ -85,10 +86,10 @@ class KNN(OnFeatures):
 
         return by_pieces(vote, images, self)
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
         return self.scores(self.prepare(X))
 
-    def kneighbors(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+    def kneighbors(self, X: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """The distances (for features in 0..255) and indices of each image's k nearest."""
         both = by_pieces(lambda some: np.dstack(self.neighbours(some)), self.prepare(X), self)
         return np.sqrt(both[..., 0]), both[..., 1].astype(np.int64)
@@ -96,7 +97,7 @@ class KNN(OnFeatures):
     def probe_answers(self, probe: np.ndarray) -> np.ndarray:
         return self.neighbours(probe)[0]
 
-    def arrays(self) -> dict[str, Any]:
+    def arrays(self) -> Entries:
         return {"images": self._images, "targets": self._targets}
 
     def restore(self, stored: ModelFile) -> None:

@@ -17,7 +17,6 @@ import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 from jitdigits import data_flags, methods
 from jitdigits.errors import InputError, notify, one_line_errors
@@ -32,12 +31,12 @@ from jitdigits.support.flags import Parser, number, typed
 from jitdigits.support.stopwatch import Stopwatch
 
 
-def load_model(path: PathLike | None = None) -> Any:
+def load_model(path: PathLike | None = None) -> Model:
     """The model in a file, whatever its method. With no path, the default classifier."""
     return methods.load_model(reader.CLASSIFIER_FILE if path is None else path)
 
 
-def read(picture: Any, model: Model | PathLike | None = None) -> Reading:
+def read(picture: PathLike | pictures.Given, model: Model | PathLike | None = None) -> Reading:
     """The digits in a picture: a path, a PIL image or an array.
 
     The result has `.text`, `.confidence`, `.numbers` and `.digits`.
@@ -55,24 +54,14 @@ def read(picture: Any, model: Model | PathLike | None = None) -> Reading:
 def main(argv: Sequence[str] | None = None) -> None:
     parser = Parser(__doc__, ("files", "--model", "--plot", "--out"), "FILE ... [flags]")
     add = parser.section("more results")
-    add(
-        "files",
-        nargs="*",
-        metavar="FILE",
-        help="pictures, PDFs, folders, or data sets as for --data",
-    )
+    add("files", nargs="*", metavar="FILE", help="pictures, PDFs, folders, or data as for --data")
     add("--plot", metavar="FILE.png", help="draw each picture with what was read in it")
     add("--table", metavar="FILE", help="write the numbers as rows and columns (.csv or .xlsx)")
     add("--review", metavar="FILE.html", help="write a page for checking the doubtful digits")
     add("--out", metavar="FILE.csv", help="write each image's name and what was read in it")
     add("--json", metavar="FILE", help="write the numbers, and every digit's confidence and box")
-    add(
-        "--min-confidence",
-        type=typed(number(least=0, most=1)),
-        default=0,
-        metavar="X",
-        help="print ? for a digit whose confidence is below X",
-    )
+    share, text = typed(number(least=0, most=1)), "print ? for a digit whose confidence is below X"
+    add("--min-confidence", type=share, default=0, metavar="X", help=text)
     add("--model", metavar="FILE", help="a file from --teach, or a classifier from --save")
     data_flags.add_reading(parser.section("reading a data set (its labels are ignored)"))
     add = parser.section("teaching it your handwriting")

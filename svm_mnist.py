@@ -2,7 +2,7 @@
 
     python svm_mnist.py                                     # (u·v + 1)², 98.1% in seconds
     python svm_mnist.py --kernel rbf --gamma scale --C 10
-    python svm_mnist.py --preset best                       # direction features, about 99.5%
+    python svm_mnist.py --preset best                       # direction features, about 99.4%
     python svm_mnist.py --engine plain --train-limit 5000
 
 A pair's decision is f(x) = Σ y[i] α[i] K(x[i], x) + b. The α come from the dual problem, which
@@ -13,9 +13,10 @@ vectors.
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jitdigits import command, settings
 from jitdigits.engine import compiled, on_engine
@@ -31,8 +32,7 @@ from jitdigits.kernels.smo import (
 )
 from jitdigits.settings import Presets, choice, number, setting, whole
 from jitdigits.support.threads import checkpoint
-from jitdigits.svm import formulas
-from jitdigits.svm.pairs import Pairs, Problem
+from jitdigits.svm.pairs import Pairs, Problem, check_gamma, formula_of, gamma_for
 from jitdigits.svm.support_vectors import SupportVectors
 
 PRESETS: Presets = {
@@ -96,7 +96,7 @@ class SVM(SupportVectors):
     C: float = setting(1.0, number(above=0), "the cost of an image on the wrong side of the margin")
     gamma: float | str | None = setting(
         None,
-        formulas.check_gamma,
+        check_gamma,
         "a number, scale for 1 / (pixels x variance), or a multiple such as 2xscale "
         "(default: 1 for poly, 1 / pixels for rbf)",
     )
@@ -117,7 +117,7 @@ class SVM(SupportVectors):
     engine: str = settings.ENGINE
     class_weight: str | dict | None = settings.CLASS_WEIGHT
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         images, targets = self.begin_fit(X, y)
         images = self.deskewed(images)
         C = self.C * class_weights(targets, self.classes_, self.settings_["class_weight"])
@@ -131,9 +131,9 @@ class SVM(SupportVectors):
         """Solve the problem of each pair of classes, and keep the images with some α > 0."""
         pairs = Pairs(targets, len(self.classes_), self.thread_count())
         rows = self.rows(images, pairs.threads)  # (n, 784), or the --features
-        self.settings_["gamma"] = formulas.gamma_for(self.settings_["gamma"], self.kernel, rows)
+        self.settings_["gamma"] = gamma_for(self.settings_["gamma"], self.kernel, rows)
         cache_bytes = int(self.cache_mb * 2**20) // pairs.threads
-        formula = formulas.of(self.settings_, rows)
+        formula = formula_of(self.settings_, rows)
         problem = Problem(formula, C, self.tol, self.max_iter, cache_bytes)
         on_engine(self.engine, solve_pairs)(problem, rows, pairs)
         self.keep_support_vectors(images, pairs)

@@ -12,17 +12,7 @@ from importlib import metadata
 import cpuinfo
 import llvmlite.binding
 
-from benchmarks import (
-    classical,
-    loading,
-    methods,
-    mlp,
-    networks,
-    pages,
-    release,
-    small_calls,
-    sweep,
-)
+from benchmarks import classical, loading, methods, mlp, networks, pages, release
 from benchmarks.rows import Row, markdown
 from benchmarks.timing import ROOT, has
 from jitdigits import datasets
@@ -34,13 +24,13 @@ from jitdigits.support.threads import core_count
 SUITES = {
     "mlp": mlp.run,
     "settings": mlp.run_settings,
-    "small": small_calls.run,
+    "small": networks.run_small_calls,
     "networks": networks.run,
     "knn": classical.knn,
     "svm": classical.svm,
     "fashion": mlp.run_dense,
     "loading": loading.run,
-    "sweep": sweep.run,
+    "sweep": loading.run_sweep,
     "classic": methods.classic,
     "presets": methods.presets,
     "finetuning": methods.fine_tuning,

@@ -4,7 +4,6 @@ import argparse
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -21,7 +20,7 @@ def knn(data: Dataset, args: argparse.Namespace) -> Iterator[Row]:
     X, queries, y = as_floats(data.train.images), as_floats(data.test.images), data.train.labels
     notes: dict[str, str] = {}
 
-    def library(cls: Any) -> np.ndarray:
+    def library(cls: type) -> np.ndarray:
         return cls(3, algorithm="brute", n_jobs=core_count()).fit(X, y).predict(queries)
 
     def with_faiss() -> np.ndarray:
@@ -35,9 +34,8 @@ def knn(data: Dataset, args: argparse.Namespace) -> Iterator[Row]:
         return (y[neighbours][..., None] == np.arange(10)).sum(axis=1).argmax(axis=1)
 
     def timed(name: str, predict: Callable[[], np.ndarray]) -> float:
-        return seconds(
-            lambda: notes.update({name: f"{np.mean(predict() == data.test.labels):.2%}"})
-        )
+        labels = data.test.labels
+        return seconds(lambda: notes.update({name: f"{np.mean(predict() == labels):.2%}"}))
 
     methods = {OURS: lambda: KNN().fit(*data.train).predict(data.test.images)}
     if has("sklearn"):
@@ -57,18 +55,16 @@ def knn(data: Dataset, args: argparse.Namespace) -> Iterator[Row]:
         methods["scikit-learn-intelex"] = partial(library, KNeighborsClassifier)
     contenders = {name: partial(timed, name, predict) for name, predict in methods.items()}
     work = f"KNN, fit and {len(queries):,} queries"
-    yield Race(work, medians(dict(contenders), args.repeats), notes)
+    yield Race(work, medians(contenders, args.repeats), notes)
     finders = {e: partial(seconds, directions, data.train.images, 1, e) for e in ("plain", "tuned")}
-    plain, tuned = medians(dict(finders), args.repeats).values()
-    yield Fact(
-        "direction features on one thread",
-        f"{time(tuned)}, {plain / tuned:.1f}x the plain kernel's speed",
-    )
+    plain, tuned = medians(finders, args.repeats).values()
+    result = f"{time(tuned)}, {plain / tuned:.1f}x the plain kernel's speed"
+    yield Fact("direction features on one thread", result)
     yield Fact("peak memory", f"{script('knn', '--data', args.data)['peak_mb']:.0f} MB")
 
 
 def svm_rows(data: Dataset, args: argparse.Namespace, kernel: str) -> Iterator[Row]:
-    peers: dict[str, Any] = {}
+    peers: dict[str, tuple[type, type]] = {}
     if has("sklearnex"):
         import sklearnex.svm
 
@@ -79,19 +75,15 @@ def svm_rows(data: Dataset, args: argparse.Namespace, kernel: str) -> Iterator[R
         peers["scikit-learn (LIBSVM)"] = sklearn.svm.SVC, np.float64
 
     gamma = 1 / 784 if kernel == "rbf" else 1
-    models: dict[str, Any] = {OURS: (SVM(kernel=kernel), data.train.images, data.test.images)}
+    models: dict[str, tuple] = {OURS: (SVM(kernel=kernel), data.train.images, data.test.images)}
     for name, (cls, dtype) in peers.items():
         model = cls(kernel=kernel, gamma=gamma, degree=2, coef0=1, cache_size=1024)
-        models[name] = (
-            model,
-            as_floats(data.train.images, dtype),
-            as_floats(data.test.images, dtype),
-        )
+        models[name] = model, *(as_floats(part.images, dtype) for part in (data.train, data.test))
 
     fits = {n: partial(seconds, m.fit, X, data.train.labels) for n, (m, X, _) in models.items()}
-    training = medians(dict(fits), args.repeats)
+    training = medians(fits, args.repeats)
     tests = {n: partial(seconds, m.predict, queries) for n, (m, _, queries) in models.items()}
-    testing = medians(dict(tests), args.repeats)
+    testing = medians(tests, args.repeats)
     notes = {n: f"{m.score(X, data.test.labels):.2%}" for n, (m, _, X) in models.items()}
     yield Race(f"SVM training, {kernel}", training, notes)
     yield Race(f"SVM prediction, {kernel}", testing)
@@ -120,5 +112,5 @@ def _many_classes(data: Dataset, args: argparse.Namespace) -> Iterator[Row]:
             "scikit-learn (LIBSVM)": partial(seconds, theirs.fit, as_floats(images, float), y),
         }
         with warnings.catch_warnings(action="ignore"):  # that so many classes look like regression
-            times = medians(dict(contenders), args.repeats)
+            times = medians(contenders, args.repeats)
         yield Race(f"SVM training, {classes:,} classes of four images", times)

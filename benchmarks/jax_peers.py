@@ -6,7 +6,6 @@ since XLA's convolutions are slower inside a scan.
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +14,8 @@ import numpy as np
 from benchmarks.timing import as_floats, seconds
 from jitdigits.inputs.arrays import Labelled
 
-Weights = list[Any]
+Weights = list[jax.Array]
+State = tuple[Weights, Weights, Weights, jax.Array]  # and an optimiser's two averages, and t
 ACTIVATIONS = {
     "relu": jax.nn.relu,
     "leaky": jax.nn.leaky_relu,
@@ -23,7 +23,7 @@ ACTIVATIONS = {
     "sigmoid": jax.nn.sigmoid,
 }
 # Options of XLA. A step on one image is often quicker unshared.
-ONE_THREAD: dict[str, Any] = {
+ONE_THREAD: dict[str, object] = {
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
     "xla_cpu_multi_thread_eigen": False,
 }
@@ -41,15 +41,15 @@ def _batches(count: int, size: int) -> np.ndarray:
     return order[: count - count % size].reshape(-1, size).astype(np.int32)
 
 
-def _cross_entropy(z: Any, y: Any) -> Any:
+def _cross_entropy(z: jax.Array, y: jax.Array) -> jax.Array:
     return -jnp.take_along_axis(jax.nn.log_softmax(z), y[:, None], axis=1).mean()
 
 
-def _squared_error(o: Any, y: Any) -> Any:
+def _squared_error(o: jax.Array, y: jax.Array) -> jax.Array:
     return jnp.square(o - jax.nn.one_hot(y, 10)).sum() / (2 * len(y))
 
 
-def _adam(state: Any, g: Weights, lr: Any, beta1: float, beta2: float) -> Any:
+def _adam(state: State, g: Weights, lr: jax.Array, beta1: float, beta2: float) -> State:
     weights, m, v, t = state
     m = jax.tree.map(lambda m, g: beta1 * m + (1 - beta1) * g, m, g)
     v = jax.tree.map(lambda v, g: beta2 * v + (1 - beta2) * g * g, v, g)
@@ -58,20 +58,19 @@ def _adam(state: Any, g: Weights, lr: Any, beta1: float, beta2: float) -> Any:
     return weights, m, v, t + 1
 
 
-def _start(weights: Weights) -> Any:
-    """The weights, an optimiser's two running averages, and the step's number."""
+def _start(weights: Weights) -> State:
     zeros = jax.tree.map(jnp.zeros_like, weights)
     return weights, zeros, zeros, jnp.float32(1)
 
 
-def _scanned(step: Any, weights: Weights, part: Labelled, batch: int) -> Callable[[], float]:
+def _scanned(step: Callable, weights: Weights, part: Labelled, batch: int) -> Callable[[], float]:
     """What times an epoch on one thread and on all, and gives the lesser time."""
     X, y = jnp.asarray(as_floats(part.images)), jnp.asarray(part.labels, jnp.int32)
 
-    def scan(X: Any, y: Any, batches: Any) -> Any:
+    def scan(X: jax.Array, y: jax.Array, batches: jax.Array) -> tuple:
         return jax.lax.scan(lambda state, i: step(state, X[i], y[i]), _start(weights), batches)
 
-    def epoch(jitted: Any) -> None:
+    def epoch(jitted: Callable) -> None:
         losses = np.asarray(jitted(X, y, _batches(len(y), batch))[1])
         assert losses[-len(losses) // 10 :].mean() < losses[:10].mean(), "JAX does not learn"
 
@@ -93,7 +92,7 @@ def mlp_epoch(
 ) -> Callable[[], float]:
     """The arguments are the MLP's settings."""
 
-    def loss(weights: Weights, x: Any, y: Any, t: Any) -> Any:
+    def loss(weights: Weights, x: jax.Array, y: jax.Array, t: jax.Array) -> jax.Array:
         W1, b1, W2, b2 = weights
         a = ACTIVATIONS[activation](x @ W1 + b1)
         if dropout:
@@ -101,7 +100,7 @@ def mlp_epoch(
             a = a * jax.random.bernoulli(key, 1 - dropout, a.shape) / (1 - dropout)
         return _cross_entropy(a @ W2 + b2, y)
 
-    def step(state: Any, x: Any, y: Any) -> Any:
+    def step(state: State, x: jax.Array, y: jax.Array) -> tuple:
         weights, m, v, t = state
         value, g = jax.value_and_grad(loss)(weights, x, y, t)
         if optimizer == "adam":
@@ -115,31 +114,31 @@ def mlp_epoch(
     return _scanned(step, _weights((784, 128), (128, 10)), part, batch)
 
 
-def _sgd_step(loss: Any, lr: float, state: Any, x: Any, y: Any) -> Any:
+def _sgd_step(loss: Callable, lr: float, state: State, x: jax.Array, y: jax.Array) -> tuple:
     value, g = jax.value_and_grad(loss)(state[0], x, y)
     return (jax.tree.map(lambda w, g: w - lr * g, state[0], g), *state[1:]), value
 
 
 def ann_epoch(part: Labelled) -> Callable[[], float]:
-    def loss(weights: Weights, x: Any, y: Any) -> Any:
+    def loss(weights: Weights, x: jax.Array, y: jax.Array) -> jax.Array:
         W1, b1, W2, b2 = weights
         return _squared_error(jax.nn.sigmoid(jax.nn.sigmoid(x @ W1 + b1) @ W2 + b2), y)
 
     return _scanned(partial(_sgd_step, loss, 0.1), _weights((784, 300), (300, 10)), part, 1)
 
 
-def _convolve(x: Any, W: Any, b: Any) -> Any:
+def _convolve(x: jax.Array, W: jax.Array, b: jax.Array) -> jax.Array:
     layout = "NHWC", "HWIO", "NHWC"
     return jax.lax.conv_general_dilated(x, W, (1, 1), "VALID", dimension_numbers=layout) + b
 
 
-def _windows(x: Any) -> Any:
+def _windows(x: jax.Array) -> jax.Array:
     """Each 2x2 window along axes 2 and 4, which is quicker than `reduce_window`."""
     n, height, width, channels = x.shape
     return x.reshape(n, height // 2, 2, width // 2, 2, channels)
 
 
-def _looped(step: Any, weights: Weights, part: Labelled, batch: int) -> Callable[[], Weights]:
+def _looped(step: Callable, weights: Weights, part: Labelled, batch: int) -> Callable[[], Weights]:
     X = jnp.asarray(as_floats(part.images).reshape(-1, 28, 28, 1))
     y = jnp.asarray(part.labels, jnp.int32)
     jitted = jax.jit(lambda state, X, y, i: step(state, X[i], y[i])[0])
@@ -155,7 +154,7 @@ def _looped(step: Any, weights: Weights, part: Labelled, batch: int) -> Callable
 
 
 def cnn_epoch(part: Labelled) -> Callable[[], Weights]:
-    def loss(weights: Weights, x: Any, y: Any) -> Any:
+    def loss(weights: Weights, x: jax.Array, y: jax.Array) -> jax.Array:
         for W, b in (weights[:2], weights[2:4]):
             x = _windows(jax.nn.sigmoid(_convolve(x, W, b))).mean((2, 4))
         return _squared_error(jax.nn.sigmoid(x.reshape(len(x), -1) @ weights[4] + weights[5]), y)
@@ -164,17 +163,17 @@ def cnn_epoch(part: Labelled) -> Callable[[], Weights]:
     return _looped(partial(_sgd_step, loss, 1.0), start, part, 50)
 
 
-def _fast_scores(weights: Weights, x: Any) -> Any:
+def _fast_scores(weights: Weights, x: jax.Array) -> jax.Array:
     for W, b in (weights[:2], weights[2:4]):
         x = jax.nn.relu(_windows(_convolve(x, W, b)).max((2, 4)))
     return jax.nn.relu(x.reshape(len(x), -1) @ weights[4] + weights[5]) @ weights[6] + weights[7]
 
 
 def time_to_99(part: Labelled) -> Callable[[], Weights]:
-    """The recipe of `pytorch.time_to_99`."""
+    """The network and settings of `pytorch.time_to_99`."""
     steps = len(part.labels) // 256
 
-    def step(state: Any, x: Any, y: Any) -> Any:
+    def step(state: State, x: jax.Array, y: jax.Array) -> tuple:
         g = jax.grad(lambda weights: _cross_entropy(_fast_scores(weights, x), y))(state[0])
         angle = jnp.interp(state[3] / steps, jnp.array([0, 0.3, 1]), jnp.array([-2.74, 0, np.pi]))
         return _adam(state, g, 0.005 * (1 + jnp.cos(angle)), 0.7, 0.9), None  # one cycle
@@ -191,7 +190,7 @@ def accuracy(weights: Weights, part: Labelled) -> float:
 
 def nearest_three(X: np.ndarray, queries: np.ndarray) -> Callable[[], np.ndarray]:
     @jax.jit
-    def nearest(X: Any, some: Any) -> Any:
+    def nearest(X: jax.Array, some: jax.Array) -> jax.Array:
         return jax.lax.top_k(2 * some @ X.T - jnp.square(X).sum(1), 3)[1]
 
     stored, pieces = jnp.asarray(X), np.array_split(queries, 10)

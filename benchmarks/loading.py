@@ -1,11 +1,10 @@
-"""Reading a full-size CSV, and a 12-megapixel photo."""
+"""Reading a full-size CSV and a 12-megapixel photo, and what a second process gains in a sweep."""
 
 import argparse
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas
@@ -14,10 +13,10 @@ from PIL import Image
 
 import predict_digits
 from benchmarks.rows import OURS, Fact, Race, Row, time
-from benchmarks.timing import medians, seconds
+from benchmarks.timing import medians, process, script, seconds
 from jitdigits.datasets import Dataset
 from jitdigits.inputs import tables
-from jitdigits.inputs.found import Options
+from jitdigits.inputs.named_arrays import Options
 from jitdigits.support import text
 
 
@@ -31,13 +30,13 @@ def run(data: Dataset, args: argparse.Namespace) -> Iterator[Row]:
                 print("label", *(f"pixel{i}" for i in range(flat.shape[1])), sep=",", file=file)
                 for label, image in zip(data.train.labels, flat, strict=True):
                     print(label, ",".join(cells[image]), sep=",", file=file)
-            readers: dict[str, Any] = {
+            readers: dict[str, Callable] = {
                 OURS: lambda path: tables.read(text.lines(path), Options()),
                 "pandas": pandas.read_csv,
                 "PyArrow": pyarrow.csv.read_csv,
             }
             contenders = {who: partial(seconds, read, path) for who, read in readers.items()}
-            yield Race(f"reading a CSV of {name}", medians(dict(contenders), args.repeats))
+            yield Race(f"reading a CSV of {name}", medians(contenders, args.repeats))
 
         strip = np.pad(np.hstack(list(data.test.images[:6])), [(61, 61), (16, 16)])
         grey = Image.fromarray(220 - strip // 3 * 2).resize((4000, 3000), Image.Resampling.BICUBIC)
@@ -48,3 +47,19 @@ def run(data: Dataset, args: argparse.Namespace) -> Iterator[Row]:
         assert predict_digits.read(path).text == "".join(map(str, data.test.labels[:6]))
         taken = medians({OURS: read}, args.repeats)[OURS]
         yield Fact("reading six digits in a 12-megapixel JPEG", time(taken))
+
+
+SIXTEEN_RUNS = "--methods mlp --grid lr=0.005,0.01,0.02,0.03 --seeds 4"
+
+
+def run_sweep(data: Dataset, args: argparse.Namespace) -> Iterator[Row]:
+    def sweep(flags: str) -> float:
+        with tempfile.TemporaryDirectory() as out:
+            words = [*SIXTEEN_RUNS.split(), *flags.split(), "--data", args.data, "--out", out]
+            return process("compare_methods.py", *words)["process_seconds"]
+
+    script("mlp", "--data", args.data, "--epochs", 1)  # so that neither has to compile
+    contenders = {flags: partial(sweep, flags) for flags in ("--jobs 2", "--jobs 1 --threads 1")}
+    two, one = medians(contenders, args.repeats).values()
+    result = f"{time(two)}, which is {one / two:.2f}x as fast as `--jobs 1 --threads 1`"
+    yield Fact("a sweep of 16 MLP runs with `--jobs 2`", result)

@@ -22,7 +22,7 @@ from benchmarks.timing import has, medians, process, script, seconds
 from jitdigits import datasets
 from jitdigits.datasets import Dataset
 from jitdigits.engine.buffers import aligned
-from jitdigits.settings import flag
+from jitdigits.settings import Settings, flag
 from jitdigits.support.threads import core_count
 from mlp_mnist import MLP
 
@@ -87,13 +87,10 @@ def run(data: Dataset, args: argparse.Namespace) -> Iterator[Row]:
     yield Race("an MLP epoch, per sample", times)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         if shutil.which("cc"):
-            one: dict[str, Any] = {
-                OURS: partial(_ours, data, threads=1),
-                "dense C": _in_c(data, folder),
-            }
-            yield Race("an MLP epoch on one thread", medians(dict(one), args.repeats))
+            one = {OURS: lambda: _ours(data, threads=1), "dense C": _in_c(data, folder)}
+            yield Race("an MLP epoch on one thread", medians(one, args.repeats))
     contenders = {OURS: partial(_ours, data, batch=64)} | _jax(data, batch=64) | _pytorch(data, 64)
-    yield Race("an MLP epoch, `--batch 64`", medians(dict(contenders), args.repeats))
+    yield Race("an MLP epoch, `--batch 64`", medians(contenders, args.repeats))
     yield Fact("an epoch with `--engine plain`", time(plain))
 
     subset = ["--data", args.data, "--train-limit", 200, "--test-limit", 1, "--epochs", 2]
@@ -101,7 +98,7 @@ def run(data: Dataset, args: argparse.Namespace) -> Iterator[Row]:
     yield Fact("200 images in the Python interpreter", time(report["epochs"][1]["seconds"]))
 
     widths = {str(n): partial(_ours, data, hidden=n) for n in (128, 100, 300, 800)}
-    per_unit = [t / int(n) for n, t in medians(dict(widths), args.repeats).items()]
+    per_unit = [t / int(n) for n, t in medians(widths, args.repeats).items()]
     ratios = ", ".join(f"{t / per_unit[0]:.2f}x" for t in per_unit[1:])
     yield Fact("time per weight at `--hidden` 100, 300, 800", f"{ratios} that at 128")
     yield Fact("an epoch with every core busy", f"{_when_busy(data, args):.2f}x `--threads 1`'s")
@@ -113,15 +110,14 @@ def _when_busy(data: Dataset, args: argparse.Namespace) -> float:
     with contextlib.ExitStack() as others:
         for _ in range(core_count()):
             others.callback(others.enter_context(subprocess.Popen(spin)).kill)
-        times = medians(
-            {"all": partial(_ours, data), "one": partial(_ours, data, threads=1)}, args.repeats
-        )
+        contenders = {"all": partial(_ours, data), "one": partial(_ours, data, threads=1)}
+        times = medians(contenders, args.repeats)
     return times["all"] / times["one"]
 
 
 def run_settings(data: Dataset, args: argparse.Namespace) -> Iterator[Row]:
     """An epoch with each of the MLP's other settings, beside the same in JAX."""
-    variants: list[dict[str, Any]] = [
+    variants: list[Settings] = [
         *({"activation": name} for name in ("leaky", "tanh", "sigmoid")),
         {"batch": 64, "optimizer": "adam", "lr": 0.0002},
         {"momentum": 0.9, "lr": 0.001},
@@ -133,7 +129,7 @@ def run_settings(data: Dataset, args: argparse.Namespace) -> Iterator[Row]:
         MLP(epochs=1, **settings).fit(*data.train.take(slice(200)))
         name = " ".join(f"{flag(name)} {value}" for name, value in settings.items() if name != "lr")
         contenders = {OURS: partial(_ours, data, **settings)} | _jax(data, **settings)
-        yield Race(f"`{name}`", medians(dict(contenders), args.repeats))
+        yield Race(f"`{name}`", medians(contenders, args.repeats))
 
 
 def run_dense(_: Dataset, args: argparse.Namespace) -> Iterator[Row]:
@@ -142,9 +138,8 @@ def run_dense(_: Dataset, args: argparse.Namespace) -> Iterator[Row]:
     for batch in (1, 64):
         MLP(epochs=1, batch=batch).fit(*data.train)
         contenders = {OURS: partial(_ours, data, batch=batch)} | _jax(data, batch=batch)
-        yield Race(
-            f"a dense epoch of the MLP, `--batch {batch}`", medians(contenders, args.repeats)
-        )
+        times = medians(contenders, args.repeats)
+        yield Race(f"a dense epoch of the MLP, `--batch {batch}`", times)
     yield from classical.svm_rows(data, args, "rbf")
 
 

@@ -1,31 +1,31 @@
 """The same networks in PyTorch: data already in tensors, no DataLoader, channels last."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn import functional
 
 from jitdigits.inputs.arrays import Labelled
 from jitdigits.support.threads import core_count
 
 
-def tensors(part: Labelled) -> tuple[Any, Any]:
-    return torch.from_numpy(part.images[:, None] / np.float32(255)), torch.from_numpy(
-        part.labels.astype(np.int64)
-    )
+def tensors(part: Labelled) -> tuple[Tensor, Tensor]:
+    X, y = part.images[:, None] / np.float32(255), part.labels.astype(np.int64)
+    return torch.from_numpy(X), torch.from_numpy(y)
 
 
-def _epoch(net: Any, loss: Any, X: Any, y: Any, batch: int, step: Callable[[], Any]) -> None:
+def _epoch(
+    net: nn.Module, loss: Callable, X: Tensor, y: Tensor, batch: int, step: Callable[[], object]
+) -> None:
     order = torch.randperm(len(y))
     for images, labels in zip(X[order].split(batch), y[order].split(batch), strict=True):
         loss(net(images), labels).backward()
         step()
 
 
-def _sgd(net: Any, lr: float) -> Callable[[], None]:
+def _sgd(net: nn.Module, lr: float) -> Callable[[], None]:
     """Quicker than torch.optim.SGD, whose overhead shows in networks this small."""
     weights = list(net.parameters())
 
@@ -37,13 +37,13 @@ def _sgd(net: Any, lr: float) -> Callable[[], None]:
     return step
 
 
-def mlp_epoch(X: Any, y: Any, batch: int, threads: int) -> None:
+def mlp_epoch(X: Tensor, y: Tensor, batch: int, threads: int) -> None:
     torch.set_num_threads(threads)
     net = nn.Sequential(nn.Linear(784, 128), nn.ReLU(), nn.Linear(128, 10))
     _epoch(net, functional.cross_entropy, X.flatten(1), y, batch, _sgd(net, 0.01))
 
 
-def cnn_epoch(X: Any, y: Any) -> None:
+def cnn_epoch(X: Tensor, y: Tensor) -> None:
     torch.set_num_threads(core_count())
     net = nn.Sequential(
         *(nn.Conv2d(1, 6, 5), nn.Sigmoid(), nn.AvgPool2d(2)),
@@ -51,14 +51,14 @@ def cnn_epoch(X: Any, y: Any) -> None:
         *(nn.Flatten(), nn.Linear(192, 10), nn.Sigmoid()),
     ).to(memory_format=torch.channels_last)
 
-    def loss(outputs: Any, targets: Any) -> Any:
+    def loss(outputs: Tensor, targets: Tensor) -> Tensor:
         return functional.mse_loss(outputs, targets, reduction="sum") / (2 * len(targets))
 
     _epoch(net, loss, X, functional.one_hot(y).float(), 50, _sgd(net, 1.0))
 
 
-def time_to_99(X: Any, y: Any, bfloat16: bool = False) -> Any:
-    """The one-epoch recipe of tuomaso/train_mnist_fast."""
+def time_to_99(X: Tensor, y: Tensor, bfloat16: bool = False) -> nn.Module:
+    """The one-epoch network and settings of tuomaso/train_mnist_fast."""
     torch.set_num_threads(core_count())
     net = nn.Sequential(
         *(nn.Conv2d(1, 24, 5), nn.MaxPool2d(2), nn.ReLU()),
@@ -67,19 +67,13 @@ def time_to_99(X: Any, y: Any, bfloat16: bool = False) -> Any:
     ).to(memory_format=torch.channels_last)
     adam = torch.optim.Adam(net.parameters(), betas=(0.7, 0.9), fused=True)
     cycle = torch.optim.lr_scheduler.OneCycleLR(adam, 0.01, -(-len(y) // 256), cycle_momentum=False)
-    _epoch(
-        torch.autocast("cpu", torch.bfloat16, enabled=bfloat16)(net.forward),
-        functional.cross_entropy,
-        X,
-        y,
-        256,
-        lambda: (adam.step(), cycle.step(), adam.zero_grad()),
-    )
+    forward = torch.autocast("cpu", torch.bfloat16, enabled=bfloat16)(net.forward)
+    loss = functional.cross_entropy
+    _epoch(forward, loss, X, y, 256, lambda: (adam.step(), cycle.step(), adam.zero_grad()))
     return net
 
 
-def accuracy(net: Any, X: Any, y: Any) -> float:
+def accuracy(net: nn.Module, X: Tensor, y: Tensor) -> float:
     with torch.no_grad():
-        return float(
-            (torch.cat([net(some).argmax(1) for some in X.split(500)]) == y).float().mean()
-        )
+        answers = torch.cat([net(some).argmax(1) for some in X.split(500)])
+    return float((answers == y).float().mean())

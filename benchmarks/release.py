@@ -4,16 +4,16 @@ import argparse
 import statistics
 import tempfile
 from pathlib import Path
-from typing import Any
 
 from benchmarks.timing import ROOT, script
 from jitdigits.datasets import Dataset
+from jitdigits.support.files import Json
 
 COMMANDS = ["mlp", "mlp --batch 64", "mlp --momentum 0.9 --lr 0.001 --epochs 3"]
 COMMANDS += ["mlp --decay 0.0001 --epochs 3", "ann --epochs 3", "cnn --epochs 2", "knn", "svm"]
 
 
-def _figures(report: dict[str, Any]) -> dict[str, float]:
+def _figures(report: Json) -> dict[str, float]:
     epochs = sum(epoch["seconds"] for epoch in report.get("epochs", []))
     return {
         "training, s": report["train_seconds"],
@@ -29,7 +29,7 @@ def run(data: Dataset, args: argparse.Namespace) -> None:
         method, *flags = command.split() + ["--data", args.data]
         with tempfile.TemporaryDirectory() as cache:
 
-            def both() -> list[dict[str, Any]]:
+            def both() -> list[Json]:
                 return [
                     script(method, *flags, folder=folder, NUMBA_CACHE_DIR=cache)  # noqa: B023
                     for folder in (ROOT, Path(args.against).resolve())

@@ -3,6 +3,8 @@
 import statistics
 from typing import NamedTuple
 
+from tabulate import tabulate
+
 OURS = "jitdigits"
 
 
@@ -24,9 +26,8 @@ class Race(NamedTuple):
 
     def cells(self) -> dict[str, str]:
         def result(name: str) -> str:
-            return time(self.seconds[name]) + (
-                f" ({self.notes[name]})" if name in self.notes else ""
-            )
+            note = f" ({self.notes[name]})" if name in self.notes else ""
+            return time(self.seconds[name]) + note
 
         peers = sorted(self.seconds.keys() - {OURS}, key=lambda name: self.seconds[name])
         shown = [f"{name}: {result(name)}" for name in peers]
@@ -79,6 +80,6 @@ def markdown(rows: list[Row], without: tuple[str, ...] = ()) -> str:
     for kind in (Trained, Race, Fact):
         if records := [row.cells() for row in rows if isinstance(row, kind)]:
             heads = [h for h in records[0] if h not in without and any(r[h] for r in records)]
-            lines = [heads, ["---"] * len(heads), *([r[h] for h in heads] for r in records)]
-            tables.append("\n".join(f"| {' | '.join(line)} |" for line in lines))
+            cells = [[record[head] for head in heads] for record in records]
+            tables.append(tabulate(cells, heads, "github", stralign=None, disable_numparse=True))
     return "\n\n".join(tables)

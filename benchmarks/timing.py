@@ -7,12 +7,14 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
+from jitdigits.support.files import Json
 from jitdigits.support.stopwatch import Stopwatch
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -40,7 +42,7 @@ def has(package: str) -> bool:
     return found
 
 
-def seconds(work: Callable[..., object], *args: Any) -> float:
+def seconds(work: Callable[..., object], *args: object) -> float:
     """Wall time, without Numba's compilation."""
     with Stopwatch() as watch:
         work(*args)
@@ -48,7 +50,7 @@ def seconds(work: Callable[..., object], *args: Any) -> float:
 
 
 def medians(
-    contenders: dict[str, Callable[[], float]], repeats: int, longest: float = LONG_ROUND
+    contenders: Mapping[str, Callable[[], float]], repeats: int, longest: float = LONG_ROUND
 ) -> dict[str, float]:
     """Of `repeats` rounds in a row that agree. Failing that, of those that come closest."""
 
@@ -69,7 +71,7 @@ def medians(
     return {name: statistics.median(times[name] for times in kept) for name in contenders}
 
 
-def process(*args: str, folder: Path = ROOT, **env: str) -> dict[str, Any]:
+def process(*args: str, folder: Path = ROOT, **env: str) -> Json:
     """The time and peak memory of `python args`."""
     command = [sys.executable, "-c", _LAUNCHER, *args]
     env = os.environ | {"PYTHONPATH": str(folder)} | env
@@ -79,7 +81,7 @@ def process(*args: str, folder: Path = ROOT, **env: str) -> dict[str, Any]:
     return json.loads(done.stdout)
 
 
-def script(method: str, *flags: object, **where: Any) -> dict[str, Any]:
+def script(method: str, *flags: object, **where: Any) -> Json:
     """The same for a method's script, with its --json report."""
     with tempfile.TemporaryDirectory() as scratch:
         report = Path(scratch, "report.json")
@@ -88,6 +90,6 @@ def script(method: str, *flags: object, **where: Any) -> dict[str, Any]:
         return used | json.loads(report.read_text())
 
 
-def as_floats(images: np.ndarray, dtype: Any = np.float32) -> np.ndarray:
+def as_floats(images: np.ndarray, dtype: DTypeLike = np.float32) -> np.ndarray:
     """What the peers take. The conversion is not counted against them."""
     return images.reshape(len(images), -1).astype(dtype) / 255

@@ -1,12 +1,13 @@
 """Deskewing and augmentation: the random choices behind kernels/resampling.py."""
 
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from jitdigits.engine import compiled
 from jitdigits.kernels.resampling import moments, resample
+from jitdigits.settings import Settings
 from jitdigits.support.threads import in_parallel, pieces
 
 SMOOTHNESS = 4 / 28  # of the Gaussian that smooths an elastic field, as a share of the image
@@ -42,14 +43,13 @@ class Augmentation:
     def __init__(
         self,
         shape: tuple[int, ...],
-        settings: dict[str, Any],
+        settings: Settings,
         rng: np.random.Generator,
         paper: Paper = BLACK_PAPER,
     ) -> None:
         """`settings` may have `deskew`, `flip`, `rotate`, `zoom`, `shift` and `elastic`."""
-        rotate, zoom, shift, elastic = (
-            settings.get(name, 0) for name in ("rotate", "zoom", "shift", "elastic")
-        )
+        rotate, zoom = settings.get("rotate", 0), settings.get("zoom", 0)
+        shift, elastic = settings.get("shift", 0), settings.get("elastic", 0)
         self.deskew, self.flip = settings.get("deskew", False), settings.get("flip", False)
         self.rng, self.size, self.paper = rng, np.array(shape), paper
         self.limits = np.array([np.radians(rotate), zoom, zoom, shift, shift])
@@ -76,9 +76,11 @@ class Augmentation:
             maps[self.rng.random(count) < 0.5, :, 1] *= -1  # left becomes right
         return maps, picks
 
-    def apply(self, images: np.ndarray, which: np.ndarray, draws: Any, out: np.ndarray) -> None:
+    def apply(
+        self, images: np.ndarray, which: np.ndarray, draws: Draws | None, out: np.ndarray
+    ) -> None:
         """out = images[which], distorted as drawn. If nothing is active, it needs no draws."""
-        if self.is_active:
+        if self.is_active and draws:
             chosen, outside = images.take(which, axis=0), self.paper.level
             if self.deskew:
                 chosen, outside = self.paper.as_ink(chosen), 0
@@ -115,9 +117,8 @@ def deskew(images: np.ndarray, threads: int, paper: Paper = BLACK_PAPER) -> np.n
     def straighten(part: slice) -> None:
         result[part] = upright(images, np.arange(part.start, part.stop))
 
-    in_parallel(
-        straighten, pieces(len(images), max(1, (1 << 21) // images[0].size)), threads, "Deskewing"
-    )
+    parts = pieces(len(images), max(1, (1 << 21) // images[0].size))
+    in_parallel(straighten, parts, threads, "Deskewing")
     return result
 
 

@@ -20,16 +20,17 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numba import config
+from numpy.typing import ArrayLike
 
 from jitdigits import settings
 from jitdigits.augmentation import BLACK_PAPER, Paper, deskew
-from jitdigits.errors import InputError, blaming, collecting_notices, notify
+from jitdigits.errors import InputError, collecting_notices, notify, prefix_errors
 from jitdigits.inputs import arrays
 from jitdigits.inputs.style import LEAST_PLAIN, Style, as_trained, notice_inversion, white_of
-from jitdigits.settings import checked, declared, flag, number
+from jitdigits.settings import Settings, checked, declared, flag, number
 from jitdigits.storage import migrations, modelfile
-from jitdigits.storage.modelfile import ModelFile, damaged
-from jitdigits.support.files import PathLike
+from jitdigits.storage.modelfile import Entries, ModelFile, damaged
+from jitdigits.support.files import Json, PathLike
 from jitdigits.support.threads import core_count
 
 MAX_CLASSES = 4096
@@ -45,9 +46,7 @@ PROBE_TOLERANCE = 1e-3  # of the largest answer: far above rounding, on any proc
 @dataclass(kw_only=True, eq=False)
 class Classifier:
     method: ClassVar[str]  # its name in model files and reports
-    advice: ClassVar[str] = (
-        "try another --lr, more --epochs or more images"  # if it has learnt nothing
-    )
+    advice: ClassVar[str] = "try another --lr, more --epochs or more images"  # if it learns nothing
     uses_seed: ClassVar[bool] = True
     ignores_scale: ClassVar[bool] = False  # whether pixels of 0..16 would do as well as 0..255
 
@@ -61,13 +60,13 @@ class Classifier:
 
     # What a method's script writes.
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         raise NotImplementedError
 
     def scores(self, images: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
-    def arrays(self) -> dict[str, Any]:
+    def arrays(self) -> Entries:
         raise NotImplementedError
 
     def restore(self, stored: ModelFile) -> None:
@@ -75,26 +74,26 @@ class Classifier:
 
     # Answers.
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: ArrayLike) -> np.ndarray:
         """The label of each image. A tie goes to the lowest label."""
         best = self.scores(self.prepare(X)).argmax(axis=1)
         return self.classes_[best]
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: ArrayLike, y: ArrayLike) -> float:
         """The share of images labelled correctly, from 0 to 1."""
         return float(self.correct(self.predict(X), y).mean())
 
-    def confidences(self, X: Any) -> np.ndarray:
+    def confidences(self, X: ArrayLike) -> np.ndarray:
         """`predict_proba`, or the shares of a vote where the method has no probabilities."""
         if hasattr(self, "predict_proba"):
             return self.predict_proba(X)
         return self.scores(self.prepare(X))
 
-    def correct(self, predicted: np.ndarray, y: Any) -> np.ndarray:
+    def correct(self, predicted: np.ndarray, y: ArrayLike) -> np.ndarray:
         count = len(predicted)
         return self.class_numbers(predicted, count) == self.known_classes(y, count)
 
-    def facts(self) -> dict[str, Any]:
+    def facts(self) -> Json:
         """What --json reports for this method alone."""
         return {}
 
@@ -104,7 +103,7 @@ class Classifier:
 
     # The settings, and what scikit-learn asks of an estimator.
 
-    def checked_settings(self) -> dict[str, Any]:
+    def checked_settings(self) -> Settings:
         """Every setting that shapes the result."""
         known = declared(type(self)).items()
         values = {name: checked(name, s.check, getattr(self, name)) for name, s in known}
@@ -114,10 +113,10 @@ class Classifier:
     def thread_count(self) -> int:
         return 1 if config.DISABLE_JIT else self.threads or core_count()  # for a debugger
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
+    def get_params(self, deep: bool = True) -> Settings:
         return {name: getattr(self, name) for name in declared(type(self))}
 
-    def set_params(self, /, **params: Any) -> Self:
+    def set_params(self, /, **params: object) -> Self:
         known = declared(type(self))
         if unknown := params.keys() - known.keys():
             raise InputError(
@@ -130,7 +129,7 @@ class Classifier:
     def __sklearn_is_fitted__(self) -> bool:
         return getattr(self, "_fitted", False)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> object:
         from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags
 
         return Tags(
@@ -142,7 +141,7 @@ class Classifier:
 
     # The checks that stand between a user's input and the kernels.
 
-    def begin_fit(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+    def begin_fit(self, X: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """Check the settings and the data, and forget the last fit. Returns images and targets."""
         values = self.checked_settings()
         pixels = arrays.as_numbers(X)
@@ -167,12 +166,12 @@ class Classifier:
         self.describe(values, classes, images.shape[1:], Style.of(images))
         self.white_, self.data_checksum_ = white, set_checksum(images, targets)
         self.paper_ = _paper(self.style_)
-        self.reading_: dict[str, Any] = {}  # the data flags, which a command fills in
+        self.reading_: Settings = {}  # the data flags, which a command fills in
         self.known_images_ = _checksums(images[:: -(-len(images) // KNOWN_IMAGES)])
         self.name_features(arrays.column_names(X))
         return images, targets
 
-    def needs_shape(self, values: dict[str, Any]) -> list[str]:
+    def needs_shape(self, values: Settings) -> list[str]:
         """The settings that act on neighbouring pixels."""
         return [name for name in SPATIAL if values.get(name) not in (None, 0, "pixels")]
 
@@ -191,13 +190,13 @@ class Classifier:
         self._fitted = is_fitted
         return self
 
-    def prepare(self, X: Any) -> np.ndarray:
+    def prepare(self, X: ArrayLike) -> np.ndarray:
         """A user's images, checked and made like the training images."""
         images = self.checked_images(X)
         self._notice_changed_settings()
         return self.deskewed(images)
 
-    def checked_images(self, X: Any) -> np.ndarray:
+    def checked_images(self, X: ArrayLike) -> np.ndarray:
         """Bytes in the shape and on the scale of the training images."""
         self.require_fitted()
         names, fitted = arrays.column_names(X), getattr(self, "feature_names_in_", None)
@@ -212,7 +211,7 @@ class Classifier:
         notice_inversion(images, self.style_)
         return images
 
-    def was_trained_on(self, X: Any) -> bool:
+    def was_trained_on(self, X: ArrayLike) -> bool:
         """Whether these images include training images, as far as the kept sample can tell."""
         known = np.isin(self.known_images_, _checksums(self.checked_images(X)))
         return bool(known.sum() > KNOWN_SHARE * len(known))
@@ -238,7 +237,7 @@ class Classifier:
         return deskew(images, self.thread_count(), self.paper_)
 
     def describe(
-        self, values: dict[str, Any], classes: np.ndarray, shape: tuple[int, ...], style: Style
+        self, values: Settings, classes: np.ndarray, shape: tuple[int, ...], style: Style
     ) -> None:
         self.settings_, self.classes_, self.style_ = values, classes, style
         self.image_shape_, self.n_features_in_ = shape, math.prod(shape)
@@ -253,11 +252,11 @@ class Classifier:
     def check_arrays(self) -> None:
         """Refuse public arrays that a user has replaced with ones that do not fit."""
 
-    def class_numbers(self, y: Any, count: int) -> np.ndarray:
+    def class_numbers(self, y: ArrayLike, count: int) -> np.ndarray:
         """Each label's place in `classes_`, or -1."""
         return arrays.class_numbers(self.classes_, arrays.as_labels(y, count))
 
-    def known_classes(self, y: Any, count: int) -> np.ndarray:
+    def known_classes(self, y: ArrayLike, count: int) -> np.ndarray:
         """The same, for labels to judge the model by. Some of them must be its own."""
         targets = self.class_numbers(y, count)
         if targets.max() < 0:
@@ -279,7 +278,7 @@ class Classifier:
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
-        with blaming(path):
+        with prefix_errors(path):
             return cls.from_file(modelfile.read(path))
 
     @classmethod
@@ -289,7 +288,7 @@ class Classifier:
         return model
 
     def _entries(self, with_probe: bool = True) -> dict[str, np.ndarray]:
-        content: dict[str, Any] = {
+        content: Entries = {
             "method": self.method,
             "settings": self.settings_,
             "classes": self.classes_,
@@ -319,10 +318,8 @@ class Classifier:
         except InputError as error:
             raise damaged(f"settings: {error}") from None
         classes = stored.entry("classes")
-        sound = (
-            classes.ndim == 1 and classes.dtype.kind in "buiU" and 2 <= len(classes) <= MAX_CLASSES
-        )
-        if not sound or len(np.unique(classes)) != len(classes):
+        are_labels = classes.ndim == 1 and classes.dtype.kind in "buiU"
+        if not (are_labels and 2 <= len(np.unique(classes)) == len(classes) <= MAX_CLASSES):
             raise damaged("classes is not a list of distinct labels")
         shape = tuple(stored.array("image_shape", np.int64, (2,), least=1).tolist())
         arrays.check_size(1, math.prod(shape))
@@ -350,7 +347,7 @@ class Classifier:
                     "it was saved; undo the edit to the mathematics, or train the model again"
                 )
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         """The model file's entries, and the attributes that hold none of our inner objects."""
         if self.__sklearn_is_fitted__():
             self.check_arrays()
@@ -370,11 +367,13 @@ class Classifier:
         vars(self).update(kept)
 
 
-def _guarded(fit: Callable[..., Any]) -> Any:
+def _guarded(fit: Callable[..., object]) -> Any:
     """A fit that fails leaves the model as it was, and one that has learnt nothing says so."""
 
     @functools.wraps(fit)
-    def guarded_fit(model: Classifier, X: Any, y: Any, *more: Any, **options: Any) -> Any:
+    def guarded_fit(
+        model: Classifier, X: ArrayLike, y: ArrayLike, *more: object, **options: object
+    ) -> Classifier:
         with model.restored_on_error():
             fit(model, X, y, *more, **options)
         if model.settings_.get("epochs") != 0:
@@ -388,7 +387,7 @@ def _guarded(fit: Callable[..., Any]) -> Any:
     return guarded_fit
 
 
-def _is_plain(name: str, value: Any) -> bool:
+def _is_plain(name: str, value: object) -> bool:
     """Whether an attribute may be pickled as it is. Our own helpers are rebuilt instead."""
     is_ours = type(value).__module__.startswith("jitdigits.") or name == "_search"  # KNN's
     return name == name.strip("_") or not is_ours

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from jitdigits import data_flags, datasets, interrupts, results
 from jitdigits.classifier import Classifier
@@ -18,7 +18,7 @@ from jitdigits.features import refuse_features
 from jitdigits.jit import cache, edits
 from jitdigits.metrics import evaluate
 from jitdigits.network.base import Examples, Network
-from jitdigits.settings import Presets, declared, flag, preset
+from jitdigits.settings import Presets, Settings, declared, flag, preset
 from jitdigits.support.files import USUAL_LOG, Outputs, check_outputs, protect
 from jitdigits.support.flags import Parser, switch, typed
 from jitdigits.support.stopwatch import Stopwatch
@@ -31,7 +31,8 @@ COMMON_FLAGS = {
 }
 METAVARS: dict[type, str] = {int: "N", float: "X"}
 AUGMENTATION = "rotate", "zoom", "shift", "elastic", "flip"
-NOT_OF_A_RECIPE = "seed", "threads", "engine"
+NOT_OF_A_PRESET = "seed", "threads", "engine"
+NEED_A_TEST_SET = "report", "predictions", "plot"
 OUTPUT_FLAGS = "save", "json", "plot", "onnx", "log", "preview", "predictions"
 
 
@@ -75,17 +76,16 @@ def parse(
 
 
 def _apply_preset(
-    model: Classifier, presets: Presets, name: str, given: dict[str, Any], is_resumed: bool
+    model: Classifier, presets: Presets, name: str, given: Settings, is_resumed: bool
 ) -> None:
-    """A preset is a whole recipe, so what it leaves out has its default. The seed and the way of
-    computing are no part of a recipe."""
-    recipe = type(model)().get_params() | preset(presets, name, model.method)
-    recipe = {key: recipe[key] for key in recipe if key not in {*NOT_OF_A_RECIPE, *given}}
-    changed = [key for key in recipe if recipe[key] != getattr(model, key)]
+    """What a preset leaves out has its default, but for the seed and the way of computing."""
+    wanted = type(model)().get_params() | preset(presets, name, model.method)
+    wanted = {key: wanted[key] for key in wanted if key not in {*NOT_OF_A_PRESET, *given}}
+    changed = [key for key in wanted if wanted[key] != getattr(model, key)]
     if is_resumed and changed:
-        changes = [f"{flag(key)} from {getattr(model, key)} to {recipe[key]}" for key in changed]
+        changes = [f"{flag(key)} from {getattr(model, key)} to {wanted[key]}" for key in changed]
         notify(f"--preset {name} changes {', '.join(changes)}")
-    model.set_params(**recipe)
+    model.set_params(**wanted)
 
 
 def outputs(args: argparse.Namespace) -> Outputs:
@@ -102,12 +102,15 @@ def load_data(
     atexit.register(gc.freeze)
     guard = partial(protect, {**outputs(args), **(more_outputs or {})})
     limits = {"train_limit": args.train_limit, "validation": args.validation}
+    limits["hold_out"] = vars(args).get("hold_out", True)
     with ThreadPoolExecutor(1) as helper:
         helper.submit(cache.start_runtime)  # if that fails, it fails again where a kernel is called
-        hooks: Any = {"guard": guard, "model": vars(args).get("earlier")}
-        hooks |= {} if quietly else {"say": say}
-        data = datasets.load(**data_flags.given(args), **limits, **hooks)
+        flags: Settings = data_flags.given(args) | limits | ({} if quietly else {"say": say})
+        data = datasets.load(**flags, guard=guard, model=vars(args).get("earlier"))
         results.show_data(data, args.preview)
+    for name in NEED_A_TEST_SET:
+        if vars(args).get(name) and not len(data.test.labels):
+            raise InputError(f"--{name} needs test images; give --test-data, or hold some out")
     return data
 
 
@@ -147,7 +150,7 @@ def test(
         interrupts.last_words.clear()
         if args.checkpoint not in (None, Path(args.save)):
             args.checkpoint.unlink(missing_ok=True)
-    say(f"Testing {name}...")
+    say(f"Testing {name}..." if len(data.test.labels) else "There is no test set to score on.")
     report, _ = evaluate(model, data, train_seconds, watch)
     edits.notice_unused()
     results.show(model, data, report, args)
@@ -194,19 +197,18 @@ def run(
 def _parser(cls: type[Classifier], presets: Presets, description: str | None) -> Parser:
     parser = Parser(description, COMMON_FLAGS)
     add = parser.section("more settings")
-    add(
-        "--preset",
-        metavar="|".join(presets),
-        help="a named set of settings, which other flags override (default: classic)",
-    )
+    text = "a named set of settings, which other flags override (default: classic)"
+    add("--preset", metavar="|".join(presets), help=text)
     for name, (default, check, text, _) in declared(cls).items():
-        kind: dict[str, Any] = {"type": typed(check), "metavar": METAVARS.get(type(default))}
+        kind: dict[str, object] = {"type": typed(check), "metavar": METAVARS.get(type(default))}
         if check is switch:
             kind = {"action": argparse.BooleanOptionalAction}
         text = text if default is None else f"{text} (default: {default})"
         section = parser.section("augmentation") if name in AUGMENTATION else add
         section(flag(name), default=argparse.SUPPRESS, help=text, **kind)
     data_flags.add(parser)
+    text = "with no test set: train on every image, and do not hold a fifth out to test on"
+    parser.section("data")("--no-hold-out", dest="hold_out", action="store_false", help=text)
 
     add = parser.section("files and results")
     add("--save", metavar="FILE", help="write the model (.npz)")
@@ -219,25 +221,9 @@ def _parser(cls: type[Classifier], presets: Presets, description: str | None) ->
     parser.set_defaults(onnx=None, log=None, resume=None, start_from=None, check_gradients=False)
     if issubclass(cls, Network):
         add("--onnx", metavar="FILE", help="export the network (needs the onnx package)")
-        add(
-            "--log",
-            default=USUAL_LOG,
-            metavar="FILE",
-            help="the loss log (default: %(default)s)",
-        )
-        add(
-            "--resume",
-            metavar="FILE",
-            help="go on from a saved model, with its settings, up to --epochs",
-        )
-        add(
-            "--start-from",
-            metavar="FILE",
-            help="begin a new run from a saved network's weights and settings (fine-tuning)",
-        )
-        add(
-            "--check-gradients",
-            action="store_true",
-            help="train nothing, but check backpropagation against central differences",
-        )
+        add("--log", default=USUAL_LOG, metavar="FILE", help="the loss log (default: %(default)s)")
+        add("--resume", metavar="FILE", help="go on from a saved model's settings, up to --epochs")
+        add("--start-from", metavar="FILE", help="begin a new run from a saved network (fine-tune)")
+        text = "train nothing, but check backpropagation against central differences"
+        add("--check-gradients", action="store_true", help=text)
     return parser

@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from jitdigits.errors import InputError, blaming, collecting_notices, notify
+from jitdigits.classifier import Classifier
+from jitdigits.errors import InputError, collecting_notices, notify, prefix_errors
 from jitdigits.inputs import arrays, downloads
 from jitdigits.inputs.arrays import Labelled
-from jitdigits.inputs.found import READING, Found, Guard, Options, Unlabelled
+from jitdigits.inputs.named_arrays import READING, Guard, NamedArray, Options, Unlabelled
 from jitdigits.inputs.style import Style, refuse_inverted
-from jitdigits.settings import checked
+from jitdigits.settings import Settings, checked
 from jitdigits.support.files import PathLike
 from jitdigits.support.flags import number, optional, switch, whole
 
@@ -58,8 +59,9 @@ def load(
     invert: bool | None = None,
     resize: int | None = None,
     shape: str | Sequence[int] | None = None,
+    hold_out: bool = True,
     guard: Guard = lambda files: None,
-    model: Any = None,
+    model: Classifier | None = None,
 ) -> Dataset:
     """The arguments are the flags of the same names. `model` is one that will go on training."""
 
@@ -80,18 +82,20 @@ def load(
     train, test, options = read_like(model, given, read, [data, test_data])
     if test and invert is None:
         refuse_inverted(test.images, Style.of(train.images))
-    if test is None:
-        train, test = hold_out(train, HELD_OUT)
+    if test is None and not hold_out:
+        test = train.take(slice(0))
+    elif test is None:
+        train, test = hold_out_share(train, HELD_OUT)
         notify(
             f"no test set, so {len(test.labels):,} images are held out as one (seeded, "
-            "stratified); see --test-data"
+            "stratified); see --test-data and --no-hold-out"
         )
-    with blaming("the test set"):
+    with prefix_errors("the test set"):
         images = arrays.fit_shape(test.images, train.images.shape[1:])
     test = Labelled(images, test.labels).coming_from(test.origin)
     _check_test_labels(classes := np.unique(train.labels), test.labels)
     train, test = _mixed(train).take(slice(train_limit)), _mixed(test).take(slice(test_limit))
-    train, held = hold_out_last(train, validation) if validation else (train, None)
+    train, validation_set = hold_out_last(train, validation) if validation else (train, None)
 
     if (left := len(np.unique(train.labels))) < len(classes):
         fault = f"{left} of the {len(classes)} classes are left to train on; "
@@ -107,18 +111,18 @@ def load(
             "images, which flatters the score"
         )
     train.reading = options.record()
-    return Dataset(train, held, test)
+    return Dataset(train, validation_set, test)
 
 
 def for_scoring(
-    model: Any,
+    model: Classifier,
     data: Paths = "mnist",
     test_data: Paths = None,
     test_limit: int | None = None,
     labels: Paths = None,
     test_labels: Paths = None,
     guard: Guard = lambda files: None,
-    **reading: Any,
+    **reading: object,
 ) -> Dataset:
     """The test set for a saved model. A file that has none is scored whole, unless the model was
     trained on it: then the images that were held out are scored again."""
@@ -133,10 +137,10 @@ def for_scoring(
     if reading.get("invert") is None:
         refuse_inverted(test.images, model.style_)
     if not own_test and model.was_trained_on(test.images):
-        held = hold_out(test, HELD_OUT)[1]
-        if not model.was_trained_on(held.images):
+        fifth = hold_out_share(test, HELD_OUT)[1]
+        if not model.was_trained_on(fifth.images):
             notify("the model was trained on this data; its held-out images are scored")
-            test = held
+            test = fifth
     test = _mixed(test).take(slice(test_limit))
     if model.was_trained_on(test.images):
         notify("the model was trained on these images, so the score is too high; see --test-data")
@@ -145,16 +149,14 @@ def for_scoring(
 
 
 def read_like(
-    model: Any, given: dict[str, Any], read: Callable[[Options], Read], paths: list[Any]
+    model: object, given: Settings, read: Callable[[Options], Read], paths: list[Paths]
 ) -> Read:
     """`read(options)`, with any flags that the model was trained with, if this is the same data.
 
     Other data may be stored either way round, so there the user must say.
     """
     stored = getattr(model, "reading_", {})
-    left_out = {
-        name: stored[name] for name in READING if given.get(name) is None and name in stored
-    }
+    left_out = {k: stored[k] for k in READING if given.get(k) is None and k in stored}
     if not left_out or all(not path or _named_set(path) for path in paths):
         return read(checked_options(**given))
     options = checked_options(**given | left_out)
@@ -184,9 +186,7 @@ def checked_options(
 ) -> Options:
     if shape is not None:
         sides = re.split("[xX×,]", shape) if isinstance(shape, str) else np.ravel(shape).tolist()
-        if len(sides) != 2 or not all(
-            str(side).strip().isdecimal() and int(side) for side in sides
-        ):
+        if len(sides) != 2 or not all(str(n).strip().isdecimal() and int(n) for n in sides):
             raise InputError(f"--shape takes a height and a width, as in 28x20; got {shape}")
         shape = list(map(int, sides))
     if pixel_range is not None:
@@ -206,7 +206,7 @@ def checked_options(
 
 def _check_test_labels(classes: np.ndarray, labels: np.ndarray) -> None:
     unknown = arrays.class_numbers(classes, labels) < 0
-    if unknown.all():
+    if len(labels) and unknown.all():
         raise InputError(
             f"no test label (such as {labels[0]}) occurs in the training set; "
             "check --data and --test-data"
@@ -236,29 +236,24 @@ class _Files(contextlib.ExitStack):
     ) -> None:
         super().__init__()
         self.data, self.test_data, self.options, self.guard = data, test_data, options, guard
-        self.labels, self.test_labels = (
-            _paths("--labels", labels),
-            _paths("--test-labels", test_labels),
-        )
+        self.labels = _paths("--labels", labels)
+        self.test_labels = _paths("--test-labels", test_labels)
         name, test_name = _named_set(data), _named_set(test_data or data)
-        if (
-            (options.converts and name and test_name)
-            or (labels and name)
-            or (test_labels and test_name)
-        ):
+        has_other_labels = (labels and name) or (test_labels and test_name)
+        if has_other_labels or (options.converts and name and test_name):
             raise InputError(
                 "--labels, --test-labels, --pixel-range, --transpose, --invert, --resize and "
                 f"--shape are for data given by path, and {name or test_name} is a named set"
             )
 
-    def _source(self, flag: str, given: Paths) -> tuple["Source", list[Found]]:
+    def _source(self, flag: str, given: Paths) -> tuple["Source", list[NamedArray]]:
         from jitdigits.inputs.sources import Source  # and the reader of every format
 
         source = Source(_paths(flag, given or [""]), self.options, self, self.guard)
         return source, source.first_images(flag, prefer_test=flag == "--test-data")
 
     @cached_property
-    def main(self) -> tuple["Source", list[Found]]:
+    def main(self) -> tuple["Source", list[NamedArray]]:
         return self._source("--data", self.data)
 
     def training_set(self) -> Labelled:
@@ -285,13 +280,12 @@ class _Files(contextlib.ExitStack):
             raise InputError("--data has no test images for --test-labels; add --test-data")
         return None
 
-    def _test_part(self, source: "Source", images: list[Found]) -> Labelled:
-        return _with_real_labels(
-            source.labelled(images, self.test_labels, "--test-labels"), images[0]
-        )
+    def _test_part(self, source: "Source", images: list[NamedArray]) -> Labelled:
+        test = source.labelled(images, self.test_labels, "--test-labels")
+        return _with_real_labels(test, images[0])
 
 
-def _with_real_labels(test: Labelled, images: Found) -> Labelled:
+def _with_real_labels(test: Labelled, images: NamedArray) -> Labelled:
     """A competition's test file has one value in the place of every label."""
     if len(test.labels) >= FEWEST_ALIKE and len(set(test.labels)) == 1 and not images.files[1:]:
         raise Unlabelled(
@@ -340,20 +334,20 @@ def first_copies(*sets: np.ndarray) -> np.ndarray:
     return firsts
 
 
-def hold_out(part: Labelled, share: float) -> tuple[Labelled, Labelled]:
+def hold_out_share(part: Labelled, share: float) -> tuple[Labelled, Labelled]:
     """Split off a seeded share of each class, but never all of it. Copies go together."""
     distinct, copy_of = np.unique(first_copies(part.images), return_inverse=True)
     labels = part.labels[distinct]
     order = arrays.interleave(labels)
     by_class = order[np.argsort(labels[order], kind="stable")]
-    held = np.zeros(len(order), bool)
+    is_test = np.zeros(len(order), bool)
     for group in np.split(by_class, np.cumsum(np.unique(labels, return_counts=True)[1])[:-1]):
-        held[group[: min(len(group) - 1, max(1, round(share * len(group))))]] = True
-    if not held.any():
+        is_test[group[: min(len(group) - 1, max(1, round(share * len(group))))]] = True
+    if not is_test.any():
         raise InputError(
             "no class has two images that differ, so none can be held out; add some, or --test-data"
         )
-    return part.take(~held[copy_of]), part.take(held[copy_of])
+    return part.take(~is_test[copy_of]), part.take(is_test[copy_of])
 
 
 def hold_out_last(part: Labelled, count: int) -> tuple[Labelled, Labelled]:
@@ -365,5 +359,5 @@ def hold_out_last(part: Labelled, count: int) -> tuple[Labelled, Labelled]:
         )
     if len(distinct) == len(copy_of):  # slices take no memory
         return part.take(slice(-count)), part.take(slice(-count, None))
-    held = copy_of >= len(distinct) - count
-    return part.take(~held), part.take(held)
+    is_validation = copy_of >= len(distinct) - count
+    return part.take(~is_validation), part.take(is_validation)

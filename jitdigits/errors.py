@@ -6,7 +6,6 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextvars import ContextVar
-from typing import Any
 
 from idx import IdxError
 from jitdigits.interrupts import quiet_exits
@@ -74,8 +73,8 @@ def describe(error: BaseException) -> str:
 
 
 @contextlib.contextmanager
-def blaming(source: object) -> Iterator[None]:
-    """Put the name of a file or flag before any InputError from the block."""
+def prefix_errors(source: object) -> Iterator[None]:
+    """Put the name of a file or a flag before any InputError from the block."""
     try:
         yield
     except InputError as error:
@@ -88,7 +87,7 @@ def one_line_errors() -> Iterator[None]:
 
     shown = set()
 
-    def show(message: Any, *_where: Any) -> None:
+    def show(message: object, *_where: object) -> None:
         if str(message) not in shown:
             shown.add(str(message))
             print(f"warning: {message}", file=sys.stderr)

@@ -1,7 +1,6 @@
 """What KNN and the SVM compare, and what the MLP takes in: a row of bytes for each image."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from jitdigits.engine import on_engine
 from jitdigits.errors import InputError
 from jitdigits.inputs.arrays import as_rows
 from jitdigits.kernels.directions import direction_features
-from jitdigits.settings import one_of
+from jitdigits.settings import Settings, one_of
 from jitdigits.support.threads import in_parallel, pieces
 
 DIRECTIONS, GRID = 12, 7
@@ -46,15 +45,15 @@ def directions(images: np.ndarray, threads: int, engine: str = "tuned") -> np.nd
 FEATURES = {"pixels": lambda images, *_: as_rows(images), "directions": directions}
 
 
-def rows(images: np.ndarray, settings: dict[str, Any], threads: int = 1) -> np.ndarray:
+def rows(images: np.ndarray, settings: Settings, threads: int = 1) -> np.ndarray:
     return FEATURES[settings["features"]](images, threads, settings["engine"])
 
 
-def row_length(settings: dict[str, Any], pixels: int) -> int:
+def row_length(settings: Settings, pixels: int) -> int:
     return GRID * GRID * DIRECTIONS if settings["features"] == "directions" else pixels
 
 
-def refuse_features(settings: dict[str, Any], what: str) -> None:
+def refuse_features(settings: Settings, what: str) -> None:
     if settings.get("features", "pixels") != "pixels":
         raise InputError(
             f"{what} needs a network that takes in pixels, and with --features "

@@ -1,13 +1,15 @@
 """The one place that knows the scripts. Each is imported when it is first asked for."""
 
 import importlib
+import os
 from typing import Any
 
 from jitdigits.classifier import Classifier
-from jitdigits.errors import blaming
+from jitdigits.errors import InputError, prefix_errors
 from jitdigits.settings import Presets
 from jitdigits.storage import modelfile
 from jitdigits.support.files import PathLike
+from jitdigits.support.flags import brief
 
 # A method's name: its script and its class.
 METHODS = {
@@ -31,7 +33,9 @@ def presets_of(method: str) -> Presets:
 
 def load_model(path: PathLike, own: type[Classifier] | None = None) -> Any:
     """The model in a file, whatever its method. `own` is a class that the table may lack."""
-    with blaming(path):
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"a model is named by one path, such as model.npz; got {brief(path)}")
+    with prefix_errors(path):
         stored = modelfile.read(path)
         method = str(stored.entry("method"))
         if own and own.method == method:

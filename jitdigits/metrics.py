@@ -1,42 +1,35 @@
 """Judging a trained model: its test report, and whether it has learnt anything."""
 
-from typing import Any
-
 import numpy as np
 
 from jitdigits.classifier import Classifier, warn_if_useless
 from jitdigits.datasets import Dataset
 from jitdigits.inputs import arrays
+from jitdigits.support.files import Json
 from jitdigits.support.stopwatch import Stopwatch
 
 JSON_FORMAT = 1
-Report = dict[str, Any]  # docs/formats.md lists its keys
 
 
 def evaluate(
     model: Classifier, data: Dataset, train_seconds: float, watch: Stopwatch
-) -> tuple[Report, dict[str, np.ndarray]]:
+) -> tuple[Json, dict[str, np.ndarray]]:
     """Test a trained model. Returns the --json report, and which images it got right."""
-    start = watch.seconds
-    predicted = model.predict(data.test.images)
-    test_seconds = watch.seconds - start
-    correct = {"test": model.correct(predicted, data.test.labels)}
-    confusion = arrays.confusion(model.classes_, data.test.labels, predicted)
-    warn_if_useless(confusion, model.advice)
-    report = {
-        "format": JSON_FORMAT,
-        "method": model.method,
-        "settings": model.settings_,
-        "classes": model.classes_.tolist(),
-        "accuracy": float(correct["test"].mean()),
-        "confusion": confusion.tolist(),
-        "balanced_accuracy": balanced_accuracy(data.test.labels, correct["test"]),
-        "per_class": class_scores(model.classes_, confusion, predicted),
-    }
-    if data.test.in_training is not None:
-        report["test_images_in_training"] = data.test.in_training
-    if held := data.validation:
-        correct["validation"] = model.correct(model.predict(held.images), held.labels)
+    report = {"format": JSON_FORMAT, "method": model.method, "settings": model.settings_}
+    report["classes"], correct, test_seconds = model.classes_.tolist(), {}, 0.0
+    if len(labels := data.test.labels):
+        start = watch.seconds
+        predicted = model.predict(data.test.images)
+        test_seconds, correct["test"] = watch.seconds - start, model.correct(predicted, labels)
+        confusion = arrays.confusion(model.classes_, labels, predicted)
+        warn_if_useless(confusion, model.advice)
+        report |= {"accuracy": float(correct["test"].mean()), "confusion": confusion.tolist()}
+        report["balanced_accuracy"] = balanced_accuracy(labels, correct["test"])
+        report["per_class"] = class_scores(model.classes_, confusion, predicted)
+        if data.test.in_training is not None:
+            report["test_images_in_training"] = data.test.in_training
+    if validation := data.validation:
+        correct["validation"] = model.correct(model.predict(validation.images), validation.labels)
         report["validation_accuracy"] = float(correct["validation"].mean())
     report["train_seconds"], report["test_seconds"] = train_seconds, test_seconds
     report["compile_seconds"] = watch.compile_seconds
@@ -49,7 +42,7 @@ def balanced_accuracy(labels: np.ndarray, is_correct: np.ndarray) -> float:
     return float(np.mean(np.bincount(classes, is_correct) / np.bincount(classes)))
 
 
-def class_scores(classes: np.ndarray, confusion: np.ndarray, predicted: np.ndarray) -> list[Report]:
+def class_scores(classes: np.ndarray, confusion: np.ndarray, predicted: np.ndarray) -> list[Json]:
     """Precision is right / predicted, recall is right / true, and F1 is their harmonic mean.
 
     Where there is nothing to divide by, the score is 0.

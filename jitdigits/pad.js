@@ -1,7 +1,8 @@
 // The browser's half of pad.py. It draws the ink itself, and sends the strokes to Python.
 
 const PAUSE = 150; // milliseconds between readings while the pen is down
-const PATIENCE = 3000; // milliseconds without a reading, after which the old one is taken down
+const PATIENCE = 3000; // milliseconds without a reading, after which Python counts as silent
+const PENDING = "<b>Reading...</b>";
 const SILENCE = "<b>No answer from Python yet.</b> If the kernel was restarted, run the cells again.";
 
 function render({ model, el }) {
@@ -42,7 +43,6 @@ function render({ model, el }) {
   function send() {
     sentAt = Date.now();
     if (JSON.stringify(strokes) === JSON.stringify(model.get("strokes"))) return;
-    timer ??= setTimeout(() => (el.querySelector(".answer").innerHTML = SILENCE), PATIENCE);
     model.set("strokes", structuredClone(strokes));
     model.save_changes();
   }
@@ -53,6 +53,7 @@ function render({ model, el }) {
     const y = ((event.clientY - box.top) * side) / box.height;
     strokes.at(-1).push([Math.round(x), Math.round(y)]);
     draw();
+    showAnswer();
   }
 
   // After a reload, the strokes come back from Python, so what is read is always what is seen.
@@ -60,12 +61,16 @@ function render({ model, el }) {
     if (pen !== null) return;
     strokes = structuredClone(model.get("strokes"));
     draw();
+    showAnswer();
   }
 
+  // An answer is shown only beside the strokes that it is for.
   function showAnswer() {
+    const isCurrent = model.get("answered") === strokes.map((stroke) => stroke.length).join();
+    const answer = el.querySelector(".answer");
     clearTimeout(timer);
-    timer = null;
-    el.querySelector(".answer").innerHTML = model.get("answer");
+    answer.innerHTML = isCurrent ? model.get("answer") : PENDING;
+    if (!isCurrent) timer = setTimeout(() => pen ?? (answer.innerHTML = SILENCE), PATIENCE);
   }
 
   canvas.onpointerdown = (event) => {
@@ -84,16 +89,17 @@ function render({ model, el }) {
     if (event.pointerId !== pen) return;
     pen = null;
     send();
+    showAnswer();
   };
   el.querySelector("button").onclick = () => {
     strokes = [];
     draw();
     send();
+    showAnswer();
   };
   model.on("change:strokes", showStrokes);
-  model.on("change:readings", showAnswer);
+  model.on("change:answered", showAnswer);
   showStrokes();
-  showAnswer();
 }
 
 export default { render };

@@ -25,7 +25,7 @@ class Pad(anywidget.AnyWidget):
     pen = traitlets.Int(14).tag(sync=True)  # the width of a stroke
     strokes: Any = traitlets.List().tag(sync=True)  # each a list of [x, y]
     answer = traitlets.Unicode().tag(sync=True)  # as HTML
-    readings = traitlets.Int().tag(sync=True)  # so far, which shows that Python is still there
+    answered = traitlets.Unicode().tag(sync=True)  # the lengths of the strokes that it is for
 
     def __init__(self, model: Classifier | Finder | None = None) -> None:
         self.model = model
@@ -42,11 +42,9 @@ class Pad(anywidget.AnyWidget):
             for point in points:
                 draw.circle(point, self.pen / 2, "black")
         reading = reader.read(picture, self.model)
-        if reading.found:
-            self.answer = _as_html(reading)
-        else:
-            self.answer = "<b>No digit found</b>" if self.strokes else "<b>Draw a digit</b>"
-        self.readings += 1
+        nothing = "<b>No digit found</b>" if self.strokes else "<b>Draw a digit</b>"
+        self.answer = _as_html(reading) if reading.found else nothing
+        self.answered = ",".join(str(len(stroke)) for stroke in self.strokes)
 
 
 def _as_html(reading: Reading) -> str:

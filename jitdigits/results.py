@@ -3,15 +3,13 @@
 import argparse
 import sys
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from jitdigits.classifier import Classifier
 from jitdigits.datasets import Dataset
 from jitdigits.inputs.arrays import Labelled
-from jitdigits.metrics import Report
-from jitdigits.support.files import write_json
+from jitdigits.support.files import Json, write_json
 from jitdigits.support.text import one_line, write_csv
 
 MOST_CLASSES, LONGEST_NAME = 12, 24  # in the line about the data
@@ -21,11 +19,9 @@ def show_data(data: Dataset, preview: str | None) -> None:
     """One line on stderr, and any --preview, which show how the data was read."""
     shown = data.train if len(data.train.labels) else data.test
     classes = [one_line(label)[:LONGEST_NAME] for label in np.unique(shown.labels)]
-    listed = (
-        classes
-        if len(classes) <= MOST_CLASSES
-        else [*classes[: MOST_CLASSES - 2], "...", classes[-1]]
-    )
+    listed = classes
+    if len(classes) > MOST_CLASSES:
+        listed = [*classes[: MOST_CLASSES - 2], "...", classes[-1]]
     height, width = shown.images.shape[1:]
     print(
         f"Data: {data.counts()} images of {height}x{width}, "
@@ -38,7 +34,7 @@ def show_data(data: Dataset, preview: str | None) -> None:
         plots.save(plots.preview(data.train, data.test), preview)
 
 
-def show(model: Classifier, data: Dataset, report: Report, args: argparse.Namespace) -> None:
+def show(model: Classifier, data: Dataset, report: Json, args: argparse.Namespace) -> None:
     """Print the accuracies and any --report, and write the files that the flags name."""
     lines = []
     if "support_vectors" in report and not args.load:
@@ -49,7 +45,9 @@ def show(model: Classifier, data: Dataset, report: Report, args: argparse.Namesp
         lines += class_table(report)
     if "validation_accuracy" in report:
         lines.append(f"Validation Accuracy: {report['validation_accuracy']:.2%}")
-    print(*lines, f"Test Accuracy: {report['accuracy']:.2%}", sep="\n", flush=True)
+    if "accuracy" in report:
+        lines.append(f"Test Accuracy: {report['accuracy']:.2%}")
+    print("".join(f"{line}\n" for line in lines), end="", flush=True)
 
     if args.json:
         write_json(args.json, report)
@@ -63,7 +61,7 @@ def show(model: Classifier, data: Dataset, report: Report, args: argparse.Namesp
         model.to_onnx(args.onnx)  # type: ignore[attr-defined]
 
 
-def predictions(model: Classifier, test: Labelled) -> Iterator[list[Any]]:
+def predictions(model: Classifier, test: Labelled) -> Iterator[list[object]]:
     """For --predictions: a header, and a row for each image in the order of its file."""
     test = test.take(np.argsort(test.origin["index"]))
     scores = model.confidences(test.images)
@@ -73,7 +71,7 @@ def predictions(model: Classifier, test: Labelled) -> Iterator[list[Any]]:
         yield [*cells, *(f"{score:.7g}" for score in own)]
 
 
-def class_table(report: Report) -> list[str]:
+def class_table(report: Json) -> list[str]:
     names = [one_line(row["label"]) for row in report["per_class"]]
     width = max(map(len, ["Class", *names]))
     lines = [f"{'Class':<{width}}  Precision   Recall       F1   Images"]

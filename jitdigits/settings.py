@@ -19,22 +19,23 @@ from jitdigits.support.flags import number as number  # scripts take it from her
 
 MAX_HIDDEN_LAYERS = 998  # Numba takes no tuple of 1,000 arrays
 
-Presets = dict[str, dict[str, Any]]
+Settings = dict[str, Any]  # by name. The check that each is declared with gives it its type
+Presets = dict[str, Settings]
 
 
 class Setting(NamedTuple):
-    default: Any
+    default: object
     check: Check
     help: str
     fixed: bool  # whether a resumed run must leave it as it was
 
 
-def setting(default: Any, check: Check, help: str, fixed: bool = False) -> Any:
+def setting(default: object, check: Check, help: str, fixed: bool = False) -> Any:
     details = {"check": check, "help": help, "fixed": fixed}
     return dataclasses.field(default=default, metadata=details)
 
 
-def one_of(table: Collection[str], default: Any, help: str, fixed: bool = False) -> Any:
+def one_of(table: Collection[str], default: str | None, help: str, fixed: bool = False) -> Any:
     """A setting that names an entry of a table. --help lists them all."""
     check = choice(*table) if default else optional(choice(*table))
     return setting(default, check, f"{help}: {', '.join(table)}", fixed)
@@ -60,14 +61,14 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def checked(name: str, check: Check, value: Any) -> Any:
+def checked(name: str, check: Check, value: object) -> Any:
     try:
         return check(value)
     except ValueError as error:
         raise InputError(f"{flag(name)} {error}; got {brief(value)}") from None
 
 
-def preset(presets: Presets, name: str, method: str) -> dict[str, Any]:
+def preset(presets: Presets, name: str, method: str) -> Settings:
     if name not in presets:
         raise InputError(f"--preset: {method} has no preset {name!r}; it has {', '.join(presets)}")
     return presets[name]

@@ -136,3 +136,11 @@ def assert_refused(outcome, *words):
 def slow(*values):
     """A test's parameters, for a case that `make test` leaves out."""
     return pytest.param(*values, marks=pytest.mark.slow)
+
+
+CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "chrome"))), None)
+# No host name resolves, so the browser can reach nothing but our server.
+OFFLINE = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+needs_chromium = pytest.mark.skipif(
+    not CHROMIUM and "NEED_CHROMIUM" not in os.environ, reason="needs Chromium"
+)

@@ -1,5 +1,4 @@
 import numpy as np
-import onnxruntime
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -27,7 +26,7 @@ def test_warp_follows_its_twin(height, width, deskew, density):
     compiled(resample)(X, deskew, maps, fields, picks, outside, out)
     for s in range(3):
         assert_allclose(
-            out[s], twins.warped(X[s], deskew, maps[s], *fields[picks[s]], outside), atol=0.51
+            out[s], twins.resampled(X[s], deskew, maps[s], *fields[picks[s]], outside), atol=0.51
         )
 
 
@@ -63,7 +62,8 @@ def test_light_paper_in_gradients_onnx_and_augmentation(small):
     dark, light = (MLP(deskew=True, epochs=1).fit(images, y) for images in (X, 255 - X))
     assert_allclose(light.input_gradient(255 - X, y), -dark.input_gradient(X, y), atol=1e-6)
     light.to_onnx("m.onnx")
+    onnxruntime = pytest.importorskip("onnxruntime")
     [scores] = onnxruntime.InferenceSession("m.onnx").run(None, {"images": 255 - X})
     assert_allclose(scores, dark.predict_proba(X), atol=0.002)
-    warp = Augmentation((28, 28), {"rotate": 30}, np.random.default_rng(0), Paper(240, 0))
-    assert (warp(np.full((5, 28, 28), 240, np.uint8), np.arange(5)) == 240).all()
+    augmentation = Augmentation((28, 28), {"rotate": 30}, np.random.default_rng(0), Paper(240, 0))
+    assert (augmentation(np.full((5, 28, 28), 240, np.uint8), np.arange(5)) == 240).all()

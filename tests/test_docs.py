@@ -136,7 +136,7 @@ def test_make_results_fills_each_place_and_names_the_strongest_peer():
     table = markdown([Race("work", {"PyTorch": 9.0, OURS: 2.0, "JAX": 1.0})])
     assert "| work | 2.00 s | JAX: 1.00 s | 0.50x | PyTorch: 9.00 s |" in table
     page = "a\n<!-- results: mlp -->\nold\n<!-- end -->\nb"
-    assert pages.filled(page, {"mlp": table}) == page.replace("old", table)
+    assert pages.filled(page, {"mlp": table}) == page.replace("old", f"\n{table}\n")
 
 
 @pytest.mark.parametrize("page", MANUAL, ids=lambda page: page.name)

@@ -1,7 +1,5 @@
 """Where code lives, and which way imports point."""
 
-from collections import Counter
-
 import pytest
 
 from helpers import ROOT, python
@@ -12,14 +10,14 @@ def test_imports_point_one_way():
     """The contracts are in pyproject.toml."""
     code = "import sys; from importlinter import cli; cli.lint_imports(sys.argv[1], no_cache=True)"
     out, _ = python("-c", code, ROOT / "pyproject.toml", PYTHONPATH=str(ROOT), PYTHONUTF8="1")
-    assert "3 kept, 0 broken" in out
+    assert "4 kept, 0 broken" in out
 
 
-def test_only_a_stand_in_shares_its_name():
-    files, kernels = list((ROOT / "jitdigits").rglob("[a-z]*.py")), ROOT / "jitdigits/kernels"
-    stand_ins = [f for f in files if f.parent.name == "engine" and kernels / f.name in files]
-    names = Counter(file.name for file in files if file not in stand_ins)
-    assert [name for name in names if names[name] > 1] == []
+def test_the_tests_folders_are_the_packages():
+    def folders(name):
+        return {file.parent.name for file in (ROOT / name).glob("*/*.py")}
+
+    assert folders("tests") - {"fixtures"} == folders("jitdigits")
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("*_*.py")), ids=lambda path: path.stem)

@@ -7,10 +7,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
 
 import knn_mnist
-from helpers import random_images
+import mlp_mnist
+from helpers import assert_refused, random_images
 from jitdigits import datasets
+from predict_digits import load_model
 
 
 @given(st.tuples(st.integers(1, 5), st.integers(1, 9)), st.lists(st.integers(0, 9), min_size=2))
@@ -35,3 +38,21 @@ def test_copies_stay_on_one_side_of_each_split(few):
     data = datasets.load("d.npz", validation=9)
     assert sum(len(set(map(bytes, part.images))) for part in data) == 60
     assert sum(len(part.images) for part in data) == 180 and len(data.validation.images) == 27
+
+
+@pytest.mark.parametrize("script", [knn_mnist, mlp_mnist])
+def test_a_file_can_be_trained_on_whole(cli, small, script):
+    np.savez("d.npz", x=small.train.images, y=small.train.labels)
+    flags = "--data", "d.npz", "--no-hold-out", "--save", "m.npz", "--json", "r.json"
+    status, out, err = cli(script, *flags)
+    assert status == 0 and "Accuracy" not in out and "Data: 600 training images" in err
+    assert "warning" not in err and "accuracy" not in json.loads(Path("r.json").read_text())
+    saved = load_model("m.npz")
+    direct = type(saved)().fit(*small.train)
+    assert_array_equal(saved.predict_proba(small.test[0]), direct.predict_proba(small.test[0]))
+    assert "score is too high" in cli(script, "--load", "m.npz", "--data", "d.npz")[2]
+    assert_refused(cli(script, *flags, "--report"), "--report needs test images")
+
+
+def test_a_sets_own_test_images_are_kept_with_no_hold_out(small_folder):
+    assert len(datasets.load(small_folder, hold_out=False).test.labels) == 200

@@ -178,7 +178,7 @@ def kernel_matrix(u, v, kernel, gamma, coef0=1, degree=2):
     return u @ v.T if kernel == "linear" else (gamma * u @ v.T + coef0) ** degree
 
 
-def warped(image, deskew, affine, bend_y, bend_x, outside=0):
+def resampled(image, deskew, affine, bend_y, bend_x, outside=0):
     middle = (np.array(image.shape) - 1) / 2
     y, x = np.indices(image.shape)
     centre, slant = middle, 0

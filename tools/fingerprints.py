@@ -17,6 +17,7 @@ from jitdigits.jit import edits
 from jitdigits.jit.stamps import fingerprint, python_of
 from jitdigits.methods import METHODS, class_of
 from jitdigits.network.layers import LAYERS
+from jitdigits.settings import Settings
 
 IMAGES = 3  # so few steps that rounding has no time to grow
 LONG_STEP = 0.1  # a rate at which a small penalty or a clipped gradient shows
@@ -39,8 +40,8 @@ def textbook() -> dict[str, str]:
     return found
 
 
-def trials() -> Iterator[tuple[str, dict[str, Any]]]:
-    mlp: Any = importlib.import_module("mlp_mnist")
+def trials() -> Iterator[tuple[str, Settings]]:
+    mlp = importlib.import_module("mlp_mnist")
     for lr in (0.01, LONG_STEP):
         once = {"epochs": 1, "lr": lr}
         yield from (("mlp", once | {"activation": name}) for name in mlp.ACTIVATIONS)
@@ -55,7 +56,7 @@ def trials() -> Iterator[tuple[str, dict[str, Any]]]:
     yield from (("svm", {"kernel": name, "tol": 1e-6}) for name in ("poly", "rbf"))
 
 
-def learnt(method: str, settings: dict[str, Any], data: datasets.Dataset) -> list[np.ndarray]:
+def learnt(method: str, settings: Settings, data: datasets.Dataset) -> list[np.ndarray]:
     X, y = data.train.take(slice(IMAGES if method in ("mlp", "ann") else 64))
     try:
         model: Any = class_of(method)(**settings, threads=2).fit(X, y)

@@ -17,7 +17,7 @@ from jitdigits.photo import reader
 from jitdigits.photo.connected import render
 from jitdigits.photo.finder import learning
 from jitdigits.photo.finder.network import Finder
-from jitdigits.photo.scenes import Studio
+from jitdigits.photo.scenes import SceneGenerator
 from jitdigits.photo.scenes.drawing import draw_path
 from jitdigits.photo.scenes.glyphs import Glyph, Stock
 from jitdigits.storage import modelfile
@@ -62,8 +62,8 @@ def make_classifier(images: np.ndarray, labels: np.ndarray, stock: Stock, seed: 
 
 
 def make_finder(stock: Stock, seed: int, rounds: int) -> None:
-    finder, studio = Finder.new(np.random.default_rng(seed)), Studio(stock, seed)
-    for done, loss in enumerate(learning.train(finder, studio.scene, rounds, FINDER_LR), 1):
+    finder, generator = Finder.new(np.random.default_rng(seed)), SceneGenerator(stock, seed)
+    for done, loss in enumerate(learning.train(finder, generator.scene, rounds, FINDER_LR), 1):
         print(f"Pass {done} of {rounds * learning.PASSES}, Loss: {loss:.3f}", flush=True)
     finder.save(reader.FINDER_FILE)
 

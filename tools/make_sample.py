@@ -11,7 +11,7 @@ from jitdigits.photo.scenes.drawing import draw_path
 from jitdigits.photo.scenes.glyphs import traced
 
 ROWS = ["-72.10  15000", " 3.14   2026", "  48    963"]
-SHAPE, HEIGHT, STEP, PEN = (480, 900), 70, 54, 2.6  # pixels
+SHAPE, HEIGHT, PITCH, PEN = (480, 900), 70, 54, 2.6  # pixels
 TILT = 0.05
 SIGNS = {"-": (0, 0.4), ".": (0.42, 0.03)}  # how far down, and how long, in heights
 
@@ -22,7 +22,7 @@ def main() -> None:
     unused = [iter(images[labels == digit][1:]) for digit in range(10)]
     for row, text in enumerate(ROWS):
         for column, character in enumerate(text):
-            x, y = 110 + STEP * column, 95 + 130 * row + TILT * STEP * column
+            x, y = 110 + PITCH * column, 95 + 130 * row + TILT * PITCH * column
             if character in SIGNS:
                 down, length = np.multiply(SIGNS[character], HEIGHT)
                 place = np.array([[x, length, 0, 0, 0, 0], [y + down, 0, 0, 0, 0, 0]])

@@ -77,6 +77,6 @@ def _stand_in(name: str) -> Function:
     return found if isinstance(found, type) or hasattr(found, "suits_kernels") else rebuilt(found)
 
 
-def compiled(function: Function) -> Any:
+def compiled(function: Function) -> Function:
     """For Python to call: the function as it is written, with our compiler options and cache."""
     return on_engine("plain", function)

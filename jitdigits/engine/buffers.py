@@ -1,18 +1,23 @@
-"""Arrays for kernels to write into, and the sizes that suit the processor."""
+"""Arrays for kernels: aligned, of sizes that suit the processor, or in the engine's layout."""
 
 import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 from llvmlite import ir
+from llvmlite.ir import IRBuilder, Value
 from numba import types
 from numba.core import cgutils, codegen, config
+from numba.core.base import BaseContext
 from numba.core.imputils import impl_ret_borrowed, lower_getattr_generic
+from numba.core.types import Type
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import NativeValue, models, register_model, unbox
+from numpy.typing import DTypeLike
 
 CACHE_LINE = 64  # bytes
 
@@ -25,11 +30,11 @@ def register_floats() -> int:
     return 16 if "+avx512f" in features.split(",") else 8
 
 
-def round_up(count: int, step: int) -> int:
-    return -(-count // step) * step
+def round_up(count: int, unit: int) -> int:
+    return -(-count // unit) * unit
 
 
-def aligned(shape: tuple[int, ...], dtype: Any = np.float32) -> np.ndarray:
+def aligned(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.ndarray:
     """Zeros that start on a cache line, so that no vector straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.zeros(size + CACHE_LINE, np.uint8)
@@ -37,7 +42,7 @@ def aligned(shape: tuple[int, ...], dtype: Any = np.float32) -> np.ndarray:
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
-def aligned_copy(array: np.ndarray, dtype: Any = np.float32) -> np.ndarray:
+def aligned_copy(array: np.ndarray, dtype: DTypeLike = np.float32) -> np.ndarray:
     copy = aligned(array.shape, dtype)
     copy[...] = array
     return copy
@@ -65,10 +70,10 @@ class Lists(Packed):
 
     entries: np.ndarray  # (2, room): each is 256 x a pixel's place + its byte
     counts: np.ndarray  # (2,)
-    positions: np.ndarray  # (2,): in the epoch, of the present image and of one listed ahead
+    positions: np.ndarray  # (2,): in the epoch, of the present image and of one listed early
     source: np.ndarray  # the image at position s is source[order[s]]
     order: np.ndarray
-    chunk_size: int  # of the images that are prepared together. None is listed ahead of its chunk
+    chunk_size: int  # of the images that are prepared together. None is listed before its chunk
 
 
 @dataclass(frozen=True)
@@ -92,8 +97,16 @@ class Biases(Packed):
     moved: np.ndarray
 
 
+class Share(NamedTuple):
+    """One thread's part of a dense network."""
+
+    units: slice  # of the first hidden layer
+    ranges: list[tuple[int, int]]  # of the vector of all weights
+    view: Callable[..., tuple]  # (weights, moved, x): what sees those ranges as W and b
+
+
 class PackedType(types.Type):
-    def __init__(self, name: str, fields: dict[str, Any]) -> None:
+    def __init__(self, name: str, fields: dict[str, Type]) -> None:
         self.fields = fields
         super().__init__(name)
 
@@ -108,7 +121,7 @@ class _Address(models.PrimitiveModel):
 
 
 @unbox(PackedType)
-def _from_python(kind: PackedType, packed: Any, caller: Any) -> Any:
+def _from_python(kind: PackedType, packed: Value, caller: Any) -> NativeValue:
     """Only for a kernel that borrows its arrays, since nothing here gives a reference back."""
     assert not caller.context.enable_nrt
     fields = cgutils.alloca_once(caller.builder, caller.context.get_value_type(kind).pointee)
@@ -124,11 +137,13 @@ def _from_python(kind: PackedType, packed: Any, caller: Any) -> Any:
 class _FieldTypes(AttributeTemplate):
     key = PackedType
 
-    def generic_resolve(self, kind: PackedType, name: str) -> Any:
+    def generic_resolve(self, kind: PackedType, name: str) -> Type | None:
         return kind.fields.get(name)
 
 
 @lower_getattr_generic(PackedType)
-def _field(context: Any, builder: Any, kind: PackedType, packed: Any, name: str) -> Any:
+def _field(
+    context: BaseContext, builder: IRBuilder, kind: PackedType, packed: Value, name: str
+) -> Value:
     value = builder.load(cgutils.gep_inbounds(builder, packed, 0, list(kind.fields).index(name)))
     return impl_ret_borrowed(context, builder, kind.fields[name], value)

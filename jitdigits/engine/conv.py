@@ -34,6 +34,7 @@ STRETCH = 128  # vectors of three channels of dz that stay in the L1 cache
 STRETCH_FLOATS = STRETCH * TRIPLE
 
 Triple = tuple[np.ndarray, np.ndarray, np.ndarray]
+Sums = tuple[np.ndarray, ...]  # a vector for each of six rows
 
 
 # Which kernel suits a call. Where there is less than a vector to take, the textbook's runs.
@@ -82,7 +83,7 @@ def tap_distances(x: np.ndarray, W: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def locate(vector: int, length: int) -> tuple[int, int, int]:
+def locate(vector: int, length: int) -> tuple[int, ...]:
     """Where the vector of this number is, in a channel whose strips have this length.
 
     Returns its row, its start in the strip, and how many of its lanes the vector before has too.
@@ -109,7 +110,7 @@ def six_rows(first: int, rows: int, length: int) -> tuple[int, ...]:
 
 
 @borrowing_kernel
-def six_fmas(A: np.ndarray, rows: Any, at: int, v: np.ndarray, sums: Any) -> Any:
+def six_fmas(A: np.ndarray, rows: tuple[int, ...], at: int, v: np.ndarray, sums: Sums) -> Sums:
     s0, s1 = fma(A[U(rows[0] + at)], v, sums[0]), fma(A[U(rows[1] + at)], v, sums[1])
     s2, s3 = fma(A[U(rows[2] + at)], v, sums[2]), fma(A[U(rows[3] + at)], v, sums[3])
     s4, s5 = fma(A[U(rows[4] + at)], v, sums[4]), fma(A[U(rows[5] + at)], v, sums[5])
@@ -120,21 +121,21 @@ def six_fmas(A: np.ndarray, rows: Any, at: int, v: np.ndarray, sums: Any) -> Any
 def tile(
     A: np.ndarray,
     rows: tuple[int, ...],
-    step: int,
+    stride: int,
     B: np.ndarray,
     left: int,
     right: int,
     distances: np.ndarray,
-) -> tuple[np.ndarray, ...]:
+) -> Sums:
     """Six rows by two vectors of a matrix product.
 
-    sums[r] = Σ over k of A[rows[r] + k step] B[(left, right) + distances[k]]
+    sums[r] = Σ over k of A[rows[r] + k stride] B[(left, right) + distances[k]]
     """
     zero = fill(ZERO, PAIR)
     sums = zero, zero, zero, zero, zero, zero
     for k in range(len(distances)):
         v = join((load(B, left + distances[k], REGISTER), load(B, right + distances[k], REGISTER)))
-        sums = six_fmas(A, rows, k * step, v, sums)
+        sums = six_fmas(A, rows, k * stride, v, sums)
     return sums
 
 
@@ -214,10 +215,8 @@ def one_vector_forward(x: np.ndarray, W: np.ndarray, b: np.ndarray, z: np.ndarra
         upper = lower = zero, zero, zero, zero, zero, zero
         for t in range(len(taps)):
             v = load(x, taps[t], REGISTER)
-            upper, lower = (
-                six_fmas(weights, rows, t, v, upper),
-                six_fmas(weights, more, t, v, lower),
-            )
+            upper = six_fmas(weights, rows, t, v, upper)
+            lower = six_fmas(weights, more, t, v, lower)
         for r in range(ROWS):
             o, p = min(first + r, outputs - 1), min(second + r, outputs - 1)
             store(z, o * REGISTER, upper[r] + b[U(o)])

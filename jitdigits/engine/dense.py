@@ -13,9 +13,9 @@ tiles needs nothing from the others but their shares of the second layer's sums.
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
+from numba import types
 from numba.extending import overload
 
 from jitdigits.engine import first_layer as first
@@ -35,6 +35,7 @@ from jitdigits.engine.simd import (
 )
 from jitdigits.jit.cache import INNER_OPTIONS
 from jitdigits.jit.compiler import borrowing_kernel, rebuilt
+from jitdigits.jit.stamps import Function
 from jitdigits.kernels import dense
 
 TURNS = 1024  # after which a layer's count of its turns starts again, so that a float32 holds it
@@ -98,19 +99,19 @@ def tiled_update(W: Tiles, b: Biases, x: np.ndarray, dz: np.ndarray, lr: float) 
         biases[j] -= lr * dz[j]
 
 
-def _by_type(textbook: Any, **tuned: Any) -> Callable[..., None]:
+def _by_type(textbook: Function, **tuned: Function) -> Callable[..., None]:
     """One function of several. The types of its arguments choose, while its caller compiles."""
     kernels = tuple(tuned.items())
 
-    def choose(names: list[str]) -> Any:
+    def choose(names: list[str]) -> Function:
         given = (kernel for kind, kernel in kernels if any(n.startswith(kind) for n in names))
         return next(given, textbook)
 
-    def either(*args: Any) -> None:
+    def either(*args: object) -> None:
         choose([type(arg).__name__ for arg in args])(*args)
 
     @overload(either, strict=False, jit_options=INNER_OPTIONS | {"_nrt": False})
-    def _compiled(*args: Any) -> Any:
+    def _compiled(*args: types.Type) -> Function:
         return rebuilt(choose([arg.name for arg in args])).py_func
 
     vars(either)["suits_kernels"] = True
@@ -118,7 +119,7 @@ def _by_type(textbook: Any, **tuned: Any) -> Callable[..., None]:
 
 
 @borrowing_kernel
-def nothing_to_end(W: Any, x: Any, lr: float) -> None:
+def nothing_to_end(W: Tiles, x: object, lr: float) -> None:
     pass
 
 

@@ -6,7 +6,9 @@ of ROWS, each a list of the pairs where any of them is not zero: less than half,
 """
 
 import numpy as np
+from numpy.typing import DTypeLike
 
+from jitdigits.engine.buffers import aligned, round_up
 from jitdigits.engine.simd import converted, fill, load, pair_fma, prefetch, store
 from jitdigits.jit.compiler import kernel
 
@@ -58,10 +60,7 @@ def pack_panels(vectors: np.ndarray, which: np.ndarray, panels: np.ndarray) -> N
 def dot_tile(
     groups: Groups, start: int, stop: int, panels: np.ndarray, p: int, tile: np.ndarray
 ) -> None:
-    """tile[row, column] = Σ over entries start..stop of a group, times panel p.
-
-    All in registers.
-    """
+    """tile[row, column] = Σ over entries start..stop of a group, times panel p, in registers."""
     _, pairs, values = groups
     panel = p * panels.shape[1]
     s0 = s1 = s2 = s3 = s4 = s5 = fill(np.int32(0), COLUMNS)
@@ -86,10 +85,7 @@ def dot_tile(
 def dot_strip(
     groups: Groups, g: int, panels: np.ndarray, tile: np.ndarray, dots: np.ndarray
 ) -> None:
-    """dots[row, column] = group g times every panel.
-
-    Float64 holds sums that int32 cannot, exactly.
-    """
+    """dots[row, column] = group g times every panel. Float64 holds sums that int32 cannot."""
     first, end = groups[0][g], groups[0][g + 1]
     for p in range(len(panels)):
         for row in range(ROWS):
@@ -98,12 +94,8 @@ def dot_strip(
             dot_tile(groups, start, min(start + SAFE_PAIRS, end), panels, p, tile)
             for row in range(ROWS):
                 at = row * dots.shape[1] + p * COLUMNS
-                store(
-                    dots,
-                    at,
-                    load(dots, at, COLUMNS)
-                    + converted(load(tile, row * COLUMNS, COLUMNS), np.float64),
-                )
+                sums = converted(load(tile, row * COLUMNS, COLUMNS), np.float64)
+                store(dots, at, load(dots, at, COLUMNS) + sums)
 
 
 @kernel
@@ -115,3 +107,33 @@ def squared_norms(vectors: np.ndarray, norms: np.ndarray) -> None:
             for i in range(len(part)):
                 total = np.int32(total + np.int32(part[i]) * np.int32(part[i]))
             norms[s] += total
+
+
+# Arrays laid out the way that dots.py wants them.
+
+
+def to_groups(vectors: np.ndarray, which: np.ndarray | None = None) -> Groups:
+    """vectors[which], or all of them, as the left-hand side of dots.py."""
+    which = np.arange(len(vectors)) if which is None else which
+    count = round_up(len(which), ROWS) // ROWS
+    room = count * (round_up(vectors.shape[1], 2) // 2)
+    starts = np.empty(count + 1, np.int64)
+    groups = starts, np.empty(room, np.int32), np.empty((room, ROWS), np.int32)
+    pack_groups(vectors, which, groups)
+    return groups
+
+
+def to_panels(vectors: np.ndarray, which: np.ndarray | None = None) -> np.ndarray:
+    """The same for the right-hand side. Zeros fill the last panel."""
+    which = np.arange(len(vectors)) if which is None else which
+    shape = round_up(len(which), COLUMNS) // COLUMNS, round_up(vectors.shape[1], 2) // 2, COLUMNS, 2
+    panels = aligned(shape, np.int16)
+    pack_panels(vectors, which, panels)
+    return panels
+
+
+def norms_of(vectors: np.ndarray, dtype: DTypeLike = np.float64) -> np.ndarray:
+    """Each vector's squared length, then zeros up to a whole number of panels."""
+    norms = np.zeros(round_up(len(vectors), COLUMNS), np.int64)
+    squared_norms(vectors, norms)
+    return norms.astype(dtype)

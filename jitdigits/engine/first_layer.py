@@ -9,7 +9,6 @@ becomes a list of the others. The kind of `x` says how the gradient reaches the 
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -283,13 +282,12 @@ def lazy_update(W: Tiles, b: Biases, x: Lazy, dz: np.ndarray, lr: float) -> None
                 move = fma(push, v, move)
             store(weights, row, w + move)
     for k in range(count):
-        missed[
-            LEFT, pixel(entries, k)[0]
-        ] = -1  # which tells miss_step that this row has not missed it
+        i, _ = pixel(entries, k)
+        missed[LEFT, i] = -1  # which tells miss_step that this row has not missed it
 
 
 @borrowing_kernel
-def a_step_on(lost: Any, push: Any, left: Any, rule: tuple[float, float, float]) -> Any:
+def a_step_on(lost: np.ndarray, push: np.ndarray, left: np.ndarray, rule: tuple) -> tuple:
     """One column of `missed`, or a vector of them, after one more step without a gradient."""
     lr, momentum, shrink = rule  # the last is lr x decay
     left = left * momentum
@@ -301,11 +299,10 @@ def miss_step(_W: Tiles, x: Lazy, lr: float) -> None:
     losts, pushes, lefts = x.missed[LOST], x.missed[PUSH], x.missed[LEFT]
     rule = lr, x.momentum, lr * x.decay
     for i in range(0, len(lefts), REGISTER):
+        lost, push = load(losts, i, REGISTER), load(pushes, i, REGISTER)
         left = load(lefts, i, REGISTER)
         has_missed = left >= 0
-        lost, push, left = a_step_on(
-            load(losts, i, REGISTER), load(pushes, i, REGISTER), left, rule
-        )
+        lost, push, left = a_step_on(lost, push, left, rule)
         store(losts, i, where(has_missed, lost, ZERO))
         store(pushes, i, where(has_missed, where(push * -1 > TINY, push, ZERO), ZERO))
         store(lefts, i, where(has_missed, where(left > TINY, left, ZERO), ONE))

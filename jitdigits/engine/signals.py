@@ -7,17 +7,26 @@ import ctypes
 import functools
 import sys
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from llvmlite.binding import get_process_triple
+from llvmlite.ir import IRBuilder, Value
 from numba import config, types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.types import Type
+from numba.core.typing import Signature
 from numba.extending import intrinsic
 
 from jitdigits.engine.buffers import aligned
 from jitdigits.jit.compiler import borrowing_kernel
+from jitdigits.jit.stamps import Function
+
+# An operation is lowered in two stages. From its arguments' types comes its signature, and a
+# function that emits LLVM's instructions for their values. None says that the types do not fit.
+Values = tuple[Value, ...]
+Lowering = tuple[Signature, Callable[[BaseContext, IRBuilder, Signature, Values], Value]] | None
 
 # Places in `signals`. ARRIVED changes all the time, so it has a cache line of its own.
 END = 0  # the position at which the threads stop
@@ -48,65 +57,64 @@ def new_signals(end: int) -> np.ndarray:
     return signals
 
 
-def compiled_as(lowering: Any) -> Callable[[Any], Any]:
+def compiled_as(lowering: Callable[..., Lowering]) -> Callable[[Function], Function]:
     """Decorates what an operation means, which the interpreter runs. Kernels get `lowering`."""
     return lambda meaning: (
         meaning if config.DISABLE_JIT else intrinsic(prefer_literal=True)(lowering)
     )
 
 
-def _atomic(array: Any, instruction: Callable[[Any, Any, Any], Any]) -> Any:
-    """The signature and code of `instruction(builder, address of array[index], value)`."""
+def _atomic(array: Type, instruction: Callable[[IRBuilder, Value, Value], Value]) -> Function:
+    """What emits `instruction(builder, address of array[index], value)`."""
 
-    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+    def emit(context: BaseContext, builder: IRBuilder, _: Signature, args: Values) -> Value:
         data = context.make_array(array)(context, builder, args[0]).data
         return instruction(builder, builder.gep(data, [args[1]]), args[-1])
 
     return emit
 
 
-def _look_at(_: Any, array: Any, index: Any) -> Any:
+def _look_at(_: object, array: Type, index: Type) -> Lowering:
     size = array.dtype.bitwidth // 8
     emit = _atomic(array, lambda builder, place, _: builder.load_atomic(place, "acquire", size))
     return array.dtype(array, types.intp), emit
 
 
 @compiled_as(_look_at)
-def look_at(array: np.ndarray, index: int) -> Any:
+def look_at(array: np.ndarray, index: int) -> float:
     """array.flat[index], as other threads have left it."""
     return array.flat[index]
 
 
-def _post(_: Any, array: Any, index: Any, value: Any) -> Any:
-    def write(builder: Any, place: Any, value: Any) -> None:
+def _post(_: object, array: Type, index: Type, value: Type) -> Lowering:
+    def write(builder: IRBuilder, place: Value, value: Value) -> None:
         builder.store_atomic(value, place, "release", array.dtype.bitwidth // 8)
 
     return types.void(array, types.intp, array.dtype), _atomic(array, write)
 
 
 @compiled_as(_post)
-def post(array: np.ndarray, index: int, value: Any) -> None:
+def post(array: np.ndarray, index: int, value: float) -> None:
     """array.flat[index] = value. Whoever sees that also sees what this thread wrote before."""
     array.flat[index] = value
 
 
-def _count_up(_: Any, array: Any, index: Any) -> Any:
-    one = ir.IntType(64)(1)
-    emit = _atomic(
-        array, lambda builder, place, _: builder.atomic_rmw("add", place, one, "acq_rel")
-    )
-    return types.int64(array, types.intp), emit
+def _count_up(_: object, array: Type, index: Type) -> Lowering:
+    def add_one(builder: IRBuilder, place: Value, _: Value) -> Value:
+        return builder.atomic_rmw("add", place, ir.IntType(64)(1), "acq_rel")
+
+    return types.int64(array, types.intp), _atomic(array, add_one)
 
 
 @compiled_as(_count_up)
 def count_up(array: np.ndarray, index: int) -> int:
-    """Post array[index] + 1, in one step. Returns the old value."""
+    """Post array[index] + 1, atomically. Returns the old value."""
     array[index] += 1
     return array[index] - 1
 
 
-def _call_address(_: Any, address: Any) -> Any:
-    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> None:
+def _call_address(_: object, address: Type) -> Lowering:
+    def emit(_context: BaseContext, builder: IRBuilder, _: Signature, args: Values) -> None:
         kind = ir.FunctionType(ir.IntType(32), [])
         builder.call(builder.inttoptr(args[0], kind.as_pointer()), [])
 
@@ -118,8 +126,8 @@ def call_address(address: int) -> None:
     """Call a C function that takes no arguments. The interpreter has one thread, and never does."""
 
 
-def _spin_hint(_: Any) -> Any:
-    def emit(_context: Any, builder: Any, _signature: Any, _args: Any) -> None:
+def _spin_hint(_: object) -> Lowering:
+    def emit(_context: BaseContext, builder: IRBuilder, _: Signature, _args: Values) -> None:
         if hint := SPIN_HINTS.get(get_process_triple().partition("-")[0]):
             name, *numbers = hint
             kind = ir.FunctionType(ir.VoidType(), [ir.IntType(32)] * len(numbers))
@@ -155,7 +163,7 @@ def meet(signals: np.ndarray, threads: int, position: int) -> None:
 
 @borrowing_kernel
 def goes_on(signals: np.ndarray, position: int, after: int, is_leader: bool) -> bool:
-    """Whether to take the step from `position` to `after`, in which every thread awaits the leader.
+    """Whether to go from `position` to `after`, in which every thread awaits the leader.
 
     So if the leader makes this step the last, all the others learn of it before they start another.
     """

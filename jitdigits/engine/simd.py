@@ -7,16 +7,22 @@ To use them, read the NumPy halves only.
 """
 
 import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
+from llvmlite.ir import IRBuilder, Value
 from numba.core import cgutils, types
+from numba.core.base import BaseContext
+from numba.core.types import Type
+from numba.core.typing import Signature
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
+from numpy.typing import ArrayLike
 
 from jitdigits.engine.buffers import CACHE_LINE, register_floats
-from jitdigits.engine.signals import compiled_as
+from jitdigits.engine.signals import Lowering, Values, compiled_as
 
 I32 = ir.IntType(32)
 
@@ -26,7 +32,7 @@ REGISTER = register_floats()
 class Vector(types.Type):
     """Numba's name for `lanes` numbers of one `dtype`."""
 
-    def __init__(self, dtype: Any, lanes: int) -> None:
+    def __init__(self, dtype: Type, lanes: int) -> None:
         self.dtype, self.lanes = dtype, lanes
         super().__init__(f"Vector({dtype}, {lanes})")
 
@@ -38,11 +44,13 @@ class _InRegisters(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(lane, vector.lanes))
 
 
-def _shuffle(builder: Any, vector: Any, lanes: Any) -> Any:
+def _shuffle(builder: IRBuilder, vector: Value, lanes: Sequence[int]) -> Value:
     return builder.shuffle_vector(vector, vector, ir.VectorType(I32, len(lanes))(list(lanes)))
 
 
-def _spread(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> Any:
+def _spread(
+    context: BaseContext, builder: IRBuilder, value: Value, given: Type, vector: Vector
+) -> Value:
     """`value` as a vector: a scalar is copied into every lane."""
     if isinstance(given, Vector):
         return value
@@ -52,12 +60,14 @@ def _spread(context: Any, builder: Any, value: Any, given: Any, vector: Vector) 
 
 
 def _pointer(
-    context: Any, builder: Any, signature: Any, args: Any, vector: Vector, is_whole: bool = True
-) -> Any:
-    """Where `array.flat[index]` is.
-
-    With bounds checks, both ends of the vector are checked.
-    """
+    context: BaseContext,
+    builder: IRBuilder,
+    signature: Signature,
+    args: Values,
+    vector: Vector,
+    is_whole: bool = True,
+) -> Value:
+    """Where `array.flat[index]` is. With bounds checks, both ends of the vector are checked."""
     array = context.make_array(signature.args[0])(context, builder, args[0])
     index = context.cast(builder, args[1], signature.args[1], types.intp)
     if context.enable_boundscheck:
@@ -67,12 +77,12 @@ def _pointer(
     return builder.bitcast(pointer, context.get_value_type(vector).as_pointer())
 
 
-def _load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+def _load(_: object, array: Type, index: Type, lanes: Type) -> Lowering:
     if array.layout != "C" or not isinstance(lanes, types.IntegerLiteral):
         return None
     vector = Vector(array.dtype, lanes.literal_value)
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(context: BaseContext, builder: IRBuilder, signature: Signature, args: Values) -> Value:
         pointer = _pointer(context, builder, signature, args, vector)
         return builder.load(pointer, typ=context.get_value_type(vector), align=1)
 
@@ -85,11 +95,11 @@ def load(array: np.ndarray, index: int, lanes: int) -> np.ndarray:
     return array.reshape(-1)[index : index + lanes].copy()
 
 
-def _store(_: Any, array: Any, index: Any, vector: Any) -> Any:
+def _store(_: object, array: Type, index: Type, vector: Vector) -> Lowering:
     if array.layout != "C" or array.dtype != vector.dtype:
         return None
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    def emit(context: BaseContext, builder: IRBuilder, signature: Signature, args: Values) -> None:
         builder.store(args[2], _pointer(context, builder, signature, args, vector), align=1)
 
     return types.void(array, index, vector), emit
@@ -100,7 +110,9 @@ def store(array: np.ndarray, index: int, vector: np.ndarray) -> None:
     array.reshape(-1)[index : index + len(vector)] = vector
 
 
-def _near_the_end(context: Any, builder: Any, signature: Any, args: Any, vector: Vector) -> Any:
+def _near_the_end(
+    context: BaseContext, builder: IRBuilder, signature: Signature, args: Values, vector: Vector
+) -> Values:
     """Where a vector starts, whether it overhangs the array, and if so a buffer and its bytes."""
     pointer = _pointer(context, builder, signature, args, vector, is_whole=False)
     array = context.make_array(signature.args[0])(context, builder, args[0])
@@ -110,12 +122,12 @@ def _near_the_end(context: Any, builder: Any, signature: Any, args: Any, vector:
     return pointer, overhangs, buffer, builder.mul(left, array.itemsize)
 
 
-def _load_padded(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+def _load_padded(_: object, array: Type, index: Type, lanes: Type) -> Lowering:
     if array.layout != "C" or not isinstance(lanes, types.IntegerLiteral):
         return None
     vector = Vector(array.dtype, lanes.literal_value)
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(context: BaseContext, builder: IRBuilder, signature: Signature, args: Values) -> Value:
         pointer, overhangs, buffer, size = _near_the_end(context, builder, signature, args, vector)
         with builder.if_then(overhangs):
             builder.store(context.get_constant_null(vector), buffer)
@@ -132,11 +144,11 @@ def load_padded(array: np.ndarray, index: int, lanes: int) -> np.ndarray:
     return np.concatenate([array[index:], np.zeros(lanes, array.dtype)])[:lanes]
 
 
-def _store_clipped(_: Any, array: Any, index: Any, vector: Any) -> Any:
+def _store_clipped(_: object, array: Type, index: Type, vector: Vector) -> Lowering:
     if array.layout != "C" or array.dtype != vector.dtype:
         return None
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    def emit(context: BaseContext, builder: IRBuilder, signature: Signature, args: Values) -> None:
         pointer, overhangs, buffer, size = _near_the_end(context, builder, signature, args, vector)
         builder.store(args[2], builder.select(overhangs, buffer, pointer), align=1)
         with builder.if_then(overhangs):
@@ -150,9 +162,9 @@ def store_clipped(array: np.ndarray, index: int, vector: np.ndarray) -> None:
     array[index : index + len(vector)] = vector[: len(array) - index]
 
 
-def _prefetching(to_write: bool) -> Any:
-    def lowering(_: Any, array: Any, index: Any) -> Any:
-        def emit(context: Any, builder: Any, _signature: Any, args: Any) -> None:
+def _prefetching(to_write: bool) -> Callable[..., Lowering]:
+    def lowering(_: object, array: Type, index: Type) -> Lowering:
+        def emit(context: BaseContext, builder: IRBuilder, _: Signature, args: Values) -> None:
             data = context.make_array(array)(context, builder, args[0]).data
             address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
             kind = ir.FunctionType(ir.VoidType(), [address.type, I32, I32, I32])
@@ -174,24 +186,24 @@ def claim(array: np.ndarray, index: int) -> None:
     """The same for a value that is written soon: other cores give up their copies."""
 
 
-def _fill(_: Any, value: Any, lanes: Any) -> Any:
+def _fill(_: object, value: Type, lanes: Type) -> Lowering:
     if not isinstance(lanes, types.IntegerLiteral):
         return None
     vector = Vector(types.unliteral(value), lanes.literal_value)
 
-    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+    def emit(context: BaseContext, builder: IRBuilder, _: Signature, args: Values) -> Value:
         return _spread(context, builder, args[0], value, vector)
 
     return vector(value, lanes), emit
 
 
 @compiled_as(_fill)
-def fill(value: Any, lanes: int) -> np.ndarray:
+def fill(value: ArrayLike, lanes: int) -> np.ndarray:
     return np.full(lanes, value)
 
 
-def _fma(_: Any, a: Any, b: Any, c: Any) -> Any:
-    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+def _fma(_: object, a: Type, b: Type, c: Type) -> Lowering:
+    def emit(context: BaseContext, builder: IRBuilder, _: Signature, args: Values) -> Value:
         factor = _spread(context, builder, args[0], a, c)
         product = builder.fmul(factor, args[1], flags=["contract"])
         return builder.fadd(product, args[2], flags=["contract"])
@@ -200,15 +212,15 @@ def _fma(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @compiled_as(_fma)
-def fma(a: Any, b: np.ndarray, c: np.ndarray) -> np.ndarray:
+def fma(a: ArrayLike, b: np.ndarray, c: np.ndarray) -> np.ndarray:
     """Fused multiply-add, on floats."""
     return a * b + c
 
 
-def _join(_: Any, vectors: Any) -> Any:
+def _join(_: object, vectors: Type) -> Lowering:
     vector = Vector(vectors.dtype.dtype, vectors.dtype.lanes * vectors.count)
 
-    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+    def emit(_context: BaseContext, builder: IRBuilder, _: Signature, args: Values) -> Value:
         parts = cgutils.unpack_tuple(builder, args[0])
         while len(parts) > 1:  # LLVM joins two of one length, so an unpaired vector is doubled
             both = ir.VectorType(I32, 2 * parts[0].type.count)(list(range(2 * parts[0].type.count)))
@@ -225,10 +237,10 @@ def join(vectors: tuple[np.ndarray, ...]) -> np.ndarray:
     return np.concatenate(vectors)
 
 
-def _halves(_: Any, vector: Any) -> Any:
+def _halves(_: object, vector: Vector) -> Lowering:
     both = types.UniTuple(Vector(vector.dtype, vector.lanes // 2), 2)
 
-    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+    def emit(context: BaseContext, builder: IRBuilder, _: Signature, args: Values) -> Value:
         lanes, n = range(vector.lanes), vector.lanes // 2
         parts = [_shuffle(builder, args[0], half) for half in (lanes[:n], lanes[n:])]
         return context.make_tuple(builder, both, parts)
@@ -241,10 +253,10 @@ def halves(vector: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return vector[: len(vector) // 2], vector[len(vector) // 2 :]
 
 
-def _register_sums(_: Any, vector: Any) -> Any:
+def _register_sums(_: object, vector: Vector) -> Lowering:
     count = vector.lanes // REGISTER
 
-    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+    def emit(_context: BaseContext, builder: IRBuilder, _: Signature, args: Values) -> Value:
         sums, run = args[0], REGISTER
         while run := run // 2:  # add the upper half of each run of lanes to its lower half
             lower = [2 * run * r + lane for r in range(count) for lane in range(run)]
@@ -261,12 +273,12 @@ def register_sums(vector: np.ndarray) -> np.ndarray:
     return vector.reshape(-1, REGISTER).sum(axis=1)
 
 
-def _on_stack(_: Any, size: Any) -> Any:
+def _on_stack(_: object, size: Type) -> Lowering:
     if not isinstance(size, types.IntegerLiteral):
         return None
     kind = types.Array(types.float32, 1, "C")
 
-    def emit(context: Any, builder: Any, _signature: Any, _args: Any) -> Any:
+    def emit(context: BaseContext, builder: IRBuilder, _: Signature, _args: Values) -> Value:
         data = cgutils.alloca_once(builder, ir.FloatType(), size.literal_value)
         data.align = CACHE_LINE
         array = context.make_array(kind)(context, builder)
@@ -285,8 +297,8 @@ def on_stack(size: int) -> np.ndarray:
     return np.empty(size, np.float32)
 
 
-def _pair_fma(_: Any, pair: Any, pairs: Any, total: Any) -> Any:
-    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+def _pair_fma(_: object, pair: Type, pairs: Vector, total: Vector) -> Lowering:
+    def emit(context: BaseContext, builder: IRBuilder, _: Signature, args: Values) -> Value:
         n = total.lanes
         short, wide = ir.VectorType(ir.IntType(16), 2 * n), ir.VectorType(I32, 2 * n)
         a = builder.bitcast(_spread(context, builder, args[0], pair, total), short)
@@ -306,10 +318,10 @@ def pair_fma(pair: np.int32, pairs: np.ndarray, total: np.ndarray) -> np.ndarray
     return total + pairs.reshape(-1, 2).astype(np.int32) @ np.array([pair]).view(np.int16)
 
 
-def _converted(_: Any, numbers: Any, kind: Any) -> Any:
+def _converted(_: object, numbers: Vector, kind: Type) -> Lowering:
     vector = Vector(kind.dtype, numbers.lanes)
 
-    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+    def emit(context: BaseContext, builder: IRBuilder, _: Signature, args: Values) -> Value:
         convert = builder.fpext if numbers.dtype == types.float32 else builder.sitofp
         convert = builder.zext if numbers.dtype == types.uint8 else convert
         return convert(args[0], context.get_value_type(vector))
@@ -323,8 +335,8 @@ def converted(numbers: np.ndarray, kind: type) -> np.ndarray:
     return numbers.astype(kind)
 
 
-def _compressed(_: Any, vector: Any, mask: Any) -> Any:
-    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+def _compressed(_: object, vector: Vector, mask: Vector) -> Lowering:
+    def emit(_context: BaseContext, builder: IRBuilder, _: Signature, args: Values) -> Value:
         kind = ir.FunctionType(args[0].type, [args[0].type, args[1].type, args[0].type])
         name = f"llvm.experimental.vector.compress.v{vector.lanes}{args[0].type.element}"
         return builder.call(
@@ -340,20 +352,20 @@ def compressed(vector: np.ndarray, mask: np.ndarray) -> np.ndarray:
     return np.concatenate([vector[mask], vector[~mask]])
 
 
-def _where(_: Any, mask: Any, a: Any, b: Any) -> Any:
-    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+def _where(_: object, mask: Vector, a: Type, b: Type) -> Lowering:
+    def emit(context: BaseContext, builder: IRBuilder, _: Signature, args: Values) -> Value:
         return builder.select(args[0], args[1], _spread(context, builder, args[2], b, a))
 
     return a(mask, a, b), emit
 
 
 @compiled_as(_where)
-def where(mask: np.ndarray, a: np.ndarray, b: Any) -> np.ndarray:
+def where(mask: np.ndarray, a: np.ndarray, b: ArrayLike) -> np.ndarray:
     return np.where(mask, a, b)
 
 
-def _bits(_: Any, mask: Any) -> Any:
-    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+def _bits(_: object, mask: Vector) -> Lowering:
+    def emit(_context: BaseContext, builder: IRBuilder, _: Signature, args: Values) -> Value:
         return builder.zext(builder.bitcast(args[0], ir.IntType(mask.lanes)), ir.IntType(64))
 
     return types.int64(mask), emit
@@ -365,7 +377,7 @@ def bits(mask: np.ndarray) -> int:
     return sum(1 << int(lane) for lane in np.flatnonzero(mask))
 
 
-def _bit_count(_: Any, number: Any) -> Any:
+def _bit_count(_: object, number: Type) -> Lowering:
     return number(number), lambda _context, builder, _signature, args: builder.ctpop(args[0])
 
 
@@ -374,8 +386,8 @@ def bit_count(number: int) -> int:
     return number.bit_count()
 
 
-def _lowest_bit(_: Any, number: Any) -> Any:
-    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+def _lowest_bit(_: object, number: Type) -> Lowering:
+    def emit(_context: BaseContext, builder: IRBuilder, _: Signature, args: Values) -> Value:
         return builder.cttz(args[0], ir.IntType(1)(1))
 
     return number(number), emit
@@ -387,10 +399,10 @@ def lowest_bit(number: int) -> int:
     return (number & -number).bit_length() - 1
 
 
-def _folded(vector: Any, combine: Any) -> Any:
+def _folded(vector: Vector, combine: Callable[[IRBuilder, Value, Value], Value]) -> Lowering:
     """The signature and code that fold a vector's halves together until one lane is left."""
 
-    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+    def emit(_context: BaseContext, builder: IRBuilder, _: Signature, args: Values) -> Value:
         rest, n = args[0], vector.lanes
         while n := n // 2:
             a, b = _shuffle(builder, rest, range(n)), _shuffle(builder, rest, range(n, 2 * n))
@@ -400,7 +412,7 @@ def _folded(vector: Any, combine: Any) -> Any:
     return vector.dtype(vector), emit
 
 
-def _lane_sum(_: Any, vector: Any) -> Any:
+def _lane_sum(_: object, vector: Vector) -> Lowering:
     return _folded(vector, lambda builder, a, b: builder.fadd(a, b))
 
 
@@ -410,7 +422,7 @@ def lane_sum(vector: np.ndarray) -> float:
     return vector.sum()
 
 
-def _largest_lane(_: Any, vector: Any) -> Any:
+def _largest_lane(_: object, vector: Vector) -> Lowering:
     return _folded(vector, lambda build, a, b: build.select(build.fcmp_ordered(">", a, b), a, b))
 
 
@@ -421,19 +433,21 @@ def largest_lane(vector: np.ndarray) -> float:
 
 
 def _define_operator(
-    function: Any, symbol: str, on_floats: str = "", on_integers: str = ""
+    function: Callable, symbol: str, on_floats: str = "", on_integers: str = ""
 ) -> None:
     """Let `vector <symbol> other` compile. With no instruction names, it is a comparison."""
 
     @infer_global(function)
     class _Typing(AbstractTemplate):
-        def generic(self, args: Any, _keywords: Any) -> Any:
+        def generic(self, args: tuple[Type, ...], _keywords: object) -> Signature:
             if isinstance(args[0], Vector):
                 return (args[0] if on_floats else Vector(types.boolean, args[0].lanes))(*args)
             return None
 
     @lower_builtin(function, Vector, types.Any)
-    def _emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def _emit(
+        context: BaseContext, builder: IRBuilder, signature: Signature, args: Values
+    ) -> Value:
         vector, other = signature.args
         a, b = args[0], _spread(context, builder, args[1], other, vector)
         is_float = isinstance(vector.dtype, types.Float)

@@ -90,9 +90,8 @@ def subtract_rows(K: np.ndarray, slots: np.ndarray, changes: np.ndarray, g: np.n
         for j in range(0, len(g), LANES):
             total = load(g, j, LANES)
             for i in range(first, min(first + STREAMS, len(slots))):
-                total = fma(
-                    -changes[i], converted(load(K, slots[i] * len(g) + j, LANES), np.float64), total
-                )
+                row = converted(load(K, slots[i] * len(g) + j, LANES), np.float64)
+                total = fma(-changes[i], row, total)
             store(g, j, total)
 
 
@@ -156,10 +155,8 @@ def solve_working_set(
         a[i] = high[i] if step == room_i else a[i] + step
         a[j] = low[j] if step == room_j else a[j] - step
         for t in (i, j):
-            rise[t], fall[t] = (
-                (ZERO if a[t] < high[t] else NEVER),
-                (ZERO if a[t] > low[t] else NEVER),
-            )
+            rise[t] = ZERO if a[t] < high[t] else NEVER
+            fall[t] = ZERO if a[t] > low[t] else NEVER
     return most_steps
 
 

@@ -1,4 +1,4 @@
-"""Threads that work in step, and how many of them are fastest.
+"""Threads that work together, and how many of them are fastest.
 
 They spin while they wait for each other, so the slowest sets the pace: one on an efficiency core,
 on half a core, or on a core that another program wants. The work therefore goes in rounds. Now and
@@ -47,9 +47,8 @@ def run_together(jobs: list[Job], signals: np.ndarray, seconds: float, is_brief:
             while running:
                 left = deadline - time.perf_counter()
                 signals[PAUSE] = left <= 0
-                done, running = wait(
-                    running, min(left, POLL) if left > 0 else POLL, FIRST_EXCEPTION
-                )
+                timeout = min(left, POLL) if left > 0 else POLL
+                done, running = wait(running, timeout, FIRST_EXCEPTION)
                 for future in done:
                     future.result()  # which raises the job's exception
         finally:

@@ -8,11 +8,10 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from jitdigits.engine.buffers import CACHE_LINE, Biases, Lists, Tiles, aligned, round_up
+from jitdigits.engine.buffers import CACHE_LINE, Biases, Lists, Share, Tiles, aligned, round_up
 from jitdigits.engine.first_layer import GROUP, LEFT, Grouped, Lazy, Pixels, catch_up
 
 WIDTHS = 16, 32, 64  # of a tile. The narrow ones are for networks that fit into one
@@ -46,7 +45,7 @@ class Tiling:
         tiles = self.tiled[0][0]
         return math.ceil(tiles / math.ceil(tiles / threads))
 
-    def pairs(self, vector: np.ndarray, W: Any, b: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def pairs(self, vector: np.ndarray, W: tuple, b: tuple) -> Iterator[tuple[np.ndarray, ...]]:
         """Each part of `vector` beside the part of W or b that it holds."""
         for n, shape in enumerate(self.tiled):
             tiles = vector[self.starts[2 * n] :][: math.prod(shape)].reshape(shape)
@@ -85,8 +84,7 @@ class Tiling:
         missed = self.missed[0, :, : self.pixels]
         catch_up(missed, weights[:size].reshape(shape), velocities[:size].reshape(shape))
 
-    def deal(self, threads: int, signals: np.ndarray) -> Iterator[tuple[slice, list[Any], Any]]:
-        """For each thread: its hidden units, its ranges of a vector, and what sees them as W, b."""
+    def deal(self, threads: int, signals: np.ndarray) -> Iterator[Share]:
         threads, tiles = self.useful(min(threads, self.threads)), self.tiled[0][0]
         common = self._new_shares(min(1, len(self.shapes) - 1))
         for thread in range(threads):
@@ -106,13 +104,18 @@ class Tiling:
                     ranges.append((b_at + own, b_at + own + self.shapes[n][0]))
                 exchange = (first, common) if n <= 1 else (0, self._new_shares(n))
                 layers.append((n == 0, *exchange, aligned((1,), np.int64), signals))
-            yield units, ranges, partial(self._view, ranges, layers)
+            yield Share(units, ranges, partial(self._view, ranges, layers))
 
     def _new_shares(self, n: int) -> np.ndarray:
         return aligned((2, self.tiled[n][0], round_up(self.shapes[n][0] + 1, APART)))
 
     def _view(
-        self, ranges: list[Any], layers: list[Any], values: np.ndarray, moved: np.ndarray, x: Pixels
+        self,
+        ranges: list[tuple[int, int]],
+        layers: list[tuple],
+        values: np.ndarray,
+        moved: np.ndarray,
+        x: Pixels,
     ) -> tuple[tuple[Tiles, ...], tuple[Biases, ...]]:
         parts = [(values[start:end], moved[start:end]) for start, end in ranges]
         W = [

@@ -1,4 +1,4 @@
-"""Files of named arrays: IDX, .npy, .npz, MATLAB's .mat and HDF5, each through its library."""
+"""Files of named arrays: IDX, .npy, .npz, .mat, HDF5 and Parquet, each through its library."""
 
 import contextlib
 import math
@@ -12,10 +12,18 @@ from typing import Any
 import numpy as np
 
 import idx
-from jitdigits.errors import PASSED_ON, InputError, blaming, notify
-from jitdigits.inputs import names
+from jitdigits.errors import PASSED_ON, InputError, notify, prefix_errors
+from jitdigits.inputs import folders, names
 from jitdigits.inputs.conversion import tiles
-from jitdigits.inputs.found import ARRAY, FEWEST_PIXELS, IDX, Content, Found, Options
+from jitdigits.inputs.named_arrays import (
+    ARRAY,
+    FEWEST_PIXELS,
+    IDX,
+    TABLE,
+    Content,
+    NamedArray,
+    Options,
+)
 from jitdigits.support import npz
 
 Shape = tuple[int, ...]
@@ -39,14 +47,14 @@ def _role(name: str, shape: Shape) -> str | None:
     return names.IMAGES
 
 
-def _found(path: Path, entries: list[Entry], kind: str = ARRAY) -> list[Found]:
+def _found(path: Path, entries: list[Entry], kind: str = ARRAY) -> list[NamedArray]:
     found = []
     for inner, shape, read in entries:
         is_alone = len(entries) == 1 and not names.role(inner)  # then the file's name describes it
         role = _role(path.name if is_alone else inner.rpartition("/")[2], shape)
         is_list = role == names.IMAGES and len(shape) == 1  # of pictures, each with its own shape
         reader = partial(_content, path, read)
-        found.append(Found(path, kind, role, reader, inner, None if is_list else shape))
+        found.append(NamedArray(path, kind, role, reader, inner, None if is_list else shape))
     return found
 
 
@@ -57,7 +65,7 @@ def _content(path: Path, read: Callable[[], np.ndarray], _: Options) -> Content:
 
 @contextlib.contextmanager
 def library_errors(path: Path) -> Iterator[None]:
-    with blaming(path):
+    with prefix_errors(path):
         try:
             yield
         except (*PASSED_ON, PermissionError):
@@ -71,7 +79,7 @@ def check_bytes(count: int) -> None:
         raise InputError("its arrays are over the 8 GiB limit; use a smaller set")
 
 
-def from_idx(path: Path) -> list[Found]:
+def from_idx(path: Path) -> list[NamedArray]:
     def read() -> np.ndarray:
         array = idx.read(path)
         is_qmnist = array.shape[1:] == (QMNIST_COLUMNS,) and array.dtype == np.int32
@@ -82,7 +90,7 @@ def from_idx(path: Path) -> list[Found]:
     return [found]
 
 
-def from_sheet_of_tiles(path: Path) -> list[Found]:
+def from_sheet_of_tiles(path: Path) -> list[NamedArray]:
     def read(options: Options) -> Content:
         from jitdigits.inputs import pictures  # Pillow is slow to import
 
@@ -90,18 +98,17 @@ def from_sheet_of_tiles(path: Path) -> list[Found]:
             raise InputError(
                 f"{path} is one picture; if it is a sheet of tiles, give their --shape"
             )
-        with blaming(path):
-            return Content(
-                tiles(np.asarray(pictures.page(path).picture.convert("L")), options.shape)
-            )
+        with prefix_errors(path):
+            sheet = np.asarray(pictures.page(path).picture.convert("L"))
+            return Content(tiles(sheet, options.shape))
 
-    return [Found(path, ARRAY, names.IMAGES, read)]
+    return [NamedArray(path, ARRAY, names.IMAGES, read)]
 
 
-def with_ids(found: list[Found]) -> list[Found]:
+def with_ids(found: list[NamedArray]) -> list[NamedArray]:
     """An array of ids is no data. It goes with those of its file and part that are as long."""
 
-    def read(own: Callable[[Options], Content], ids: Found, options: Options) -> Content:
+    def read(own: Callable[[Options], Content], ids: NamedArray, options: Options) -> Content:
         content, keys = own(options), list(map(str, ids.read(options).values.ravel().tolist()))
         is_as_long = len(keys) in (content.values.shape[0], content.values.shape[-1])
         return content._replace(ids=keys, id_name=ids.inner) if is_as_long else content
@@ -115,7 +122,7 @@ def with_ids(found: list[Found]) -> list[Found]:
     return found
 
 
-def from_npy(path: Path) -> list[Found]:
+def from_npy(path: Path) -> list[NamedArray]:
     def read() -> np.ndarray:
         with open(path, "rb") as stream:
             return npz.read_array(stream, "it", min(os.path.getsize(path), idx.MAX_BYTES))
@@ -126,7 +133,7 @@ def from_npy(path: Path) -> list[Found]:
     return _found(path, [("", shape, read)])
 
 
-def from_npz(path: Path) -> list[Found]:
+def from_npz(path: Path) -> list[NamedArray]:
     def read(name: str) -> np.ndarray:
         return npz.read(path, name.__eq__)[name]
 
@@ -136,14 +143,12 @@ def from_npz(path: Path) -> list[Found]:
     return _found(path, [(name, shape, partial(read, name)) for name, shape in shapes.items()])
 
 
-def from_mat(path: Path) -> list[Found]:
+def from_mat(path: Path) -> list[NamedArray]:
     import scipy.io  # slow to import
 
-    def read(name: str, simplify: bool = False) -> Any:
-        value = scipy.io.loadmat(os.fspath(path), variable_names=[name], simplify_cells=simplify)[
-            name
-        ]
-        return value.toarray() if hasattr(value, "toarray") else value
+    def read(name: str, simplify: bool = False) -> np.ndarray:
+        loaded = scipy.io.loadmat(os.fspath(path), variable_names=[name], simplify_cells=simplify)
+        return loaded[name].toarray() if hasattr(loaded[name], "toarray") else loaded[name]
 
     def fields(name: str, value: Any) -> Iterator[Entry]:
         if isinstance(value, dict):
@@ -173,7 +178,7 @@ def from_mat(path: Path) -> list[Found]:
     return _found(path, entries)
 
 
-def from_hdf5(path: Path) -> list[Found]:
+def from_hdf5(path: Path) -> list[NamedArray]:
     """MATLAB 7.3 too, which stores each array with its axes reversed."""
     import h5py  # which is optional
 
@@ -185,7 +190,7 @@ def from_hdf5(path: Path) -> list[Found]:
                 return np.array(["".join(map(chr, codes)).rstrip(" \0") for codes in values])
             return values
 
-    def note(name: str, item: Any) -> None:
+    def note(name: str, item: h5py.Dataset | h5py.Group) -> None:
         if "MATLAB_sparse" in item.attrs:
             raise InputError(f"{name} is a sparse MATLAB matrix; save full({name}) instead")
         if isinstance(item, h5py.Dataset) and item.shape and not name.startswith("#"):
@@ -200,3 +205,83 @@ def from_hdf5(path: Path) -> list[Found]:
     with h5py.File(path, "r") as file:
         file.visititems(note)
     return _found(path, entries)
+
+
+# Parquet, which may come in shards.
+
+
+SHARD = re.compile(r"(.*)-\d+-of-(\d+).*")  # as in train-00000-of-00002.parquet
+BATCH_CELLS = 1 << 22
+
+
+def columns_of(path: Path) -> list[NamedArray]:
+    """An array for each column. With a column for each pixel, the rules for tables apply."""
+    import pyarrow.parquet  # slow to import
+
+    shards = _shards(path)
+    headers = [pyarrow.parquet.read_metadata(shard) for shard in shards]
+    groups = [header.row_group(g) for header in headers for g in range(header.num_row_groups)]
+    check_bytes(sum(group.total_byte_size for group in groups))
+    schema, rows = pyarrow.parquet.read_schema(path), sum(header.num_rows for header in headers)
+
+    def batches(columns: list[str]) -> Iterator[Any]:
+        expected = SHARD.match(path.name)
+        if expected and int(expected[2]) != len(shards):
+            notify(f"{path}: only {len(shards)} of its {int(expected[2])} shards are here")
+        for shard in shards:
+            with pyarrow.parquet.ParquetFile(shard, pre_buffer=False) as file:
+                yield from file.iter_batches(max(1, BATCH_CELLS // len(columns)), columns=columns)
+
+    def read_column(name: str, _: Options) -> Content:
+        with library_errors(path):
+            return Content(np.concatenate([_column_values(batch[0]) for batch in batches([name])]))
+
+    def read_as_table(options: Options) -> Content:
+        from jitdigits.inputs import tables
+
+        with library_errors(path):
+            columns = [name for name in schema.names if not name.startswith("__index")]
+            fields, byte = map(schema.field, columns), pyarrow.uint8()
+            kinds = pyarrow.schema([f.with_type(byte) if f.type == "bool" else f for f in fields])
+            return tables.from_batches((batch.cast(kinds) for batch in batches(columns)), options)
+
+    if len(schema) >= FEWEST_PIXELS and not any(column.type.num_fields for column in schema):
+        return [NamedArray(path, TABLE, names.IMAGES, read_as_table, files=shards)]
+    found = []
+    for column in schema:
+        holds_many = column.type.num_fields or re.search("binary|tensor", str(column.type))
+        is_images = holds_many and names.role(column.name) != names.LABELS
+        role, shape = (names.IMAGES, None) if is_images else (names.LABELS, (rows,))
+        reader = partial(read_column, column.name)
+        found.append(NamedArray(path, ARRAY, role, reader, column.name, shape, shards))
+    return found
+
+
+def _shards(path: Path) -> list[Path]:
+    def set_of(file: Path) -> object:
+        return (shard := SHARD.match(file.name)) and (shard.groups(), file.suffix)
+
+    same = (file for file in folders.entries(path.parent) if set_of(file) == set_of(path))
+    return list(same) if set_of(path) else [path]
+
+
+def _column_values(column: Any) -> np.ndarray:
+    """Numbers, words, picture files as bytes, or nested lists as an array with more axes."""
+    import pyarrow
+
+    if hasattr(column, "to_numpy_ndarray"):  # a fixed_shape_tensor
+        return column.to_numpy_ndarray()
+    if pyarrow.types.is_struct(column.type):  # Hugging Face's pictures: {bytes, path}
+        if column.type.get_field_index("bytes") < 0:
+            raise InputError(
+                "its images are records, such as Spark's vectors; save them as lists of numbers, "
+                "in Spark with pyspark.ml.functions.vector_to_array"
+            )
+        column = column.field("bytes")
+    shape = [len(column)]
+    while hasattr(column, "value_lengths"):
+        lengths = column.value_lengths().unique().to_pylist()
+        if len(lengths) != 1:
+            raise InputError("its rows differ in length; save images of one size")
+        shape, column = shape + lengths, column.flatten()
+    return column.to_numpy(zero_copy_only=False).reshape(shape)

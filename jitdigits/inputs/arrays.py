@@ -3,12 +3,14 @@
 import contextlib
 import math
 import zlib
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from idx import MAX_BYTES
 from jitdigits.errors import InputError, notify
+from jitdigits.support.files import Json
 from jitdigits.support.threads import pieces
 
 MAX_PIXELS = 1 << 20
@@ -28,11 +30,11 @@ class Labelled(_Pair):
 
     # Where each image came from, as columns by their headings: its index, and any id or file name.
     origin: dict[str, np.ndarray] = {}
-    reading: dict[str, Any] = {}  # of a training set: see Options.record
+    reading: Json = {}  # of a training set: see Options.record
     in_training: int | None = None  # of a test set: how many of its images are training images too
 
     @classmethod
-    def checked(cls, images: np.ndarray, labels: Any) -> Self:
+    def checked(cls, images: np.ndarray, labels: ArrayLike | None) -> Self:
         """Apply the rules for labels, and one more for files: "7" is 7."""
         return cls(images, as_numbers_if_all_are(as_labels(labels, len(images))))
 
@@ -76,20 +78,18 @@ def without_vectors(images: np.ndarray) -> np.ndarray:
     return images.reshape(len(images), math.prod(images.shape[1:])) if is_vector else images
 
 
-def refuse_label_column(rows: np.ndarray, labels: Any) -> None:
+def refuse_label_column(rows: np.ndarray, labels: ArrayLike) -> None:
     """A slip that would let a model read off the answers."""
     given = np.asarray(labels).ravel()
     are_rows = rows.ndim == 2 and rows.shape[1] > SMALLEST_SIDE**2
     if are_rows and {rows.dtype.kind, given.dtype.kind} <= set("uif") and len(given) == len(rows):
         for end, column in (("first", rows[:, 0]), ("last", rows[:, -1])):
-            is_label = np.array_equal(column, given) or np.allclose(
-                255.0 * column, given, atol=0.01
-            )
-            if is_label and len(np.unique(column)) > 1:
+            is_scaled = np.allclose(255.0 * column, given, atol=0.01)
+            if (is_scaled or np.array_equal(column, given)) and len(np.unique(column)) > 1:
                 raise InputError(f"the {end} column of the pixels holds the labels; leave it out")
 
 
-def as_numbers(array: Any) -> np.ndarray:
+def as_numbers(array: ArrayLike) -> np.ndarray:
     """Images of a known form, with any channels last. Their values are as yet unchecked."""
     if hasattr(array, "toarray"):
         raise InputError("sparse input is not supported; give X.toarray()")
@@ -170,7 +170,7 @@ def scaled_to_bytes(images: np.ndarray, white: float) -> np.ndarray:
     return result
 
 
-def as_batch(array: Any, shape: tuple[int, ...]) -> Any:
+def as_batch(array: ArrayLike, shape: tuple[int, ...]) -> ArrayLike:
     """A single image of this shape, flat or in colour too, as a batch of one. Else as it is."""
     with contextlib.suppress(ValueError):  # ragged lists are refused later
         given = np.asarray(array).shape
@@ -180,7 +180,7 @@ def as_batch(array: Any, shape: tuple[int, ...]) -> Any:
     return array
 
 
-def column_names(array: Any) -> np.ndarray | None:
+def column_names(array: object) -> np.ndarray | None:
     """Of a data frame, if they are all words."""
     names = list(getattr(array, "columns", []))
     return np.array(names, object) if names and all(isinstance(n, str) for n in names) else None
@@ -193,12 +193,11 @@ def _grey(images: np.ndarray) -> np.ndarray:
         raise InputError("the images have a fourth channel that is not opaque; give grey or RGB")
     notify("colour images were turned into grey")
     parts = pieces(len(images), max(1, (1 << 20) // images[0].size))
-    return np.concatenate(
-        [((images[p, :, :, :3] @ _LUMA + 0x8000) >> 16).astype(np.uint8) for p in parts]
-    )
+    lumas = (images[part, :, :, :3] @ _LUMA for part in parts)
+    return np.concatenate([((luma + 0x8000) >> 16).astype(np.uint8) for luma in lumas])
 
 
-def as_labels(array: Any, count: int) -> np.ndarray:
+def as_labels(array: ArrayLike | None, count: int) -> np.ndarray:
     """One label for each of `count` images: whole numbers or words."""
     labels = np.asarray(array)
     if labels.ndim == 2 and labels.shape[1] == 1:
@@ -227,7 +226,7 @@ def as_labels(array: Any, count: int) -> np.ndarray:
     return labels
 
 
-def _is_missing(label: Any) -> bool:
+def _is_missing(label: object) -> bool:
     return label is None or not isinstance(same := label == label, bool | np.bool_) or not same
 
 
@@ -270,9 +269,9 @@ def confusion(classes: np.ndarray, true: np.ndarray, predicted: np.ndarray) -> n
     return counts
 
 
-def class_weights(targets: np.ndarray, classes: np.ndarray, rule: Any) -> np.ndarray:
+def class_weights(targets: np.ndarray, classes: np.ndarray, rule: str | dict | None) -> np.ndarray:
     """For each class: 1, or its weight in a dict. "balanced" is n / (classes x its own images)."""
-    if rule == "balanced":
+    if isinstance(rule, str):  # "balanced"
         counts = np.bincount(targets, minlength=len(classes))
         return len(targets) / (np.count_nonzero(counts) * counts.clip(1))
     if unknown := set(rule or ()) - set(map(str, classes)):

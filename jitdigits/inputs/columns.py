@@ -11,8 +11,8 @@ import numpy as np
 
 from jitdigits.errors import InputError, notify
 from jitdigits.inputs import arrays
-from jitdigits.inputs.found import Options
 from jitdigits.inputs.matching import one_hot_rows
+from jitdigits.inputs.named_arrays import Options
 from jitdigits.inputs.names import LABEL_NAMES
 
 INDEX_NAME = re.compile(r"|unnamed: \d+(\.\d+)?|index|idx|row|(image|row)?[ _]?id")
@@ -52,12 +52,12 @@ def is_title(row: Row, width: int) -> bool:
 def is_header(row: Row) -> bool:
     """Mostly names, or columns numbered 0, 1, 2, ... as pandas writes them."""
     numbers = _numbers(row)
-    steps = int((np.diff(numbers) == 1).sum())
-    return 2 * len(numbers) < sum(map(bool, row)) or steps >= max(3, len(numbers) - 3)
+    rises = int((np.diff(numbers) == 1).sum())
+    return 2 * len(numbers) < sum(map(bool, row)) or rises >= max(3, len(numbers) - 3)
 
 
 def plan(header: Row | None, rows: list[Row], options: Options) -> Plan:
-    """From the first rows. Each step sets some columns aside, and the rest are the pixels."""
+    """From the first rows. Each rule sets some columns aside, and the rest are the pixels."""
     names, width = [name.lower() for name in header or []], len(rows[0])
     is_near = 0 <= width - (options.pixels or -width) <= MOST_SPARE_COLUMNS
     known = options.pixels if is_near or options.shape else None
@@ -106,10 +106,9 @@ def _leading_indices(
         del rest[0]
     is_unnamed = len(_numbers(names)) == len(names)
     if is_unnamed and len(rest) > 2 and not is_image(len(rest)):
-        has_room = (
-            is_image(len(rest) - 2) or not is_image(len(rest) - 1) or len(rows) > MOST_CLASSES
-        )
-        if has_room and _counts(rows, rest[0], in_order=not is_image(len(rest) - 2)):
+        has_two_spare = is_image(len(rest) - 2)
+        has_room = has_two_spare or not is_image(len(rest) - 1) or len(rows) > MOST_CLASSES
+        if has_room and _counts(rows, rest[0], in_order=not has_two_spare):
             del rest[0]
     return columns[: len(columns) - len(rest)]
 

@@ -9,33 +9,85 @@ from pathlib import Path
 
 from idx import MAX_BYTES
 from jitdigits.errors import USER_ERRORS, InputError
-from jitdigits.inputs import array_files, folders, listing, names, parquet, text_files
-from jitdigits.inputs.found import CLASS_FOLDERS, PICTURES, Found
-from jitdigits.inputs.kinds import IDX_NAME, REFUSALS, kind_of
-from jitdigits.support.files import foreign_kind
+from jitdigits.inputs import array_files, folders, names, text_files
+from jitdigits.inputs.named_arrays import CLASS_FOLDERS, PICTURES, NamedArray
+from jitdigits.support.files import decompressed, foreign_kind
+
+# What kind of file this is, by its name and its first bytes, and what to say if it is not read.
+
+
+HEAD_BYTES = 1 << 16
+IDX_NAME = re.compile(r"(?i)(idx\d?([-_.](u?byte|short|int|float|double))?|ubyte)(\.gz)?$")
+PACKED = re.compile(rb"\x1f\x8b\x08|BZh\d|\xfd7zXZ")
+
+# A pattern for the name, and one for the first bytes. The first to fit decides.
+KINDS = {
+    "pickle": (r"\.(pkl|pickle|pth?|joblib)(\.\w+)?$", rb"\x80[\x02-\x05]"),
+    "xlsx": (r"\.xls[xm]$", rb"(?!)"),
+    "spreadsheet": (r"\.(xls|ods)$", rb"\xd0\xcf\x11\xe0"),
+    "hdf5": (r"\.(h5|hdf5)$", rb"\x89HDF|MATLAB 7\.3"),
+    "npz": (r"\.npz$", rb"(?!)"),
+    "npy": (r"\.npy$", rb"\x93NUMPY"),
+    "mat": (r"\.mat$", rb"MATLAB"),
+    "parquet": (r"\.parquet$", rb"PAR1"),
+    "archive": (r"\.(zip|tgz|tar(\.(gz|bz2|xz))?)$", rb"PK\x03\x04|.{257}ustar"),
+    "other archive": (r"\.(7z|rar|zst)$", rb"7z\xbc\xaf|Rar!"),
+    "idx": (IDX_NAME.pattern.removeprefix("(?i)"), rb"\0\0[\x08\x09\x0b-\x0e]"),
+    "arff": (r"\.arff(\.\w+)?$", rb"(?i)(\s|%[^\n]*\n)*@relation"),
+    "json": (r"\.jsonl?(\.\w+)?$", rb"\s*(\{\s*\"|\[\s*[\[{])"),
+    "text": (r"\.(csv|tsv|tab)(\.\w+)?$", rb"\xff\xfe|\xfe\xff|(?!%PDF|P[1-6]\s)[^\0]*\Z"),
+}
+TOLD_BY_CONTENT = "text", "mat"  # their names may hide another kind, as .mat does HDF5
+MAY_BE_PACKED = "text", "arff", "json", "idx", "pickle", "archive", None
+REFUSALS = {
+    "pickle": "this is a pickle, which can run any code when it is opened, so jitdigits never "
+    "opens one; if you trust it, load it yourself and call "
+    "numpy.savez('digits.npz', images=X, labels=y)",
+    "spreadsheet": "save this spreadsheet as .xlsx or CSV",
+    "other archive": "7z, RAR and Zstandard are not read; unpack it first",
+    "json": "JSON is not read; save the data as CSV, or with numpy.savez",
+    "packed": "this kind of file is not read while it is compressed; unpack it first",
+    "packed twice": "it is compressed twice; unpack it once",
+    None: "unknown kind of file; give a table, .npz, .npy, .mat, HDF5, Parquet, IDX, a folder or "
+    "an archive",
+}
+
+
+def kind_of(file: Path) -> str | None:
+    head = b""
+    with contextlib.suppress(InputError), decompressed(file) as stream:  # or its reader says why
+        head = stream.read(HEAD_BYTES)
+    if PACKED.match(head):
+        return "packed twice"
+    named = [kind for kind, (name, _) in KINDS.items() if re.search(name, file.name, re.I)]
+    fitting = [k for k, (_, start) in KINDS.items() if k in named or re.match(start, head, re.S)]
+    kind = next(iter([kind for kind in named if kind not in TOLD_BY_CONTENT] + fitting), None)
+    with open(file, "rb") as stream:
+        return "packed" if PACKED.match(stream.read(8)) and kind not in MAY_BE_PACKED else kind
+
 
 NOT_DATA = re.compile(r"(?i)\.(md|json|ipynb|py|html?|xml|svg|onnx)$|submission|_loss\.txt$")
-READERS: dict[str, Callable[[Path], list[Found]]] = {
+READERS: dict[str, Callable[[Path], list[NamedArray]]] = {
     "npz": array_files.from_npz,
     "npy": array_files.from_npy,
     "mat": array_files.from_mat,
     "hdf5": array_files.from_hdf5,
-    "parquet": parquet.columns_of,
+    "parquet": array_files.columns_of,
     "idx": array_files.from_idx,
     "picture": array_files.from_sheet_of_tiles,
 }
 
 
 @dataclass(eq=False)
-class Holdings:
+class Listing:
     place: Path  # the folder or file, unpacked if need be
-    found: list[Found]
-    named: list[Found]  # those that the path itself points at
+    found: list[NamedArray]
+    named: list[NamedArray]  # those that the path itself points at
     faults: list[BaseException]  # of files in a folder that could not be opened
     archives: list[Path]
 
     @functools.cached_property
-    def with_relatives(self) -> list[Found]:
+    def with_relatives(self) -> list[NamedArray]:
         """If it is a single array, also what the files beside it hold."""
         is_single = self.place.is_file() and len(self.found) == 1
         return self.found + relatives(self.place) if is_single else self.found
@@ -47,7 +99,7 @@ class Holdings:
         return bool(kinds & {CLASS_FOLDERS, PICTURES})
 
 
-def search(path: Path, scratch: contextlib.ExitStack, role: str = names.IMAGES) -> Holdings:
+def search(path: Path, scratch: contextlib.ExitStack, role: str = names.IMAGES) -> Listing:
     """`path` may go on inside a file, as in digits.zip/train.csv or digits.npz/x_train.
 
     `role` is what a lone table is taken for. Unpacked files last until `scratch` is closed.
@@ -58,7 +110,7 @@ def search(path: Path, scratch: contextlib.ExitStack, role: str = names.IMAGES) 
         if inner.parts:
             raise InputError(f"{path}: no such file or folder; check the path")
         return _in_folder(outer, scratch)
-    kind = "picture" if listing.PICTURE.search(outer.name) else kind_of(outer)
+    kind = "picture" if folders.PICTURE.search(outer.name) else kind_of(outer)
     if kind == "archive" and not foreign_kind(outer):
         return search(unpacked(outer, scratch) / inner, scratch, role)
     found = _keyed(_in_file(outer, kind, role), outer.parent)
@@ -69,10 +121,10 @@ def search(path: Path, scratch: contextlib.ExitStack, role: str = names.IMAGES) 
         raise InputError(f"{outer} holds nothing called {inner.as_posix()}; it has {there}")
     if len(named) == 1 and (inner.parts or role == names.LABELS or not names.role(named[0].key)):
         named[0].role = role  # the flag says what it is
-    return Holdings(outer, found, named, [], [])
+    return Listing(outer, found, named, [], [])
 
 
-def relatives(file: Path) -> list[Found]:
+def relatives(file: Path) -> list[NamedArray]:
     """The arrays in the files beside this one whose names differ only in part, role and format."""
 
     def is_related(path: Path) -> bool:
@@ -84,8 +136,8 @@ def relatives(file: Path) -> list[Found]:
 
     folder = file.parent.parent if is_wrapper(file.parent) else file.parent
     found = []
-    for entry in filter(is_related, listing.entries(folder)):
-        for path in filter(is_related, listing.entries(entry) if is_wrapper(entry) else [entry]):
+    for entry in filter(is_related, folders.entries(folder)):
+        for path in filter(is_related, folders.entries(entry) if is_wrapper(entry) else [entry]):
             with contextlib.suppress(*USER_ERRORS):
                 if _may_be_data(path):
                     found += _keyed(_in_file(path, kind_of(path)), path.parent)
@@ -96,7 +148,7 @@ def is_picture(path: Path) -> bool:
     """Whether a path is best tried as a picture: it is named as one, or is nothing else."""
     if path.is_dir() or any(map(Path.is_file, path.parents)):
         return False
-    return bool(listing.PICTURE.search(path.name)) or not path.is_file() or not kind_of(path)
+    return bool(folders.PICTURE.search(path.name)) or not path.is_file() or not kind_of(path)
 
 
 def _may_be_data(path: Path) -> bool:
@@ -110,33 +162,28 @@ def unpacked(archive: Path, scratch: contextlib.ExitStack, most_bytes: int = MAX
     return scratch.enter_context(archives.unpacked(archive, most_bytes))
 
 
-def _keyed(found: list[Found], root: Path, prefix: str = "") -> list[Found]:
+def _keyed(found: list[NamedArray], root: Path, prefix: str = "") -> list[NamedArray]:
     for array in found:
         key = Path(prefix, array.path.relative_to(root), array.inner).as_posix()
         array.mark, array.key = " ".join(names.PIECE.findall(key)).lower(), names.PIECE.sub("", key)
     return found
 
 
-def _in_pieces(found: list[Found]) -> list[Found]:
+def _in_pieces(found: list[NamedArray]) -> list[NamedArray]:
     """With one array in the place of those that say that they are the pieces of one."""
-    groups: dict[object, list[Found]] = {}
+    groups: dict[object, list[NamedArray]] = {}
     for array in found:
-        groups.setdefault((array.key, array.kind, array.role) if array.mark else array, []).append(
-            array
-        )
-    return [
-        replace(
-            first,
-            pieces=[first, *rest],
-            files=[f for a in (first, *rest) for f in a.files or [a.path]],
-        )
-        if rest
-        else first
-        for first, *rest in groups.values()
-    ]
+        key = (array.key, array.kind, array.role) if array.mark else array
+        groups.setdefault(key, []).append(array)
+
+    def as_one(pieces: list[NamedArray]) -> NamedArray:
+        files = [file for piece in pieces for file in piece.files or [piece.path]]
+        return replace(pieces[0], pieces=pieces, files=files)
+
+    return [as_one(group) if len(group) > 1 else group[0] for group in groups.values()]
 
 
-def _in_folder(folder: Path, scratch: contextlib.ExitStack) -> Holdings:
+def _in_folder(folder: Path, scratch: contextlib.ExitStack) -> Listing:
     found, faults, packed = _scan(folder)
     is_needed = not any(array.role == names.IMAGES for array in found)  # as in a zip of two zips
     for archive in packed if is_needed else []:
@@ -146,12 +193,14 @@ def _in_folder(folder: Path, scratch: contextlib.ExitStack) -> Holdings:
     for archive in [] if is_needed else packed:
         faults.append(InputError(f"{archive}, since it is packed and other data here is not"))
     found = _in_pieces(found)
-    return Holdings(folder, found, found, faults, packed)
+    return Listing(folder, found, found, faults, packed)
 
 
-def _scan(folder: Path, prefix: str = "") -> tuple[list[Found], list[BaseException], list[Path]]:
+def _scan(
+    folder: Path, prefix: str = ""
+) -> tuple[list[NamedArray], list[BaseException], list[Path]]:
     """The arrays in and below a folder, the faults of files that would not open, and archives."""
-    tree = listing.walk(folder)
+    tree = folders.walk(folder)
     found, packed = list(folders.picture_sets(tree)), []
     faults: list[BaseException] = []
     for path in filter(_may_be_data, tree.all_others()):
@@ -166,7 +215,7 @@ def _scan(folder: Path, prefix: str = "") -> tuple[list[Found], list[BaseExcepti
     return _keyed(found, folder, prefix), faults, packed
 
 
-def _in_file(path: Path, kind: str | None, role: str | None = None) -> list[Found]:
+def _in_file(path: Path, kind: str | None, role: str | None = None) -> list[NamedArray]:
     if kind not in (*READERS, *text_files.LINES) or foreign_kind(path):
         raise InputError(f"{path}: {foreign_kind(path) or REFUSALS[kind]}")
     with array_files.library_errors(path):

@@ -7,7 +7,7 @@ import numpy as np
 
 from jitdigits.errors import InputError, notify
 from jitdigits.inputs import arrays
-from jitdigits.inputs.found import Options
+from jitdigits.inputs.named_arrays import Options
 from jitdigits.inputs.style import BYTE, DIM, ROUNDING, SIXTEEN, UNIT
 from jitdigits.support.threads import pieces
 
@@ -22,9 +22,8 @@ def images_first(values: np.ndarray, count: int | None, pixels: int | None) -> n
     """
     if values.ndim < 2:
         raise InputError("these are labels, not images; check for swapped files")
-    if count is not None and not (
-        values.ndim == 2 and (values.shape[0] == pixels) != (values.shape[1] == pixels)
-    ):
+    pixels_tell = values.ndim == 2 and (values.shape[0] == pixels) != (values.shape[1] == pixels)
+    if count is not None and not pixels_tell:
         are_last = len(values) != count and values.shape[-1] == count
     else:
         are_last = math.prod(values.shape[:-1][:2]) == pixels != math.prod(values.shape[1:3])
@@ -70,12 +69,9 @@ def to_images(values: np.ndarray, options: Options, is_transposed: bool = False)
             values = values.reshape(-1, *stored)
         else:
             values, is_transposed = tiles(values, shape), False
-    elif (
-        values.ndim == 2
-        and values.shape[1] != options.pixels
-        and (side := arrays.colour_side(values.shape[1]))
-    ):
-        values = _colour_rows(values, (side, side), is_sure=False)
+    elif values.ndim == 2 and values.shape[1] != options.pixels:
+        side = arrays.colour_side(values.shape[1])
+        values = _colour_rows(values, (side, side), is_sure=False) if side else values
     images = arrays.as_grey(_to_bytes(arrays.as_numbers(values), options))
     if images.shape[1] == 1 and not shape:
         if is_transposed or options.resize:

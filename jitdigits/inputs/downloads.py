@@ -1,6 +1,5 @@
 """The named data sets, and fetching them: `python -m jitdigits.inputs.downloads fashion`."""
 
-import argparse
 import errno
 import os
 import sys
@@ -9,10 +8,11 @@ from pathlib import Path
 import numpy as np
 
 import idx
-from jitdigits.errors import InputError, blaming, one_line_errors
+from jitdigits.errors import InputError, one_line_errors, prefix_errors
 from jitdigits.inputs.arrays import Labelled
-from jitdigits.inputs.found import Guard
+from jitdigits.inputs.named_arrays import Guard
 from jitdigits.support.files import replacing, scratch_folder
+from jitdigits.support.flags import Parser
 
 RETRIES = 2  # of each mirror, a second or two apart
 FILES = (
@@ -75,10 +75,7 @@ def folder(name: str) -> Path:
 
 
 def fetch(name: str) -> Path:
-    """Download the files of a set that are missing, and return its folder.
-
-    Files that are there are left alone.
-    """
+    """Download the files of a set that are missing, and return its folder. Others are left."""
     target = folder(name)
     for file, checksum in zip(FILES, SHA256[name], strict=True):
         if not (target / file).exists() and not (target / file).with_suffix("").exists():
@@ -93,7 +90,7 @@ def read(name: str, part: str, guard: Guard) -> Labelled:
     files = [file if file.exists() else file.with_suffix("") for file in packed]
     guard(files)
     images, labels = (idx.read(file) for file in files if file.name.startswith(part))
-    with blaming(place):
+    with prefix_errors(place):
         if images.dtype != np.uint8 or images.ndim != 3 or not images.size:
             raise InputError(
                 f"its {part} images are not those of {name}; give the folder as a path"
@@ -132,9 +129,7 @@ def _download(mirrors: list[str], checksum: str, path: Path) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(
-        description="Fetch what is missing of a data set.", allow_abbrev=False
-    )
+    parser = Parser("Fetch what is missing of a data set.", usage="NAME")
     parser.add_argument("name", choices=MIRRORS)
     with one_line_errors():
         print(f"The data is in {fetch(parser.parse_args().name)}")

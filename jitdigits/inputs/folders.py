@@ -1,18 +1,68 @@
-"""Folders of pictures: one subfolder for each class or none, perhaps below train/ and test/."""
+"""Listing folders, and the sets of pictures in them: by class or not, perhaps below train/."""
 
+import os
+import re
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from jitdigits.errors import InputError, notify
 from jitdigits.inputs import names
-from jitdigits.inputs.found import CLASS_FOLDERS, PICTURES, Content, Found, Options
-from jitdigits.inputs.listing import Tree
+from jitdigits.inputs.named_arrays import CLASS_FOLDERS, PICTURES, Content, NamedArray, Options
+
+# What a folder holds, in the order that people expect, and without the system's clutter.
 
 
-def picture_sets(tree: Tree) -> Iterator[Found]:
+DEPTH = 100  # of folders within folders
+PICTURE = re.compile(r"(?i)\.(png|jpe?g|jfif|bmp|gif|tiff?|webp|p[bgpn]m|avif|hei[cf]|pdf)$")
+CLUTTER = ("thumbs.db", "desktop.ini", "__macosx", "__pycache__", "@eadir", "icon\r", "lost+found")
+
+
+class Tree(NamedTuple):
+    folder: Path
+    pictures: list[Path]
+    others: list[Path]  # files that are not named as pictures
+    branches: list["Tree"]
+
+    def all_pictures(self) -> list[Path]:
+        return self.pictures + [path for tree in self.branches for path in tree.all_pictures()]
+
+    def all_others(self) -> list[Path]:
+        return self.others + [path for tree in self.branches for path in tree.all_others()]
+
+    def branches_with_pictures(self) -> list["Tree"]:
+        return [tree for tree in self.branches if tree.pictures or tree.branches_with_pictures()]
+
+
+def natural(name: str) -> tuple[list[str | int], str]:
+    """A sort key by which 2.png comes before 10.png."""
+    parts = re.split("([0-9]+)", name)
+    return [int(part) if i % 2 else part for i, part in enumerate(parts)], name
+
+
+def entries(folder: Path) -> list[Path]:
+    paths = [p for p in folder.iterdir() if p.name[0] != "." and p.name.lower() not in CLUTTER]
+    return sorted(paths, key=lambda path: natural(path.name))
+
+
+def walk(folder: Path, above: tuple[str, ...] = ()) -> Tree:
+    if len(above := (*above, os.path.realpath(folder))) > DEPTH:
+        raise InputError(f"{folder} lies over {DEPTH} folders deep; move its files up")
+    tree = Tree(folder, [], [], [])
+    for path in entries(folder):
+        if not path.is_dir():
+            (tree.pictures if PICTURE.search(path.name) else tree.others).append(path)
+        elif os.path.isdir(path) and not os.access(path, os.R_OK | os.X_OK):
+            notify(f"passed over {path}, which may not be read")
+        elif os.path.realpath(path) not in above:  # as a link may be
+            tree.branches.append(walk(path, above))
+    return tree
+
+
+def picture_sets(tree: Tree) -> Iterator[NamedArray]:
     inside = tree.branches_with_pictures()
     if _holds_parts(tree) or _holds_sets(tree) or (len(inside) == 1 and _is_wrapper(inside[0])):
         if tree.pictures:
@@ -54,27 +104,30 @@ def _is_wrapper(tree: Tree) -> bool:
     return bool(tree.branches_with_pictures() or _part(tree) or names.role(tree.folder.name))
 
 
-def _flat(tree: Tree, below: list[Path]) -> Found:
+def _flat(tree: Tree, below: list[Path]) -> NamedArray:
     def read(_: Options) -> Content:
         if below:
             notify(f"passed over {len(below)} image(s) in a subfolder, such as {below[0]}")
         return Content(np.array(tree.pictures, object))
 
-    return Found(tree.folder, PICTURES, names.IMAGES, read, files=tree.pictures)
+    return NamedArray(tree.folder, PICTURES, names.IMAGES, read, files=tree.pictures)
 
 
-def _by_class(tree: Tree) -> Found:
+def _by_class(tree: Tree) -> NamedArray:
     classes = tree.branches_with_pictures()
     files = [path for branch in classes for path in branch.all_pictures()]
 
     def read(options: Options) -> Content:
         _notice_oddities(tree, classes)
-        level, steps = _level(classes, options), [f.relative_to(tree.folder).parts for f in files]
-        labels = [unicodedata.normalize("NFC", own[level]) for own in steps]  # macOS: e + ´
+        level, components = (
+            _level(classes, options),
+            [f.relative_to(tree.folder).parts for f in files],
+        )
+        labels = [unicodedata.normalize("NFC", own[level]) for own in components]  # macOS: e + ´
         return Content(np.array(files, object), np.array(labels))
 
     kind = CLASS_FOLDERS if len(classes) > 1 else PICTURES
-    return Found(tree.folder, kind, names.IMAGES, read, files=files)
+    return NamedArray(tree.folder, kind, names.IMAGES, read, files=files)
 
 
 def _notice_oddities(tree: Tree, classes: list[Tree]) -> None:

@@ -10,8 +10,8 @@ import numpy as np
 from jitdigits.errors import InputError
 from jitdigits.inputs import columns, matching, tables
 from jitdigits.inputs.columns import ASK, INDEX_NAME, Row, as_number
-from jitdigits.inputs.found import Content, Options
-from jitdigits.inputs.listing import PICTURE
+from jitdigits.inputs.folders import PICTURE
+from jitdigits.inputs.named_arrays import Content, Options
 from jitdigits.inputs.names import LABEL_NAMES
 from jitdigits.inputs.rows import Dialect, filled_lines
 from jitdigits.support.text import Line
@@ -113,7 +113,5 @@ def _id_column(headings: Row, cells: list[Row], label: int | None) -> int | None
     headed = [c for c, name in enumerate(headings) if name and FILE_NAME.fullmatch(name)]
     indices = [c for c, name in enumerate(headings) if INDEX_NAME.fullmatch(name)]
     distinct = [c for c, column in enumerate(cells) if len(set(column)) > MOSTLY * len(column)]
-    is_label = [
-        c == label or bool(headings and headings[c] in LABEL_NAMES) for c in range(len(cells))
-    ]
-    return next((c for c in files + headed + indices[::-1] + distinct if not is_label[c]), None)
+    labels = [label, *(c for c, name in enumerate(headings) if name in LABEL_NAMES)]
+    return next((c for c in files + headed + indices[::-1] + distinct if c not in labels), None)

@@ -7,7 +7,7 @@ import numpy as np
 
 from jitdigits.errors import InputError
 from jitdigits.inputs import arrays, containers
-from jitdigits.inputs.found import TABLE, Content, Options
+from jitdigits.inputs.named_arrays import TABLE, Content, Options
 from jitdigits.support import text
 
 

@@ -7,16 +7,15 @@ from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from itertools import chain, islice, product
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from jitdigits.errors import InputError, notify
 from jitdigits.inputs import names
-from jitdigits.inputs.found import Content, Found, Options, Unlabelled
-from jitdigits.inputs.listing import PICTURE
+from jitdigits.inputs.folders import PICTURE
+from jitdigits.inputs.named_arrays import Content, NamedArray, Options, Unlabelled
 
-Steps = tuple[str, ...]  # of a path
+Components = tuple[str, ...]  # of a path
 NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]{1,2})?")
 SAID_LABEL = re.compile(rf"(?i){names.LABEL_SAID}(?P<label>-?\d+|\D+?(?=[-_ .(]+(id[-_ ]?)?\d|$))")
 CLASS_AND_NUMBER = re.compile(r"^(?P<label>-?\d{1,3}|\D+?)[-_ .(]+(?P<number>\d+)\)?$")
@@ -46,7 +45,7 @@ def one_hot_rows(matrix: np.ndarray) -> np.ndarray:
     return ((matrix == 1).sum(axis=1) == 1) & (np.count_nonzero(matrix, axis=1) == 1)
 
 
-def join(images: Content, labels: Content, is_table: bool, found: Iterable[Found]) -> Content:
+def join(images: Content, labels: Content, is_table: bool, found: Iterable[NamedArray]) -> Content:
     """The images that have a label, with those labels. `found` is all that lies beside them."""
     count = len(images.values)
     vector = as_vector(labels.values, (count, images.values.shape[-1]))
@@ -81,7 +80,7 @@ def _without_header(labels: np.ndarray) -> np.ndarray:
     return labels
 
 
-def _key(name: str) -> Any:
+def _key(name: str) -> Decimal | str:
     """An id, as a number if it is one: 0007 is 7."""
     return Decimal(name) if NUMBER.fullmatch(name) else name
 
@@ -161,29 +160,32 @@ def with_labels_in_names(images: Content, options: Options) -> Content:
     return images
 
 
-def _steps(name: str) -> Steps:
+def _components(name: str) -> Components:
     name = unicodedata.normalize("NFC", name).replace("\\", "/")
-    return tuple(step for step in PICTURE.sub("", name).split("/") if step not in ("", ".", ".."))
+    return tuple(
+        component
+        for component in PICTURE.sub("", name).split("/")
+        if component not in ("", ".", "..")
+    )
 
 
-def _last(name: str) -> Any:
-    return _key("".join(_steps(name)[-1:]).lower())
+def _last(name: str) -> Decimal | str:
+    return _key("".join(_components(name)[-1:]).lower())
 
 
-def _by_file_name(files: np.ndarray, table: Content, found: Iterable[Found]) -> Content:
+def _by_file_name(files: np.ndarray, table: Content, found: Iterable[NamedArray]) -> Content:
     """A row names a picture by the end of its path, with or without the suffix."""
-    if not (rows := list(map(_steps, table.ids or []))):
+    if not (rows := list(map(_components, table.ids or []))):
         return Content(files)
-    paths = [_steps(str(file.absolute())) for file in files]
+    paths = [_components(str(file.absolute())) for file in files]
     as_numbers = [[(*p[:-1], str(_key("".join(p[-1:])))) for p in each] for each in (paths, rows)]
     if len(set(as_numbers[0])) == len(set(paths)):  # unless both 7 and 007 are there
         paths, rows = as_numbers
     labels = _look_up(paths, rows, table.values)
     if not labels:  # the table may have been written in another folder, or in another letter case
         own_part = names.part(files[0].parent.name, allow_short=False)
-        fits = [
-            names.part("/".join(row[-2:-1]), allow_short=False) in (None, own_part) for row in rows
-        ]
+        parts = [names.part("/".join(row[-2:-1]), allow_short=False) for row in rows]
+        fits = [part in (None, own_part) for part in parts]
         rows = [row for row, fit in zip(rows, fits, strict=True) if fit]
         for kept in (2, 1):  # a file's name with its folder's, and then without
             ends = [[tuple(map(str.lower, p[-kept:])) for p in each] for each in (paths, rows)]
@@ -202,7 +204,9 @@ def _by_file_name(files: np.ndarray, table: Content, found: Iterable[Found]) -> 
     return Content(files[list(labels)], np.array(list(labels.values())))
 
 
-def _look_up(paths: list[Steps], rows: list[Steps], values: np.ndarray) -> dict[int, object]:
+def _look_up(
+    paths: list[Components], rows: list[Components], values: np.ndarray
+) -> dict[int, object]:
     given = defaultdict(set)
     for row, label in zip(rows, values.tolist(), strict=True):
         given[row].add(label)

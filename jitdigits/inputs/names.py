@@ -17,24 +17,9 @@ LABEL_NAMES = ("label", "labels", "class", "target", "y", "digit", "category")  
 LABEL_WORDS = {"y", "label", "labels", "lbl", "lbls", "target", "targets", "class", "gnd"}
 IMAGE_WORDS = {"x", "image", "images", "img", "imgs", "data", "pixels", "features", "fea"}
 # Words that say how data is stored, and not which data it is.
-FORMAT_WORDS = {
-    *(
-        "idx",
-        "ubyte",
-        "byte",
-        "short",
-        "int",
-        "float",
-        "double",
-        "gz",
-        "bz",
-        "xz",
-        "t",
-        "of",
-        "set",
-    ),
-    *("csv", "tsv", "txt", "npy", "npz", "arr", "mat", "parquet", "hdf", "arff", "xlsx"),
-}
+FORMAT_WORDS = {"idx", "ubyte", "byte", "short", "int", "float", "double", "t", "of", "set"}
+FORMAT_WORDS |= {"csv", "tsv", "txt", "npy", "npz", "arr", "mat", "parquet", "hdf", "arff", "xlsx"}
+FORMAT_WORDS |= {"gz", "bz", "xz"}
 _PART_WORDS = set().union(*PARTS.values(), *SHORT_PARTS.values())
 _KNOWN = _PART_WORDS | LABEL_WORDS | IMAGE_WORDS | FORMAT_WORDS
 _WORD = re.compile(r"[tT]10[kK]|[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_A-Za-z]+")
@@ -63,9 +48,9 @@ def words(name: str) -> list[str]:
 
 def part(name: str, allow_short: bool = True) -> str | None:
     """TRAIN, TEST, VALIDATION or None. In a path, the innermost name that tells decides."""
-    for step in reversed(name.split("/")):
-        said = set(words(step))
-        if re.search(r"\.t(\.(gz|bz2|xz))?$", step):  # LIBSVM's mark of a test file
+    for component in reversed(name.split("/")):
+        said = set(words(component))
+        if re.search(r"\.t(\.(gz|bz2|xz))?$", component):  # LIBSVM's mark of a test file
             return TEST
         parts = [p for p in PARTS if said & PARTS[p] or (allow_short and said & SHORT_PARTS[p])]
         if parts == [TRAIN, VALIDATION]:
@@ -107,7 +92,5 @@ def classes(names: list[str]) -> list[str]:
     found = [_AROUND_A_CLASS.sub("", unicodedata.normalize("NFC", name)) for name in names]
     counted = {re.sub("[0-9]+", "0", name) for name in found}
     only_count = len(counted) == 1 and bool(words(found[0]))
-    is_sound = (
-        all(found) and 1 < len(set(found)) == len(found) and not any(map(PIECE.search, names))
-    )
-    return found if is_sound and not only_count else []
+    are_distinct = all(found) and 1 < len(set(found)) == len(found)
+    return found if are_distinct and not (only_count or any(map(PIECE.search, names))) else []

@@ -1,14 +1,14 @@
 """Decoding a set of pictures by one rule: one size, one white and one backdrop for all."""
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from jitdigits.errors import InputError, describe, notify
 from jitdigits.inputs import arrays, pictures
-from jitdigits.inputs.found import Options
+from jitdigits.inputs.named_arrays import Options
 from jitdigits.support.threads import progress
 
 MOST_NAMED = 10  # unreadable pictures; any more are only counted
@@ -39,9 +39,7 @@ def decode(sources: np.ndarray, options: Options) -> tuple[np.ndarray, list[int]
         width, height = (options.resize, options.resize) if options.resize else page.size
         arrays.check_size(len(sources), width * height)
         if decoded and (height, width) != decoded[0].grey.shape:
-            first = (
-                f"{_name(sources, readable[0])} is {'x'.join(map(str, decoded[0].grey.T.shape))}"
-            )
+            first = "{} is {}x{}".format(_name(sources, readable[0]), *decoded[0].grey.T.shape)
             raise InputError(
                 f"{_name(sources, i)} is {width}x{height} but {first}; give --resize, such as 28"
             )
@@ -58,13 +56,13 @@ def decode(sources: np.ndarray, options: Options) -> tuple[np.ndarray, list[int]
     return np.stack([_finished(picture, options) for picture in decoded]), readable
 
 
-def _page(source: Any) -> pictures.Page:
+def _page(source: Path | bytes | np.ndarray) -> pictures.Page:
     if isinstance(source, Path | bytes):
         return next(pictures.pages(source, flatten=False))
     return pictures.given(source, pictures.MAX_PIXELS)  # an array in a MATLAB cell
 
 
-def _name(sources: np.ndarray, i: int) -> Any:
+def _name(sources: np.ndarray, i: int) -> Path | str:
     return sources[i] if isinstance(sources[i], Path) else f"row {i + 1}"
 
 
@@ -87,9 +85,8 @@ def _decoded(picture: Image.Image, size: tuple[int, int]) -> Decoded:
 
 def _settle(decoded: list[Decoded], options: Options) -> None:
     """Choose the white and the backdrop, unless the training set has chosen them."""
-    if peaks := [
-        float(picture.grey.max()) for picture in decoded if picture.grey.dtype != np.uint8
-    ]:
+    deep = [picture.grey for picture in decoded if picture.grey.dtype != np.uint8]
+    if peaks := [float(grey.max()) for grey in deep]:
         if not options.deep_white or max(peaks) > MOST_OVERSHOOT * options.deep_white:
             options.deep_white = pictures.white_for(max(peaks))
         if not options.pixel_range:

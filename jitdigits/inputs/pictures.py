@@ -7,13 +7,14 @@ import re
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image, ImageOps, ImageStat
 
 from jitdigits.errors import PASSED_ON, InputError, notify
-from jitdigits.inputs import listing
+from jitdigits.inputs import folders
 
 MAX_PIXELS = 120_000_000
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "HEIF")
@@ -22,6 +23,8 @@ PHOTOMETRIC, WHITE_IS_ZERO = 262, 0  # a tag of TIFF, and one of its values
 PDF_DPI, PDF_LONGEST = 200, 2400  # how a page is drawn, and its most pixels a side
 WHITES = 1, 255, 4095, 65535  # the usual tops of a range of pixels
 LIGHT, PLAIN = 170, 8  # grey levels: the mean of light ink, and the most deviation of bare ink
+
+Given = Image.Image | ArrayLike
 
 
 class Page(NamedTuple):
@@ -33,10 +36,10 @@ class Page(NamedTuple):
 
 def find(folder: Path) -> list[Path]:
     """The image files in and below a folder."""
-    tree = listing.walk(folder)
+    tree = folders.walk(folder)
     if others := tree.all_others():
         notify(f"passed over {len(others)} file(s) not named as images, such as {others[0]}")
-    return sorted(tree.all_pictures(), key=lambda path: list(map(listing.natural, path.parts)))
+    return sorted(tree.all_pictures(), key=lambda path: list(map(folders.natural, path.parts)))
 
 
 def pages(source: Path | bytes, longest: int | None = None, flatten: bool = True) -> Iterator[Page]:
@@ -67,7 +70,7 @@ def page(path: Path, number: int = 1, longest: int | None = None) -> Page:
     raise InputError(f"{path}: there is no page {number}")
 
 
-def given(picture: Any, longest: int) -> Page:
+def given(picture: Given, longest: int) -> Page:
     """A PIL image or an array, treated as one from a file is."""
     image = _decoded(picture, None)[0] if isinstance(picture, Image.Image) else _from_array(picture)
     if not 0 < image.width * image.height <= MAX_PIXELS:
@@ -143,7 +146,7 @@ def shrunk(image: Image.Image, longest: int | None) -> Image.Image:
     return image
 
 
-def _from_array(array: Any) -> Image.Image:
+def _from_array(array: ArrayLike) -> Image.Image:
     """(height, width), or with 1, 3 or 4 channels last. Floats may run from 0 to 1."""
     values = np.asarray(array)
     values = values[..., 0] if values.ndim == 3 and values.shape[2] == 1 else values

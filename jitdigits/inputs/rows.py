@@ -15,7 +15,7 @@ import numpy as np
 from jitdigits.errors import InputError
 from jitdigits.inputs import arrays, columns
 from jitdigits.inputs.columns import Row, as_number
-from jitdigits.inputs.found import FEWEST_PIXELS, Options
+from jitdigits.inputs.named_arrays import FEWEST_PIXELS, Options
 from jitdigits.support.text import LONGEST_LINE, Line
 
 WIDEST_FOR_ARROW = 1 << 13  # columns; Arrow spends about 10 KB on each, however few the rows
@@ -65,18 +65,16 @@ class Dialect:
         most = max(counts.values())
         marks = [mark for mark in counts if 2 * counts[mark] >= most >= len(head)]
         self.separator = marks[0] if marks else None  # None: spaces, as numpy.savetxt writes
-        self.decimal_comma = self.separator != "," and any(
-            re.search(r"\d,\d", line) for _, line in head
-        )
+        has_commas = any(re.search(r"\d,\d", line) for _, line in head)
+        self.decimal_comma = has_commas and self.separator != ","
 
     def plain(self, line: str) -> str:
         line = line if self.separator else " ".join(line.split())
         return line.replace(",", ".") if self.decimal_comma else line
 
     def split(self, line: str) -> Row:
-        reader = csv.reader(
-            [self.plain(line)], delimiter=self.separator or " ", skipinitialspace=True
-        )
+        lines = [self.plain(line)]
+        reader = csv.reader(lines, delimiter=self.separator or " ", skipinitialspace=True)
         try:
             return [_bare(cell) for cell in next(reader)]
         except csv.Error:
@@ -94,9 +92,8 @@ class Layout(Dialect):
             raise InputError("no row has a label and pixels; give a CSV with an image in each row")
         self.width = max(widths, key=lambda width: (widths[width] * width, width))
 
-        self.skipped = next(
-            (i for i, row in enumerate(rows) if not columns.is_title(row, self.width)), len(rows)
-        )
+        are_titles = [columns.is_title(row, self.width) for row in rows]
+        self.skipped = [*are_titles, False].index(False)
         header = None
         if self.skipped < len(rows) and columns.is_header(rows[self.skipped]):
             header = rows[self.skipped]

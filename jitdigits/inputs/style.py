@@ -80,10 +80,8 @@ class Style(NamedTuple):
             corners = image[[0, 0, -1, -1], [0, -1, 0, -1]]
             return bool(self.plain < 0.3 or np.abs(corners - self.paper).min() < 64)
         contrast = self.ink - self.paper
-        if (
-            abs(own.paper - self.paper) > 0.1 * abs(contrast)
-            or (own.ink - own.paper) * contrast < 0.3 * contrast**2
-        ):
+        has_other_paper = abs(own.paper - self.paper) > 0.1 * abs(contrast)
+        if has_other_paper or (own.ink - own.paper) * contrast < 0.3 * contrast**2:
             return False
         if self.spread > 0.03:  # the training images were not centred or scaled either
             return True

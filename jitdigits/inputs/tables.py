@@ -12,7 +12,7 @@ import numpy as np
 from jitdigits.errors import InputError
 from jitdigits.inputs import arrays, columns, matching
 from jitdigits.inputs.columns import Row, as_number
-from jitdigits.inputs.found import Content, Options
+from jitdigits.inputs.named_arrays import Content, Options
 from jitdigits.inputs.rows import Layout, compact, filled_lines, pixel, split_batch, spread_out
 from jitdigits.inputs.style import BYTE, ROUNDING
 from jitdigits.support.text import Line
@@ -39,7 +39,7 @@ def read(every: Iterator[Line], options: Options) -> Content:
             arrays.check_size(len(numbers), layout.pixel_count)
             yield batch
 
-    blocks = in_background(layout.parse, batches(), min(2, core_count()), ahead=1)
+    blocks = in_background(layout.parse, batches(), min(2, core_count()), prefetch=1)
     return _content(blocks, layout, numbers, options)
 
 
@@ -63,7 +63,7 @@ def from_batches(batches: Iterator[Any], options: Options) -> Content:
 
 
 def _content(
-    blocks: Iterator[Any], layout: Layout, numbers: list[int], options: Options
+    blocks: Iterator[tuple], layout: Layout, numbers: list[int], options: Options
 ) -> Content:
     values, cells = map(np.concatenate, zip(*blocks, strict=True))
     text_columns = {c: cells[:, i].tolist() for i, c in enumerate(layout.as_text)}
@@ -74,16 +74,14 @@ def _content(
         table.check_range()
     id_column = layout.plan.id
     if id_column is None and labels is not None and not options.expects_labels:
-        return Content(
-            table.values, None, labels.tolist() if len(set(labels)) == len(labels) else None
-        )
+        are_ids = len(set(labels)) == len(labels)
+        return Content(table.values, None, labels.tolist() if are_ids else None)
+    labels = labels if options.expects_labels else None
     if id_column is None:
-        return Content(table.values, labels if options.expects_labels else None)
+        return Content(table.values, labels)
     heading = "".join(layout.header[id_column:][:1])
     heading = heading if heading.lower().endswith("id") else ""
-    return Content(
-        table.values, labels if options.expects_labels else None, text_columns[id_column], heading
-    )
+    return Content(table.values, labels, text_columns[id_column], heading)
 
 
 class _Table(NamedTuple):
@@ -121,7 +119,9 @@ class _Table(NamedTuple):
             )
 
 
-def _take_labels(table: _Table, layout: Layout, options: Options) -> tuple[_Table, Any]:
+def _take_labels(
+    table: _Table, layout: Layout, options: Options
+) -> tuple[_Table, np.ndarray | None]:
     """The table with its pixels alone, and the labels or None."""
     plan = layout.plan
     if plan.one_hot:

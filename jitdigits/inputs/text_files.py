@@ -9,9 +9,9 @@ from importlib import import_module
 from itertools import islice
 from pathlib import Path
 
-from jitdigits.errors import InputError, blaming, notify
-from jitdigits.inputs import listing, names
-from jitdigits.inputs.found import FEWEST_PIXELS, TABLE, Content, Found, Options
+from jitdigits.errors import InputError, notify, prefix_errors
+from jitdigits.inputs import folders, names
+from jitdigits.inputs.named_arrays import FEWEST_PIXELS, TABLE, Content, NamedArray, Options
 from jitdigits.support import text
 from jitdigits.support.text import Line
 
@@ -64,7 +64,7 @@ LINES: dict[str | None, Callable[[Path], Lines]] = {
 }
 
 
-def tables_in(path: Path, kind: str | None, role: str | None) -> list[Found]:
+def tables_in(path: Path, kind: str | None, role: str | None) -> list[NamedArray]:
     found, tables = [], LINES[kind](path)
     for inner, lines in tables.items():
         head = list(islice((line for _, line in lines() if line.strip(" ,;\t")), 32))
@@ -72,7 +72,7 @@ def tables_in(path: Path, kind: str | None, role: str | None) -> list[Found]:
         own = names.IMAGES if is_libsvm else _role(f"{path.name}/{inner}", head)
         own = role if role and len(tables) == 1 else own
         module = "label_tables" if own != names.IMAGES else "libsvm" if is_libsvm else "tables"
-        found.append(Found(path, TABLE, own, partial(_read, module, path, lines), inner))
+        found.append(NamedArray(path, TABLE, own, partial(_read, module, path, lines), inner))
     return found
 
 
@@ -80,7 +80,7 @@ def _read(
     module: str, path: Path, lines: Callable[[], Iterator[Line]], options: Options
 ) -> Content:
     reader = import_module(f"jitdigits.inputs.{module}")  # slow to import
-    with blaming(path):
+    with prefix_errors(path):
         return reader.read(path if module == "libsvm" else lines(), options)
 
 
@@ -93,5 +93,5 @@ def _role(name: str, rows: list[str]) -> str | None:
         return names.LABELS
     if widest >= FEWEST_PIXELS:
         return names.IMAGES
-    lists_pictures = any(map(listing.PICTURE.search, re.split(r"[\s,;|\"]+", "\n".join(rows))))
+    lists_pictures = any(map(folders.PICTURE.search, re.split(r"[\s,;|\"]+", "\n".join(rows))))
     return names.LABELS if lists_pictures or names.part(name) else None

@@ -2,27 +2,34 @@
 
 Numba's own `cache=True` notices edits to a function's own file only, so a caller would keep running
 the old `relu` from another file. Our cache stores a hash of all the code used.
-This leans on private parts of Numba. If they change, kernels compile in every run, with a notice.
+This leans on private parts of Numba, so pyproject.toml allows only the version that we test.
 """
 
 import contextlib
-import functools
 import gc
 import hashlib
 import pickle
 import sys
 import uuid
-import warnings
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import llvmlite.binding as llvm
 import numba
+from llvmlite import ir
 from numba import config
-from numba.core.compiler import Compiler
+from numba.core.base import BaseContext
+from numba.core.caching import CompileResultCacheImpl
+from numba.core.codegen import Codegen, CodeLibrary
+from numba.core.compiler import Compiler, CompileResult
+from numba.core.dispatcher import Dispatcher
+from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
+from numba.core.serialize import dumps
 
-OPTIONS: dict[str, Any] = {
+from jitdigits.jit.stamps import Function
+
+OPTIONS: dict[str, object] = {
     "nogil": True,
     "fastmath": {"reassoc", "contract"},
     "error_model": "numpy",
@@ -35,18 +42,15 @@ class _Compiler(Compiler):
     """Numba optimises each function four times, and makes machine code even for one that is only
     built into its callers. This optimises a kernel once, together with all that it calls."""
 
-    def __init__(self, *args: Any) -> None:
+    def __init__(self, *args: object) -> None:
         super().__init__(*args)
-        with contextlib.suppress(AttributeError):  # another Numba: compiling just takes longer
-            library = self.state.targetctx.codegen().create_library("kernel")
-            _ = library._final_module, library._shared_module, library._codegen._module_pass_manager
-            finish = _keep_for_callers if self.state.flags.no_cpython_wrapper else _optimise
-            library._optimize_functions = partial(_set_layout, library._codegen._data_layout)
-            library._optimize_final_module = partial(finish, library)
-            library.enable_object_caching()
-            self.state.library = library
+        library = self.state.library = self.state.targetctx.codegen().create_library("kernel")
+        finish = _keep_for_callers if self.state.flags.no_cpython_wrapper else _optimise
+        library._optimize_functions = partial(_set_layout, library._codegen._data_layout)
+        library._optimize_final_module = partial(finish, library)
+        library.enable_object_caching()
 
-    def compile_extra(self, function: Any) -> Any:
+    def compile_extra(self, function: Function) -> object:
         """Python's collector would search the compiler's many objects again and again."""
         was_collecting = gc.isenabled()
         gc.disable()
@@ -57,11 +61,11 @@ class _Compiler(Compiler):
                 gc.enable()
 
 
-def _set_layout(layout: str, module: Any) -> None:
+def _set_layout(layout: str, module: ir.Module) -> None:
     module.data_layout = layout
 
 
-def _optimise(library: Any) -> None:
+def _optimise(library: CodeLibrary) -> None:
     passes, builder = library._codegen._module_pass_manager()
     first = llvm.create_new_module_pass_manager()  # a loop that counts references gets no vectors
     first.add_always_inliner_pass()
@@ -74,7 +78,7 @@ def _optimise(library: Any) -> None:
     passes.run(library._final_module, builder)
 
 
-def _keep_for_callers(library: Any) -> None:
+def _keep_for_callers(library: CodeLibrary) -> None:
     """Callers link to a copy of the code as it is. The library itself keeps only its variables."""
     library._shared_module = library._final_module.clone()
     for module, linkage in [
@@ -91,56 +95,35 @@ INNER_OPTIONS = OPTIONS | {"no_cpython_wrapper": True}  # for code that only ker
 _COMPILER = Path(__file__).read_bytes() + numba.__version__.encode()
 
 
-def with_cache(compiled: Any, variant: str, stamp: str) -> Any:
+def with_cache(compiled: Dispatcher, variant: str, stamp: str) -> Dispatcher:
     """Numba's function, kept on disk: in a file for each variant, which is good for one stamp."""
-    try:
-        _ = compiled._cache.load_overload  # the attribute that we replace must still be there
+    with contextlib.suppress(RuntimeError):  # with no file or no writable folder, each run compiles
         compiled._cache = _DiskCache(compiled.py_func, variant, stamp)
-    except RuntimeError:  # there is no file, or no writable folder: compile in every run
-        pass
-    except (ImportError, AttributeError, TypeError):
-        _report_no_cache()
     return compiled
 
 
-def has_file(compiled: Any, signature: Any) -> bool:
+def has_file(compiled: Dispatcher, signature: object) -> bool:
     """Whether there is code on disk, which may be stale. Without a cache, it is no use to ask."""
-    disk = getattr(compiled, "_cache", None)
-    return (
-        not isinstance(disk, _DiskCache)
-        or disk.path(signature, compiled.targetctx.codegen()).exists()
-    )
+    if not isinstance(disk := getattr(compiled, "_cache", None), _DiskCache):
+        return True
+    return disk.path(signature, compiled.targetctx.codegen()).exists()
 
 
 def start_runtime() -> None:
     """All that loading a kernel needs. Numba would set up its whole compiler, which takes 0.4 s."""
-    from numba.core.registry import cpu_target
-    from numba.core.runtime import rtsys
-
     if not config.DISABLE_JIT:
         rtsys.initialize(cpu_target.target_context)
-
-
-@functools.cache  # once is enough
-def _report_no_cache() -> None:
-    warnings.warn(
-        f"the kernel cache does not work with Numba {numba.__version__}, so every run compiles; "
-        "upgrade jitdigits",
-        stacklevel=1,
-    )
 
 
 class _DiskCache:
     """One file for each compiled signature. With no shared index, first runs cannot race."""
 
-    def __init__(self, function: Any, variant: str, stamp: str) -> None:
-        from numba.core.caching import CompileResultCacheImpl
-
+    def __init__(self, function: Function, variant: str, stamp: str) -> None:
         self.function, self.packer = function, CompileResultCacheImpl(function)
         self.variant, self.stamp = variant, stamp
         self.cache_path = self.packer.locator.get_cache_path()
 
-    def path(self, signature: Any, codegen: Any) -> Path:
+    def path(self, signature: object, codegen: Codegen) -> Path:
         target = repr((signature, codegen.magic_tuple(), config.BOUNDSCHECK, sys.version))
         name = f"{self.function.__module__}.{self.function.__name__}"
         digest = hashlib.sha256((self.variant + target).encode()).hexdigest()
@@ -149,31 +132,21 @@ class _DiskCache:
     def _seal(self, code: bytes) -> bytes:
         return hashlib.sha256(_COMPILER + self.stamp.encode() + code).digest()
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        try:
+    def load_overload(self, signature: object, context: BaseContext) -> CompileResult | None:
+        with contextlib.suppress(OSError):
             content = self.path(signature, context.codegen()).read_bytes()
             seal, code = content[:32], content[32:]
             if seal == self._seal(code):  # neither stale nor damaged
                 start_runtime()
                 return self.packer.rebuild(context, pickle.loads(code))
-        except OSError:
-            pass
-        except (ImportError, AttributeError, TypeError):
-            _report_no_cache()
         return None
 
-    def save_overload(self, signature: Any, result: Any) -> None:
-        try:
-            from numba.core.serialize import dumps
-
-            if self.packer.check_cachable(result):
-                code, draft = dumps(self.packer.reduce(result)), f"{uuid.uuid4().hex}.tmp"
+    def save_overload(self, signature: object, result: CompileResult) -> None:
+        if self.packer.check_cachable(result):
+            code, draft = dumps(self.packer.reduce(result)), f"{uuid.uuid4().hex}.tmp"
+            with contextlib.suppress(OSError):  # on a full disk, the next run just compiles again
                 Path(self.cache_path, draft).write_bytes(self._seal(code) + code)
                 Path(self.cache_path, draft).replace(self.path(signature, result.codegen))
-        except OSError:  # on a full disk, the next run just compiles again
-            pass
-        except (ImportError, AttributeError, TypeError):
-            _report_no_cache()
 
     def flush(self) -> None:
         """Numba calls this before it recompiles. The hash already rules out what is stale."""

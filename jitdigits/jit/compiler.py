@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
+from numba.core.dispatcher import Dispatcher
 from numba.core.errors import NumbaError
 
 from jitdigits.jit import cache, edits, stamps
@@ -22,7 +23,7 @@ NO_SWAPS: Swaps = MappingProxyType({})
 BARE_NJIT = {"nopython": True, "boundscheck": None}  # Numba's record of a decorator without options
 
 # While this holds a list, a kernel that Python calls is written down there, and does not run.
-recording: ContextVar[list[Function] | None] = ContextVar("recording", default=None)
+recording: ContextVar[list[functools.partial] | None] = ContextVar("recording", default=None)
 
 
 class Options(NamedTuple):
@@ -42,12 +43,12 @@ class Kernel:
         self.__name__, self.__module__ = function.__name__, function.__module__
         self.__doc__, self.__wrapped__ = function.__doc__, self.py_func
 
-    def _njit(self, **options: object) -> Any:
+    def _njit(self, **options: object) -> Dispatcher:
         checks = {"boundscheck": True} if self.options.checks_bounds else {}
         return numba.njit(self.py_func, _nrt=not self.options.borrows, **options, **checks)
 
     @functools.cached_property
-    def compiled(self) -> Any:
+    def compiled(self) -> Dispatcher:
         if (copy := rebuilt(self)) is not self:
             return copy.compiled
         edits.used.update(map(as_written, stamps.with_callees(self)))
@@ -58,15 +59,15 @@ class Kernel:
         return cache.with_cache(self._njit(**cache.OPTIONS), str(_variant(self)), stamp)
 
     @functools.cached_property
-    def for_kernels(self) -> Any:
+    def for_kernels(self) -> Dispatcher:
         return self._njit(**cache.INNER_OPTIONS)
 
     @property
-    def _numba_type_(self) -> Any:
+    def _numba_type_(self) -> object:
         """What Numba asks for when it meets this kernel inside another."""
         return numba.typeof(rebuilt(self).for_kernels)
 
-    def __call__(self, *args: Any, **keywords: Any) -> Any:
+    def __call__(self, *args: object, **keywords: object) -> Any:
         if (calls := recording.get()) is not None:
             return calls.append(functools.partial(self, *args, **keywords))
         return self._explaining(self.compiled, *args, **keywords)
@@ -83,7 +84,7 @@ class Kernel:
     def is_cached(self, signature: tuple[object, ...]) -> bool:
         return signature in self.overloads or cache.has_file(self.compiled, signature)
 
-    def _explaining(self, function: Function, /, *args: Any, **keywords: Any) -> Any:
+    def _explaining(self, function: Function, /, *args: object, **keywords: object) -> Any:
         try:
             return function(*args, **keywords)
         except Exception as error:

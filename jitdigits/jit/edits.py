@@ -72,10 +72,13 @@ def explained(error: Exception, edited: list[Function]) -> KernelError:
     unknown = re.findall(r"(?:name|attribute) '(\w+)'", cause)
     owners, uses = {}, []
     for function in map(as_written, edited):
-        for step in dis.get_instructions(function):
-            place = function.__code__.co_filename, step.positions and step.positions.lineno
+        for instruction in dis.get_instructions(function):
+            place = (
+                function.__code__.co_filename,
+                instruction.positions and instruction.positions.lineno,
+            )
             owners[place] = function
-            if step.opname.startswith("LOAD") and step.argval in unknown:
+            if instruction.opname.startswith("LOAD") and instruction.argval in unknown:
                 uses.append(place)
 
     for file, line in uses + places:

@@ -63,7 +63,7 @@ def used_by(function: FunctionType) -> dict[str, Any]:
     return used
 
 
-def is_callee(value: Any, caller: Function) -> bool:
+def is_callee(value: object, caller: Function) -> bool:
     """Whether `value` is a part of the caller's mathematics, as a library's function is not."""
     may_call_python = config.DISABLE_JIT or not is_compiled(caller)
     if not (may_call_python and isinstance(value, FunctionType)):
@@ -138,18 +138,16 @@ def _functions_in(source: str) -> list[tuple[CodeType, ast.FunctionDef]]:
         by_place = {(code.co_name, code.co_firstlineno): code for code in codes}
         classes = [node for node in tree.body if isinstance(node, ast.ClassDef)]
         nodes = tree.body + [node for owner in classes for node in owner.body]
-        return [
-            (
-                by_place[node.name, min([node.lineno, *(n.lineno for n in node.decorator_list)])],
-                node,
-            )
-            for node in nodes
-            if isinstance(node, ast.FunctionDef)
-        ]
+        functions = [node for node in nodes if isinstance(node, ast.FunctionDef)]
+        return [(by_place[f.name, _first_line(f)], f) for f in functions]
     return []
 
 
-def _meaning(node: Any) -> object:
+def _first_line(function: ast.FunctionDef) -> int:
+    return min([function.lineno, *(decorator.lineno for decorator in function.decorator_list)])
+
+
+def _meaning(node: object) -> object:
     """A syntax tree as nested lists, without docstrings, annotations and empty fields."""
     if isinstance(node, list):
         return [_meaning(item) for item in node if not _is_docstring(item)]
@@ -207,5 +205,5 @@ class Watch:
         return any(owner.get(name) is not value for owner, name, value in self.names) or any(
             vars(base).get(name) is not members.get(name)
             for base, members in self.members.items()
-            for name in vars(base).keys() - {"__slotnames__"}  # which copying an object adds
+            for name in {*vars(base), *members} - {"__slotnames__"}  # which copying an object adds
         )

@@ -41,26 +41,19 @@ def deformed_distances(
     best = np.empty(span, np.float32)
     corner = (margin - 1) * (stride + 1)  # of the first pixel's patch
     sobel(query, margin, framed, mine)
-    a0, a1, second, third = (
-        mine[0, corner:],
-        mine[1, corner:],
-        mismatch[stride:],
-        mismatch[2 * stride :],
-    )
+    a0, a1 = mine[0, corner:], mine[1, corner:]
+    second, third = mismatch[stride:], mismatch[2 * stride :]
 
     for c in range(len(candidates)):
         sobel(images[candidates[c]], margin, framed, theirs)
         best[:] = np.inf
         for dy in range(-reach, reach + 1):
             for dx in range(-reach, reach + 1):
-                b0, b1 = (
-                    theirs[0, corner + dy * stride + dx :],
-                    theirs[1, corner + dy * stride + dx :],
-                )
+                moved = corner + dy * stride + dx
+                b0, b1 = theirs[0, moved:], theirs[1, moved:]
                 for i in range(len(mismatch)):
-                    mismatch[i] = (a0[i] - b0[i]) * (a0[i] - b0[i]) + (a1[i] - b1[i]) * (
-                        a1[i] - b1[i]
-                    )
+                    down, across = a0[i] - b0[i], a1[i] - b1[i]
+                    mismatch[i] = down * down + across * across
                 for i in range(len(tall)):  # a patch is three down, then three across
                     tall[i] = mismatch[i] + second[i] + third[i]
                 for i in range(span):

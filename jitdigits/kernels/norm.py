@@ -43,11 +43,8 @@ def batch_norm(
 ) -> None:
     channels, count = x.shape
     for c in range(channels):
-        mean, gain, offset = (
-            statistics[0, c],
-            scale[c] / np.sqrt(statistics[1, c] + EPSILON),
-            shift[c],
-        )
+        mean, offset = statistics[0, c], shift[c]
+        gain = scale[c] / np.sqrt(statistics[1, c] + EPSILON)
         for k in range(count):
             y[c, k] = gain * (x[c, k] - mean) + offset
 

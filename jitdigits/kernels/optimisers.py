@@ -29,16 +29,16 @@ def descend(
     batch[0] is a record with the numbers of this step. `sums` is cleared for the next batch.
     """
     lr, decay, momentum = batch[0]["lr"], batch[0]["decay"], batch[0]["momentum"]
-    scale, step = batch[0]["scale"], batch[0]["step"]
+    scale, t = batch[0]["scale"], batch[0]["t"]
     for i in range(np.uint64(first), np.uint64(end)):
         g = scale * sums[i]
         sums[i] = 0
-        direction = sgd(g, state, i, momentum, step)  # or another --optimizer
+        direction = sgd(g, state, i, momentum, t)  # or another --optimizer
         w[i] = flushed(w[i] - lr * (direction + decay * w[i]))
 
 
 @njit
-def sgd(g: float, state: np.ndarray, i: int, momentum: float, step: int) -> float:
+def sgd(g: float, state: np.ndarray, i: int, momentum: float, t: int) -> float:
     """g itself or, with momentum, the velocity v = momentum v + g."""
     if momentum == 0:
         return g
@@ -47,21 +47,21 @@ def sgd(g: float, state: np.ndarray, i: int, momentum: float, step: int) -> floa
 
 
 @njit
-def adam(g: float, state: np.ndarray, i: int, momentum: float, step: int) -> float:
+def adam(g: float, state: np.ndarray, i: int, momentum: float, t: int) -> float:
     """m / sqrt(v), where m and v are running averages of g and g².
 
     Both start at 0, so the early steps scale them up.
     """
     beta1 = momentum if momentum > 0 else BETA1
-    m_scale = np.float32(1 / (1 - float(beta1) ** float(step)))
-    v_scale = np.float32(1 / (1 - float(BETA2) ** float(step)))
+    m_scale = np.float32(1 / (1 - float(beta1) ** float(t)))
+    v_scale = np.float32(1 / (1 - float(BETA2) ** float(t)))
     state[0, i] = m = flushed(beta1 * state[0, i] + (ONE - beta1) * g)
     state[1, i] = v = max(BETA2 * state[1, i] + (ONE - BETA2) * g * g, TINY)
     return m_scale * m / (np.sqrt(v_scale * v) + EPSILON)
 
 
 class Optimiser(NamedTuple):
-    direction: Callable  # (g, state, i, momentum, step), where `step` counts the batches from 1
+    direction: Callable  # (g, state, i, momentum, t), where t counts the steps from 1
     rows: int  # of its state
     saved_as: str = "optimiser_state"  # its state's key in the model file
 

@@ -65,11 +65,8 @@ def resample(
             for x in range(width):
                 row[x] = images[s, y, x]
         centre_y, centre_x, slant = moments(images[s]) if deskew else (middle_y, middle_x, 0.0)
-        origin_y, origin_x, shear = (
-            np.float32(centre_y + 1),
-            np.float32(centre_x + 1),
-            np.float32(slant),
-        )
+        origin_y, origin_x = np.float32(centre_y + 1), np.float32(centre_x + 1)
+        shear = np.float32(slant)
         yy, yx, y0 = maps[s, 0, 0], maps[s, 0, 1], maps[s, 0, 2]
         xy, xx, x0 = maps[s, 1, 0], maps[s, 1, 1], maps[s, 1, 2]
         bend_y, bend_x = fields[picks[s, 0]].ravel(), fields[picks[s, 1]].ravel()

@@ -4,16 +4,17 @@ A script writes `initial_weights` and `train`, and names the functions that take
 """
 
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jitdigits import augmentation, settings
 from jitdigits.classifier import Classifier, set_checksum
-from jitdigits.errors import Diverged, InputError, blaming, notify
+from jitdigits.errors import Diverged, InputError, notify, prefix_errors
 from jitdigits.features import refuse_features
 from jitdigits.inputs import arrays
 from jitdigits.jit import edits
@@ -21,15 +22,11 @@ from jitdigits.jit.stamps import Function, with_callees
 from jitdigits.kernels.losses import LOSSES, Loss
 from jitdigits.kernels.optimisers import OPTIMISERS, Optimiser, descend
 from jitdigits.network import weights
-from jitdigits.network.kept import Kept, Thing
-from jitdigits.network.weights import Arrays, OptimiserState, Shapes
-from jitdigits.settings import declared, flag, number, one_of, setting, switch, whole
+from jitdigits.network.weights import Arrays, Kept, Loader, OptimiserState, Shapes, Thing
+from jitdigits.settings import Settings, declared, flag, number, one_of, setting, switch, whole
 from jitdigits.storage.losslog import Epoch, history_entries, history_from, sentence
-from jitdigits.storage.modelfile import ModelFile
-from jitdigits.support.files import PathLike
-
-# How a network is trained: its further settings, the rate over time, and the images' order.
-
+from jitdigits.storage.modelfile import Entries, ModelFile
+from jitdigits.support.files import Json, PathLike
 
 # The share of --lr that is used when a share `done` of the training has passed.
 SCHEDULES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
@@ -94,8 +91,10 @@ NEVER_BEST = 1e30  # as the loss of random weights, which --patience does not go
 MEASURED_IMAGES = 256  # of the training set, for the norms of the gradients
 
 Examples = tuple[np.ndarray, np.ndarray]  # checked images, and their targets
-Validation = tuple[Any, Any] | None  # X and y, as a user gives them
+Validation = tuple[ArrayLike, ArrayLike] | None  # X and y, as a user gives them
+InFloat64 = tuple[Arrays, Arrays, Callable[[], float]]  # copies of W and b, and the mean loss there
 Epochs = Iterator[Epoch]
+Recorder = Callable[[float, float, float], Epoch]
 
 
 @dataclass(kw_only=True, eq=False)
@@ -140,16 +139,16 @@ class Network(Classifier):
     def pixel_gradients(self, images: np.ndarray, targets: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
-    def norms_of(self, examples: Examples) -> Callable[[], Any]:
+    def gradient_norms(self, images: np.ndarray, targets: np.ndarray) -> Callable[[], np.ndarray]:
         """What gives |dL/dW| for each layer and image, (layers, n), whenever it is called."""
         raise NotImplementedError
 
-    def in_miniature(self) -> tuple[dict[str, Any], tuple[int, ...]]:
+    def in_miniature(self) -> tuple[Settings, tuple[int, ...]]:
         """For the gradient check: settings that make it small, and the shape of some images."""
         raise NotImplementedError
 
-    def in_float64(self, examples: Examples, seed: int) -> tuple[Arrays, Arrays, Callable[[], Any]]:
-        """Copies of W and b, and what gives the mean loss under them. `seed` is dropout's."""
+    def in_float64(self, images: np.ndarray, targets: np.ndarray, seed: int) -> InFloat64:
+        """`seed` is dropout's."""
         raise NotImplementedError
 
     def layer_names(self) -> list[str]:
@@ -170,7 +169,7 @@ class Network(Classifier):
     # Starting, and going on.
 
     @property
-    def all_settings(self) -> dict[str, Any]:
+    def all_settings(self) -> Settings:
         """With those of plain SGD for any that this network lacks."""
         return PLAIN_SGD | self.settings_
 
@@ -189,8 +188,8 @@ class Network(Classifier):
         code = partial(_with_optimiser, self)
         return self._kept.get(name, key, partial(build, network), code)
 
-    def predictor(self, build: Callable[[Self], Any]) -> Any:
-        """Something with `load_weights`, which is called whenever the weights have changed."""
+    def predictor(self, build: Callable[[Self], Loader]) -> Loader:
+        """Kept too, and loaded again whenever the weights have changed."""
         checked, predictor = self._kept.check(self), self.kept("predictor", build)
         if predictor.loaded is not checked:
             predictor.load_weights()
@@ -204,12 +203,12 @@ class Network(Classifier):
 
     def fit(
         self,
-        X: Any,
-        y: Any,
-        validation: Any = None,
+        X: ArrayLike,
+        y: ArrayLike,
+        validation: Validation = None,
         verbose: bool = False,
-        start_from: Any = None,
-        sample_weight: Any = None,
+        start_from: "Network | PathLike | None" = None,
+        sample_weight: ArrayLike | None = None,
     ) -> Self:
         """`validation` is (X, y) too, and is scored after each epoch. `start_from` is a trained
         network, or its file. Images are drawn in proportion to their `sample_weight`."""
@@ -224,7 +223,11 @@ class Network(Classifier):
         return self
 
     def initialise(
-        self, X: Any, y: Any, start_from: Any = None, sample_weight: Any = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        start_from: "Network | PathLike | None" = None,
+        sample_weight: ArrayLike | None = None,
     ) -> Examples:
         if start_from is not None:
             from jitdigits.network import fine_tuning
@@ -249,31 +252,29 @@ class Network(Classifier):
         self.mark_fitted()
         return images, targets
 
-    def _weigh(self, targets: np.ndarray, sample_weight: Any = None) -> None:
+    def _weigh(self, targets: np.ndarray, sample_weight: ArrayLike | None = None) -> None:
         """How often each image is drawn. To lengthen a rare image's step instead would ruin SGD."""
         rule, self.draw_weights_ = self.settings_["class_weight"], None
         if rule or sample_weight is not None:
-            own = np.asarray(
-                np.ones(len(targets)) if sample_weight is None else sample_weight, float
-            )
+            own = np.ones(len(targets)) if sample_weight is None else np.asarray(sample_weight, "d")
             if own.shape != targets.shape or not (own.min() >= 0 and 0 < own.sum() < np.inf):
                 raise InputError(
                     "sample_weight needs a weight of 0 or more for each image, not all zero"
                 )
             self.draw_weights_ = own * arrays.class_weights(targets, self.classes_, rule)[targets]
 
-    def resume(self, X: Any, y: Any) -> Examples:
+    def resume(self, X: ArrayLike, y: ArrayLike) -> Examples:
         """Check that a trained network can go on with this data."""
         advice = "to begin a new run from its weights, use --start-from"
         done = f"the model has had {len(self.history_)} epochs; raise --epochs or, {advice}"
-        with blaming("--resume"):
+        with prefix_errors("--resume"):
             if self.epochs < len(self.history_):
                 raise InputError(done)
             images, targets = self._go_on_with(X, y)
             if set_checksum(images, targets) != self.data_checksum_:
                 raise InputError(
-                    "these are other training images; repeat --data, --train-limit and "
-                    f"--validation or, {advice}"
+                    "these are other training images; repeat --data and the flags that go with "
+                    f"it or, {advice}"
                 )
         now = weights.snapshot(self)
         if self.epochs == len(self.history_):
@@ -284,7 +285,7 @@ class Network(Classifier):
             notify("this older file lacks its last epoch's weights, so it goes on from its best")
         return images, targets
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+    def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
         """One more epoch, on these images, from the present weights and at a constant rate.
 
         The first call on an unfitted network needs `classes` if `y` does not hold them all.
@@ -310,7 +311,7 @@ class Network(Classifier):
                 self.settings_, self.draw_weights_ = fitted, None
         return self
 
-    def _first_partial_fit(self, X: Any, y: np.ndarray, classes: Any) -> None:
+    def _first_partial_fit(self, X: ArrayLike, y: np.ndarray, classes: Any) -> None:
         images = np.asarray(X)
         images = images[None] if len(y) == 1 != len(images) else images  # a single image
         labels = arrays.as_labels(y, len(images))
@@ -322,7 +323,7 @@ class Network(Classifier):
         self.initialise(images[np.arange(len(every)) % len(images)], every)
         self.name_features(arrays.column_names(X))
 
-    def _go_on_with(self, X: Any, y: Any) -> Examples:
+    def _go_on_with(self, X: ArrayLike, y: ArrayLike) -> Examples:
         wanted = self.checked_settings()
         for name, declaration in declared(type(self)).items():
             if declaration.fixed and wanted[name] != self.settings_[name]:
@@ -388,26 +389,25 @@ class Network(Classifier):
         lr, schedule, epochs = (self.all_settings[name] for name in ("lr", "schedule", "epochs"))
         return learning_rates(lr, schedule, epoch, epochs, count)
 
-    def recorder(self, images: np.ndarray, targets: np.ndarray, validation: Any) -> Any:
+    def recorder(self, images: np.ndarray, targets: np.ndarray, validation: Validation) -> Recorder:
         """`record(loss, accuracy, seconds)`, which ends each epoch of training on these images."""
         some = np.random.default_rng(0).permutation(len(images))[:MEASURED_IMAGES]
-        norms = self.norms_of((self.deskewed(images[some]), targets[some]))
+        norms = self.gradient_norms(self.deskewed(images[some]), targets[some])
         if validation is None:
             return partial(self._record, norms, dict)
         if not isinstance(validation, tuple | list) or len(validation) != 2:
             raise InputError("validation is a pair (X, y); hold some images out of X for it")
-        with blaming("validation"):
-            held_out = self.prepare(validation[0])
-            judge = partial(
-                self._scores_on, held_out, self.known_classes(validation[1], len(held_out))
-            )
+        with prefix_errors("validation"):
+            checked = self.prepare(validation[0])
+            labels = self.known_classes(validation[1], len(checked))
+        judge = partial(self._scores_on, checked, labels)
         if self.settings_["patience"] and self.history_ and self.best_ is None:
             self.history_[-1] |= judge()  # the weights that the run starts from count too
         elif self.settings_["patience"] and self.start_loss_ is None:
             self.start_loss_ = judge()["validation_loss"]
         return partial(self._record, norms, judge)
 
-    def _scores_on(self, images: np.ndarray, targets: np.ndarray) -> dict[str, float]:
+    def _scores_on(self, images: np.ndarray, targets: np.ndarray) -> Epoch:
         """An image of an unknown class counts as a mistake, but has no loss to count."""
         outputs, losses = self.evaluate(images, targets.clip(0))
         return {
@@ -416,7 +416,7 @@ class Network(Classifier):
         }
 
     def _record(
-        self, norms: Any, judge: Any, loss: float, accuracy: float, seconds: float
+        self, norms: Callable, judge: Callable, loss: float, accuracy: float, seconds: float
     ) -> Epoch:
         """Add an epoch to `history_`, with any validation scores. Stops a run that has diverged."""
         count = len(self.history_) + 1
@@ -442,7 +442,7 @@ class Network(Classifier):
     def scores(self, images: np.ndarray) -> np.ndarray:
         return self.evaluate(images, np.zeros(len(images), np.int64))[0]
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """The outputs, scaled to sum to 1, which separate sigmoids do not. Outputs that are no
         probabilities, as those of a hinge loss, go through a softmax, which keeps their order."""
         outputs = self.scores(self.prepare(X)).astype(np.float64)
@@ -451,14 +451,14 @@ class Network(Classifier):
         outputs = np.where(are_shares, outputs, np.exp(outputs - top))
         return outputs / outputs.sum(axis=1, keepdims=True)
 
-    def activations(self, X: Any) -> list[np.ndarray]:
+    def activations(self, X: ArrayLike) -> list[np.ndarray]:
         """What each activation function puts out, and last the scores.
 
         Each array is (n, units), or (n, channels, height, width) after a convolution.
         """
         return self.layer_outputs(self.prepare(X))
 
-    def input_gradient(self, X: Any, y: Any) -> np.ndarray:
+    def input_gradient(self, X: ArrayLike, y: ArrayLike) -> np.ndarray:
         """The gradient of each image's loss with respect to its pixels, counted from 0 to 1.
 
         It has the shape of grey `X`. With `deskew`, an image's centre and slant count as constants.
@@ -479,7 +479,7 @@ class Network(Classifier):
 
         onnx_file.write(self, path)
 
-    def facts(self) -> dict[str, Any]:
+    def facts(self) -> Json:
         best = {"best_epoch": self.best_epoch()}
         return {"epochs": self.history_} | (best if self.settings_["patience"] else {})
 
@@ -510,8 +510,8 @@ class Network(Classifier):
             return None
         return values[0] if len(values) == 1 else values
 
-    def arrays(self) -> dict[str, Any]:
-        optional: dict[str, Any] = {self.optimiser.saved_as: self._saved_state()}
+    def arrays(self) -> Entries:
+        optional: dict[str, ArrayLike | None] = {self.optimiser.saved_as: self._saved_state()}
         optional |= {"best_weights": self.best_, "last_weights": self.last_}
         entries = weights.entries(self) | history_entries(self.history_, len(self.W))
         entries |= {"data_checksum": self.data_checksum_, "annealed": int(self.is_annealed_)}
@@ -542,15 +542,14 @@ def _with_optimiser(network: Network) -> list[Function]:
 def loss_swaps(loss: Loss) -> dict[str, Function]:
     """What --loss puts in the place of softmax and cross-entropy."""
     usual = LOSSES["cross-entropy"]
-    parts = [
-        (getattr(usual, p), getattr(loss, p)) for p in ("output", "value", "backward", "smooth")
-    ]
+    names = "output", "value", "backward", "smooth"
+    parts = [(getattr(usual, name), getattr(loss, name)) for name in names]
     return {old.__name__: new for old, new in parts if new and new is not old}
 
 
-def check_swaps(step: Function, swaps: dict[str, Any], flag: str) -> None:
+def check_swaps(function: Function, swaps: Mapping[str, object], flag: str) -> None:
     """Refuse a flag that an edit has left with nothing to act on."""
-    called = {callee.__name__ for callee in with_callees(step)} if swaps else set()
+    called = {callee.__name__ for callee in with_callees(function)} if swaps else set()
     if lost := swaps.keys() - called - {"smooth_cross_entropy"}:
         raise InputError(
             f"{flag} acts on {min(lost)}, which the script does not call; leave it out"

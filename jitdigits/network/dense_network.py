@@ -3,25 +3,24 @@
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from numba import config
+from numpy.typing import DTypeLike
 
 from jitdigits import features
 from jitdigits.engine import compiled
 from jitdigits.errors import InputError
-from jitdigits.inputs.arrays import as_rows
-from jitdigits.jit.compiler import kernel, rebuilt
+from jitdigits.jit.compiler import Swaps, kernel, rebuilt
 from jitdigits.jit.stamps import Function, is_compiled
 from jitdigits.kernels.activations import ACTIVATIONS, Activation, tanh, tanh_backward
 from jitdigits.kernels.dense import matvec_backward
 from jitdigits.kernels.losses import LOSSES
-from jitdigits.network.base import Examples, Network, check_swaps, loss_swaps
+from jitdigits.network.base import InFloat64, Network, check_swaps, loss_swaps
 from jitdigits.network.per_sample import Functions, PerSampleTrainer, Predictor, Stepper
-from jitdigits.network.trainer import chunk_size
-from jitdigits.network.weights import Arrays, Shapes, lengths, split
-from jitdigits.settings import widths
+from jitdigits.network.trainer import Results, chunk_size
+from jitdigits.network.weights import Shapes, lengths, split
+from jitdigits.settings import Settings, widths
 from jitdigits.support.threads import in_parallel, pieces
 
 WIDEST_CHECKED = 16  # units in a layer of the gradient check's network
@@ -34,7 +33,7 @@ def backward_from_z(z: np.ndarray, da: np.ndarray, dz: np.ndarray) -> None:
     tanh_backward(dz, da, dz)
 
 
-def activation_swaps(activation: Activation) -> dict[str, Any]:
+def activation_swaps(activation: Activation) -> dict[str, Function]:
     forward, backward = activation.forward, activation.backward
     if activation.reads_output:
         backward = rebuilt(backward_from_z, {"tanh": forward, "tanh_backward": backward})
@@ -47,7 +46,7 @@ class DenseNetwork(Network):
     def functions(self) -> Functions:
         raise NotImplementedError
 
-    def swaps(self) -> dict[str, Any]:
+    def swaps(self) -> Swaps:
         """What the settings put in the place of names that those functions use."""
         swaps = activation_swaps(ACTIVATIONS[self.settings_["activation"]])
         return swaps | loss_swaps(LOSSES[self.settings_["loss"]])
@@ -67,9 +66,8 @@ class DenseNetwork(Network):
             if not is_compiled(function):
                 raise InputError(f"{function.__name__} needs @njit; see also NUMBA_DISABLE_JIT=1")
         if "activation" in given:
-            check_swaps(
-                train_on, activation_swaps(ACTIVATIONS[given["activation"]]), "--activation"
-            )
+            activation = ACTIVATIONS[given["activation"]]
+            check_swaps(train_on, activation_swaps(activation), "--activation")
         if "loss" in given:
             check_swaps(train_on, loss_swaps(LOSSES[given["loss"]]), "--loss")
         if given.get("dropout"):
@@ -86,8 +84,7 @@ class DenseNetwork(Network):
         return [*self.functions(), *filter(callable, self.swaps().values())]
 
     def trainer(self, labels: np.ndarray) -> PerSampleTrainer:
-        threads = self.thread_count()
-        stepper = self._kept_stepper()
+        threads, stepper = self.thread_count(), self._kept_stepper()
         build = partial(PerSampleTrainer, stepper, labels, threads, self.paper_)
         return self.kept("trainer", lambda _: build(), stepper, len(labels))
 
@@ -95,60 +92,56 @@ class DenseNetwork(Network):
         threads = self.thread_count()
         return self.kept("stepper", partial(type(self).stepper, threads=threads), threads)
 
-    def stepper(self, threads: int = 1, dtype: Any = np.float32, **changes: Any) -> Stepper:
+    def stepper(
+        self, threads: int = 1, dtype: DTypeLike = np.float32, **changes: object
+    ) -> Stepper:
         settings = self.all_settings | changes
         return Stepper(self, self.functions(), self.swaps(), settings, threads, dtype)
 
-    def _predicted(self, examples: Examples, layers: slice) -> tuple[np.ndarray, np.ndarray]:
-        """The activations of these layers, side by side, and the losses."""
+    def evaluate(self, images: np.ndarray, targets: np.ndarray) -> Results:
         predictor = self.predictor(
             lambda own: Predictor(own, self.functions(), self.swaps(), self.all_settings)
         )
-        images, labels = self.rows(examples[0]), examples[1]
-        parts, threads = pieces(len(images), chunk_size(self, images.shape[1])), self.thread_count()
-        done = in_parallel(
-            lambda p: predictor(images[p], labels[p], layers), parts, threads, "Testing"
-        )
+        rows, threads = self.rows(images), self.thread_count()
+        parts = pieces(len(rows), chunk_size(self, rows.shape[1]))
+        done = in_parallel(lambda p: predictor(rows[p], targets[p]), parts, threads, "Testing")
         outputs, losses = map(np.concatenate, zip(*done, strict=True))
         return outputs, losses
 
-    def evaluate(self, images: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self._predicted((images, targets), slice(-1, None))
-
     def layer_outputs(self, images: np.ndarray) -> list[np.ndarray]:
-        outputs, _ = self._predicted((images, np.zeros(len(images), np.int64)), slice(None))
-        return np.split(outputs, np.cumsum([len(b) for b in self.b[:-1]], dtype=int), axis=1)
+        trace = self.stepper().trace(self.rows(images), np.zeros(len(images), np.int64))
+        return [a.copy() for a in trace.a]
 
     def pixel_gradients(self, images: np.ndarray, targets: np.ndarray) -> np.ndarray:
         dx = np.empty((len(images), self.n_features_in_), np.float32)
         backward = compiled(matvec_backward)
-        for n, (buffers, _) in enumerate(self.stepper().trials(as_rows(images), targets)):
-            backward(self.W[0], buffers.dz[0], dx[n])
+        for n, dz in enumerate(self.stepper().trace(self.rows(images), targets).dz[0]):
+            backward(self.W[0], dz, dx[n])
         return dx * np.float32(self.left_out()[0])
 
-    def norms_of(self, examples: Examples) -> Callable[[], Any]:
+    def gradient_norms(self, images: np.ndarray, targets: np.ndarray) -> Callable[[], np.ndarray]:
         """dW = dz xᵀ, so |dW| = |dz| |x|."""
-        stepper, images = self._kept_stepper(), self.rows(examples[0])
-        image_lengths = lengths(images) / 255
+        stepper, rows = self._kept_stepper(), self.rows(images)
+        image_lengths = lengths(rows) / 255
 
         def norms() -> np.ndarray:
             stepper.load_weights()
-            dz, a = np.sqrt(stepper.squares(images, examples[1])).transpose(1, 2, 0)
-            return dz * [image_lengths, *a[:-1]] * np.c_[self.left_out()]
+            a, dz, _ = stepper.trace(rows, targets)
+            inputs = [image_lengths, *map(lengths, a[:-1])]
+            return np.multiply(list(map(lengths, dz)), inputs) * np.c_[self.left_out()]
 
         return norms
 
-    def in_miniature(self) -> tuple[dict[str, Any], tuple[int, ...]]:
+    def in_miniature(self) -> tuple[Settings, tuple[int, ...]]:
         given = self.get_params()
         hidden = [min(width, WIDEST_CHECKED) for width in widths(given["hidden"])]
-        changes: dict[str, Any] = {"features": "pixels"} if "features" in given else {}
+        changes: Settings = {"features": "pixels"} if "features" in given else {}
         return changes | {"hidden": hidden[0] if len(hidden) == 1 else hidden}, (3, 4)
 
-    def in_float64(self, examples: Examples, seed: int) -> tuple[Arrays, Arrays, Callable[[], Any]]:
+    def in_float64(self, images: np.ndarray, targets: np.ndarray, seed: int) -> InFloat64:
         stepper = self.stepper(dtype=np.float64, engine="plain", batch=1)
         W, b = split(stepper.store[0], self.shapes())
-        images, labels = self.rows(examples[0]), examples[1]
-        return W, b, lambda: np.mean([loss for _, loss in stepper.trials(images, labels, seed)])
+        return W, b, lambda: stepper.trace(self.rows(images), targets, seed).losses.mean()
 
     def layer_names(self) -> list[str]:
         return [f"{len(W)} units" for W in self.W]

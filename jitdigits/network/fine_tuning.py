@@ -2,28 +2,29 @@
 
 import copy
 import os
-from typing import Any
 
 import numpy as np
 
-from jitdigits.errors import InputError, blaming, notify
+from jitdigits.errors import InputError, notify, prefix_errors
 from jitdigits.inputs.arrays import as_numbers_if_all_are, class_numbers
 from jitdigits.inputs.style import notice_inversion
+from jitdigits.network.base import Network
 from jitdigits.settings import declared, flag
+from jitdigits.support.files import PathLike
 
 
-def source_for(network: Any, given: Any) -> Any:
+def source_for(network: Network, given: Network | PathLike) -> Network:
     """`given` is a file, or a network, which may be the very one that is about to start afresh."""
-    with blaming("--start-from"):
+    with prefix_errors("--start-from"):
         if isinstance(given, str | os.PathLike):
             return type(network).load(given)
-        if getattr(given, "method", None) != network.method:
+        if not isinstance(given, Network) or given.method != network.method:
             raise InputError(f"give a trained {type(network).__name__}, or its file")
         given.require_fitted()
         return copy.copy(given)
 
 
-def add_classes(network: Any, source: Any, targets: np.ndarray) -> np.ndarray:
+def add_classes(network: Network, source: Network, targets: np.ndarray) -> np.ndarray:
     """Keep the source's classes too, unless the data has none of them. Returns the new targets."""
     ours, theirs = network.classes_, source.classes_
     if class_numbers(theirs, ours).max() < 0:
@@ -35,7 +36,7 @@ def add_classes(network: Any, source: Any, targets: np.ndarray) -> np.ndarray:
     return class_numbers(network.classes_, ours)[targets]
 
 
-def take_weights(network: Any, source: Any, images: np.ndarray) -> None:
+def take_weights(network: Network, source: Network, images: np.ndarray) -> None:
     """All of them, but in the last layer only those of the classes that the source knows."""
     if source.image_shape_ != network.image_shape_:
         sizes = ["{}x{}".format(*model.image_shape_) for model in (source, network)]
@@ -49,10 +50,8 @@ def take_weights(network: Any, source: Any, images: np.ndarray) -> None:
         if setting.fixed and name != "optimizer"
         if source.settings_[name] != network.settings_[name]
     ]
-    theirs, ours = (
-        [*shapes[:-1], shapes[-1][1:]] for shapes in (source.shapes(), network.shapes())
-    )
-    if theirs != ours:
+    (*theirs, their_last), (*ours, our_last) = source.shapes(), network.shapes()
+    if theirs != ours or their_last[1:] != our_last[1:]:
         raise InputError(f"--start-from: the layers do not fit; the model has {'; '.join(changed)}")
     if changed:
         notify(f"the weights to start from were learnt with {'; '.join(changed)}")

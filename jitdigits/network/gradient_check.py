@@ -9,21 +9,21 @@ what backpropagation takes for its gradient. The forward pass alone, in float64,
 import math
 import sys
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from jitdigits.network.base import PLAIN_SGD, Network
+from jitdigits.settings import Settings
 
 CLASSES = 3
 MOST_IMAGES = 16  # in the batch
 SAMPLES = 40  # of each array's weights
-STEPS = (1e-6, 1e-3)  # h: the small one seldom crosses ReLU's kink; the large one beats rounding
+NUDGES = (1e-6, 1e-3)  # h: the small one seldom crosses ReLU's kink; the large one beats rounding
 TOLERANCE = 0.002  # of the gradient's length
 ROUNDING = 1e-7  # of a float32 weight, which bounds how well its move can be measured
 
 # Whatever these settings were, they would make the step something other than the gradient.
-ONE_STEP: Any = {"epochs": 1, "lr": 1.0, "shuffle": False, "deskew": False, "patience": 0}
+ONE_STEP: Settings = {"epochs": 1, "lr": 1.0, "shuffle": False, "deskew": False, "patience": 0}
 ONE_STEP |= {"slope": 1.0}  # the ANN leaves it out of its gradients
 ONE_STEP |= {k: v for k, v in PLAIN_SGD.items() if k not in ("batch", "dropout", "label_smoothing")}
 
@@ -42,7 +42,7 @@ def check(model: Network) -> None:
         biases[:] = rng.uniform(0, 0.2, len(biases))  # at 0, a dead unit would sit on ReLU's kink
 
     dropout_seed = np.random.default_rng([network.seed, 1]).integers(1 << 32)  # as trainers draw it
-    W, b, loss = network.in_float64((images, targets), int(dropout_seed))
+    W, b, loss = network.in_float64(images, targets, int(dropout_seed))
     list(network.train(images, targets, None))
 
     names, wrong = network.layer_names(), []
@@ -72,7 +72,7 @@ def _error(before: np.ndarray, after: np.ndarray, loss: Callable[[], float]) -> 
     weights = before.reshape(-1)
     sample = np.random.default_rng(0).permutation(len(weights))[:SAMPLES]
     moves = (weights - after.reshape(-1))[sample]
-    slopes = np.array([[_slope(weights, i, h, loss) for i in sample] for h in STEPS])
+    slopes = np.array([[_slope(weights, i, h, loss) for i in sample] for h in NUDGES])
     gaps = (np.abs(slopes - moves).min(axis=0) - ROUNDING * (1 + np.abs(weights[sample]))).clip(0)
     return math.hypot(*gaps) / max(math.hypot(*slopes[0]), 10 * ROUNDING / TOLERANCE)
 

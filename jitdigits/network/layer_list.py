@@ -6,7 +6,6 @@ import math
 import re
 from collections.abc import Callable
 from types import FunctionType
-from typing import Any
 
 from jitdigits import engine
 from jitdigits.errors import InputError
@@ -31,7 +30,7 @@ def look_up(word: str) -> tuple[str, list[int]]:
     )
 
 
-def check(value: Any) -> str:
+def check(value: object) -> str:
     """The check of the `layers` setting. Takes the text, or a list of its words."""
     given = " ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
     words = re.findall(r"[^-,\s]+", given.lower())

@@ -4,21 +4,31 @@ import contextlib
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from jitdigits.errors import InputError
 from jitdigits.inputs.arrays import as_rows
 from jitdigits.jit.compiler import rebuilt
 from jitdigits.jit.stamps import Function
 from jitdigits.kernels.losses import LOSSES
-from jitdigits.network import gradient_norms, layer_list
-from jitdigits.network.base import Examples, Network, check_swaps, loss_swaps
-from jitdigits.network.layers import LAYERS, ActivationLayer, BatchNorm, Layer, Shard
+from jitdigits.kernels.norm import EPSILON
+from jitdigits.network import layer_list
+from jitdigits.network.base import InFloat64, Network, check_swaps, loss_swaps
+from jitdigits.network.layers import (
+    LAYERS,
+    ActivationLayer,
+    BatchNorm,
+    Convolution,
+    Dense,
+    Layer,
+    Shard,
+)
 from jitdigits.network.minibatch import MinibatchTrainer
-from jitdigits.network.weights import Arrays, Shapes
+from jitdigits.network.weights import Shapes, lengths
 from jitdigits.network.workspace import SHARD, ShardPredictor, Stack, Workspace
+from jitdigits.settings import Settings
 from jitdigits.support.threads import pieces
 
 LOSS_FOR_OUTPUT = {"sigmoid": "squared", "softmax": "cross-entropy"}
@@ -31,17 +41,16 @@ MARGIN = 3  # pixels beyond the smallest image that fits, so that some maps are 
 
 class LayeredNetwork(Network):
     def functions(self) -> Function:
-        """The script's step, which takes the layers and a shard."""
+        """The script's `backpropagate`, which takes the layers and a shard."""
         raise NotImplementedError
 
     @property
     def loss_name(self) -> str:
         return self.settings_["loss"] or LOSS_FOR_OUTPUT[self.settings_["output"]]
 
-    def needs_shape(self, values: dict[str, Any]) -> list[str]:
-        return super().needs_shape(values) + ["layers"] * bool(
-            re.search("conv|max|mean", values["layers"])
-        )
+    def needs_shape(self, values: Settings) -> list[str]:
+        has_windows = re.search("conv|max|mean", values["layers"])
+        return super().needs_shape(values) + (["layers"] if has_windows else [])
 
     def all_layers(self) -> list[Layer]:
         """The hidden layers, and a dense one with an output for each class."""
@@ -53,17 +62,15 @@ class LayeredNetwork(Network):
 
     def stack(self, engine: str = "") -> Stack:
         engine = engine or self.settings_["engine"]
-        step = rebuilt(self.functions(), loss_swaps(LOSSES[self.loss_name]))
-        return Stack(self, self.all_layers(), step, self.n_features_in_, engine)
+        function = rebuilt(self.functions(), loss_swaps(LOSSES[self.loss_name]))
+        return Stack(self, self.all_layers(), function, self.n_features_in_, engine)
 
     def choices(self) -> object:
         return self.functions(), LOSSES[self.loss_name], dict(LAYERS)
 
     def code(self) -> list[Function]:
-        held = [
-            member for layer in self.all_layers() for member in (type(layer), *vars(layer).values())
-        ]
-        return [self.functions(), *filter(callable, [*LOSSES[self.loss_name], *held])]
+        members = [m for layer in self.all_layers() for m in (type(layer), *vars(layer).values())]
+        return [self.functions(), *filter(callable, [*LOSSES[self.loss_name], *members])]
 
     def _kept_stack(self) -> Stack:
         return self.kept("stack", type(self).stack)
@@ -75,10 +82,8 @@ class LayeredNetwork(Network):
                 f"the loss {self.loss_name} has no kernel for --label-smoothing; set that to 0, "
                 "or give its entry in LOSSES a `smooth`"
             )
-        has_one_image = (
-            min(self.all_settings["batch"], count, self._kept_stack().largest_shard()) == 1
-        )
-        for layer in self.all_layers() if has_one_image else []:
+        together = min(self.all_settings["batch"], count, self._kept_stack().largest_shard())
+        for layer in self.all_layers() if together == 1 else []:
             if isinstance(layer, BatchNorm) and layer.source[1:] == (1, 1):
                 raise InputError(
                     "--layers has a norm that would see one value for each unit, and so has no "
@@ -98,9 +103,11 @@ class LayeredNetwork(Network):
         predictor = self.predictor(lambda own: ShardPredictor(type(self).stack(own)))
         return predictor(as_rows(images), targets, self.thread_count())
 
-    def _traced(self, examples: Examples, backward: bool) -> Iterator[tuple[Any, Shard, int]]:
-        """Take each shard through the step. Yields the layers, and how many images they hold."""
-        (images, targets), stack = examples, self._kept_stack()
+    def _traced(
+        self, images: np.ndarray, targets: np.ndarray, backward: bool
+    ) -> Iterator[tuple[list[Layer], Shard, int]]:
+        """Take each shard through the layers. Yields them, and how many images they hold."""
+        stack = self._kept_stack()
         size = min(SHARD, stack.largest_shard())
         shard = Workspace(stack, size).shard(size, self.W, self.b, self.statistics_)
         if backward:  # the weights' gradients are made on the way, and not used
@@ -111,32 +118,32 @@ class LayeredNetwork(Network):
             n = part.stop - part.start
             shard.x[:, :n] = as_rows(images[part]).T / np.float32(255)
             shard.labels[:n] = targets[part]
-            stack.step(layers, shard)
+            stack.backpropagate(layers, shard)
             yield layers, shard, n
 
     def layer_outputs(self, images: np.ndarray) -> list[np.ndarray]:
         parts = []
-        for layers, shard, n in self._traced((images, np.zeros(len(images), np.int64)), False):
+        for layers, shard, n in self._traced(images, np.zeros(len(images), np.int64), False):
             maps = [x.y for x in layers if isinstance(x, ActivationLayer)]
             maps = [np.moveaxis(y[:, 0, 0] if y.shape[1:3] == (1, 1) else y, -1, 0) for y in maps]
             parts.append([array[:n].copy() for array in (*maps, shard.outputs)])
         return list(map(np.concatenate, zip(*parts, strict=True)))
 
     def pixel_gradients(self, images: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        passes = self._traced((images, targets), backward=True)
+        passes = self._traced(images, targets, backward=True)
         return np.concatenate([np.moveaxis(x[0].dx[0], 2, 0)[:n].copy() for x, _, n in passes])
 
-    def norms_of(self, examples: Examples) -> Callable[[], Any]:
+    def gradient_norms(self, images: np.ndarray, targets: np.ndarray) -> Callable[[], np.ndarray]:
         def norms() -> np.ndarray:
             parts = [
-                [gradient_norms.of_layer(layer)[:n] for layer in layer_list.with_weights(layers)]
-                for layers, _, n in self._traced(examples, backward=True)
+                [_gradient_norms(layer)[:n] for layer in layer_list.with_weights(layers)]
+                for layers, _, n in self._traced(images, targets, backward=True)
             ]
             return np.concatenate(parts, axis=1)
 
         return norms
 
-    def in_miniature(self) -> tuple[dict[str, Any], tuple[int, ...]]:
+    def in_miniature(self) -> tuple[Settings, tuple[int, ...]]:
         """The same kinds of layer, but narrow, on the smallest images that they fit."""
         text = "-".join(map(_narrowed, self.checked_settings()["layers"].split("-")))
         for side in SIDES:
@@ -145,8 +152,8 @@ class LayeredNetwork(Network):
                 return {"layers": text, "batch": SHARD}, (side + MARGIN, side + MARGIN + 1)
         raise InputError(f"--check-gradients needs --layers that fit a side of {SIDES[-1]}")
 
-    def in_float64(self, examples: Examples, seed: int) -> tuple[Arrays, Arrays, Callable[[], Any]]:
-        (images, targets), stack = examples, self.stack("plain")
+    def in_float64(self, images: np.ndarray, targets: np.ndarray, seed: int) -> InFloat64:
+        stack = self.stack("plain")
         W, b = (tuple(p.astype(np.float64) for p in part) for part in (self.W, self.b))
         statistics = {n: values.astype(np.float64) for n, values in self.statistics_.items()}
         shard = Workspace(stack, SHARD, np.float64).shard(SHARD, W, b, statistics)
@@ -178,3 +185,22 @@ def _narrowed(word: str) -> str:
     if "C" not in form:
         return word
     return re.sub("[0-9]+", str(min(numbers[0], MOST_CHANNELS)), word, count=1)
+
+
+# The length of each image's own gradient, layer by layer, which shows where gradients vanish.
+
+
+def _gradient_norms(layer: Layer) -> np.ndarray:
+    """|dL/dW| for each image of a shard that has gone forward and backward."""
+    x, dy = (np.moveaxis(maps, 3, 0).copy() for maps in (layer.x, layer.dy))  # images first
+    images, channels = dy.shape[:2]
+    if isinstance(layer, Dense):
+        return lengths(dy) * lengths(x)
+    if isinstance(layer, Convolution):
+        windows = sliding_window_view(x, dy.shape[2:], axis=(2, 3))  # one for each weight
+        windows = windows.reshape(images, -1, dy[0, 0].size)
+        return lengths(windows @ dy.reshape(images, channels, -1).mT)
+    if isinstance(layer, BatchNorm):
+        mean, variance = layer.shard.statistics[layer.n][:, :, None, None]
+        return lengths((dy * (x - mean) / np.sqrt(variance + EPSILON)).sum(axis=(2, 3)))
+    return np.full(images, np.nan)  # a new kind of layer: the record then has no norms

@@ -5,9 +5,9 @@ layer, write its two kernels, and give it an entry in LAYERS at the end of this 
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,7 @@ Shape = tuple[int, ...]
 
 
 class Shard(NamedTuple):
-    """The arrays that a step works on, for the few images that go through the layers together."""
+    """The arrays of the few images that go through the layers together."""
 
     x: np.ndarray  # (pixels, images), in 0..1
     labels: np.ndarray  # (images,)
@@ -28,7 +28,7 @@ class Shard(NamedTuple):
     W: Arrays
     b: Arrays
     statistics: dict[int, np.ndarray]  # of batch norm n
-    buffer: Callable[[Any, int], np.ndarray]  # a buffer of zeros; the same one for the same key
+    buffer: Callable[[Hashable, int], np.ndarray]  # of zeros; the same one for the same key
     smoothing: np.ndarray = np.zeros(1)  # of the labels
     # The rest is empty in prediction, and the last two if the shard only goes forward.
     counter: np.ndarray = np.empty(0)  # (1,), the state of dropout's random numbers

@@ -1,4 +1,4 @@
-"""The mini-batch trainer, for lists of layers. Their step takes one shard forward and backward.
+"""The mini-batch trainer, for lists of layers.
 
 A batch is cut into shards, and the shards are dealt to groups. Each group sums its own gradient,
 and threads share the groups. Shards and groups depend on the batch size alone, so every sum is the
@@ -11,7 +11,6 @@ same on any number of threads. For each batch:
 
 import math
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -20,10 +19,10 @@ from jitdigits.engine import compiled
 from jitdigits.engine.buffers import CACHE_LINE, aligned, aligned_copy, round_up
 from jitdigits.engine.program import WAIT, Calls, Program
 from jitdigits.jit import edits
-from jitdigits.network.shards import find_answers, gather
-from jitdigits.network.trainer import Trainer, Worker, descend_with
+from jitdigits.network.trainer import Plan, Trainer, Worker, descend_with
 from jitdigits.network.weights import parameter_count, split
-from jitdigits.network.workspace import SHARD, Stack, Workspace
+from jitdigits.network.workspace import SHARD, Stack, Workspace, find_answers, gather
+from jitdigits.settings import Settings
 
 MOST_GROUPS = 8  # each has a whole gradient of its own; so no more threads than this can help
 FLOATS_IN_LINE = CACHE_LINE // 4
@@ -33,7 +32,7 @@ class MinibatchTrainer(Trainer):
     def __init__(
         self,
         stack: Stack,
-        settings: dict[str, Any],
+        settings: Settings,
         targets: np.ndarray,
         threads: int,
         paper: Paper = BLACK_PAPER,
@@ -61,8 +60,9 @@ class MinibatchTrainer(Trainer):
         if settings.get("epochs"):  # now, so that a helper starts compiling as soon as we do
             self.programs[self.team.most] = self._program(self.spaces)
 
-    def begin(self, images: Any, order: Any, augmentation: Any, rates: Any, rng: Any) -> bool:
-        self.batches, self.gradients[:] = self.new_batches(rates), 0  # Ctrl-C may have left some
+    def begin(self, plan: Plan, rng: np.random.Generator) -> bool:
+        self.batches = self.new_batches(plan.rates)
+        self.gradients[:] = 0  # Ctrl-C may have left some
         for ours, theirs in self._pairs():
             ours[...] = theirs
         for group, statistics in enumerate(self.statistics):
@@ -124,10 +124,10 @@ class MinibatchTrainer(Trainer):
             shard = space.shard(size, *split(self.weights, self.shapes), self.statistics[group])
             shard = shard._replace(counter=self.counters[group], measured=self.measured[group])
             shard = shard._replace(smoothing=np.array([self.settings["label_smoothing"]]))
-            step = self.stack.calls(shard._replace(dW=dW, db=db))
+            passes = self.stack.calls(shard._replace(dW=dW, db=db))
             answers = aligned((size,), np.int64)
             for start in range(group * size, self.batch_size, self.groups * size):
-                calls = space.load(shard, start, self.prepared, self.targets) + step
+                calls = space.load(shard, start, self.prepared, self.targets) + passes
                 if keep_losses:
                     calls += [partial(find_answers, shard.outputs, answers)]
                     calls += space.keep(start, shard.losses, self.losses)

@@ -1,9 +1,11 @@
 """Exporting a network to ONNX. The graph takes bytes, (n, height, width), and gives the scores."""
 
 import json
+from types import ModuleType
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jitdigits.augmentation import BLACK_PAPER
 from jitdigits.classifier import probe_image
@@ -17,13 +19,15 @@ from jitdigits.network import layers
 from jitdigits.network.base import Network
 from jitdigits.network.layered_network import LayeredNetwork
 from jitdigits.network.weights import Weights
+from jitdigits.settings import Settings
 from jitdigits.support.files import PathLike, check_suffix, replacing
 
 OPSET, IR_VERSION = 17, 8  # of 2022, so that older runtimes open the file too
 TOLERANCE = 0.002  # between the graph's scores and ours
+SIGMOIDS: Settings = {"activation": "sigmoid", "loss": "squared", "slope": 1.0}
 
 
-def require_onnx() -> Any:
+def require_onnx() -> ModuleType:
     try:
         import onnx
     except ImportError:
@@ -37,15 +41,15 @@ class Graph:
     def __init__(self) -> None:
         self.onnx = require_onnx()
         self.nodes: list[Any] = []
-        self.constants: list[Any] = []
+        self.constants: list[object] = []
 
-    def __call__(self, operator: str, *inputs: Any, **attributes: Any) -> str:
+    def __call__(self, operator: str, *inputs: ArrayLike, **attributes: object) -> str:
         names = [x if isinstance(x, str) else self._constant(x) for x in inputs]
         output = f"{operator}{len(self.nodes)}"
         self.nodes.append(self.onnx.helper.make_node(operator, names, [output], **attributes))
         return output
 
-    def _constant(self, value: Any) -> str:
+    def _constant(self, value: ArrayLike) -> str:
         array, name = np.asarray(value), f"constant{len(self.constants)}"
         array = array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
         self.constants.append(self.onnx.numpy_helper.from_array(array, name))
@@ -95,7 +99,7 @@ def write(network: Network, path: PathLike) -> None:
     # The graph's operators are ONNX's own, so an edit to a kernel cannot reach them.
     probe = probe_image(network.image_shape_)
     graph = ReferenceEvaluator(_model(network, False, 255))
-    theirs: Any = graph.run(None, {"images": probe})
+    theirs = graph.run(None, {"images": probe})
     if not np.allclose(theirs[0], network.scores(probe), atol=TOLERANCE):
         raise InputError("the exported network would give other answers; undo the edit to a kernel")
     white = network.white_ if network.white_ > 1 else 255  # a byte cannot count from 0 to 1
@@ -135,7 +139,7 @@ def _add_scores(network: Network, node: Graph, x: str) -> str:
         for layer in network.all_layers():
             x = node.layer(x, layer, network)
         return node.output(x, network.loss_name, LOSSES[network.loss_name])
-    fitted: Any = {"activation": "sigmoid", "loss": "squared", "slope": 1.0} | network.settings_
+    fitted = SIGMOIDS | network.settings_
     for n, (W, b) in enumerate(zip(network.W, network.b, strict=True)):
         if n:
             x = node.activation(x, fitted["activation"], ACTIVATIONS[fitted["activation"]])
@@ -155,7 +159,7 @@ def _deskewed(node: Graph, x: str, height: int, width: int) -> str:
     v, u = v - (height - 1) / 2, u - (width - 1) / 2
     mass = node("Max", node("ReduceSum", x, [2, 3]), 1.0)
 
-    def mean(values: Any) -> str:
+    def mean(values: ArrayLike) -> str:
         return node("Div", node("ReduceSum", node("Mul", x, values), [2, 3]), mass)
 
     centre_v, centre_u = mean(v), mean(u)

@@ -9,14 +9,15 @@ import contextlib
 import io
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numba import config
+from numpy.typing import DTypeLike
 
 from jitdigits import engine
-from jitdigits.augmentation import Augmentation, Paper
-from jitdigits.engine.buffers import aligned
+from jitdigits.augmentation import Paper
+from jitdigits.engine.buffers import Share, aligned
 from jitdigits.engine.signals import goes_on, new_signals
 from jitdigits.errors import KernelError, notify
 from jitdigits.inputs.arrays import as_rows
@@ -28,11 +29,21 @@ from jitdigits.kernels.dense import scaled_pixels
 from jitdigits.kernels.dropout import Mask
 from jitdigits.kernels.losses import LOSSES
 from jitdigits.kernels.optimisers import descend
-from jitdigits.network.trainer import BATCH, Trainer, Worker, chunk_size, descend_with
+from jitdigits.network.trainer import (
+    BATCH,
+    Plan,
+    Results,
+    Trainer,
+    Worker,
+    chunk_size,
+    descend_with,
+)
 from jitdigits.network.weights import Arrays, Shapes, Weights, parameter_count, split
+from jitdigits.settings import Settings
+from jitdigits.support.threads import pieces
 
-# What the functions of a dense network's script work on, and choosing the engine for them.
-
+if TYPE_CHECKING:
+    from jitdigits.engine.tiling import Tiling
 
 WEIGHTS, MOVES, STATE = 0, 1, 2  # rows of the store; the optimiser's state takes the rest
 BUFFER_GAP = 64  # floats. Buffers that lie closer make a compiled loop drop its vectors
@@ -71,10 +82,10 @@ class TextbookLayout:
 
     threads = 1
 
-    def __init__(self, shapes: Shapes, dtype: Any) -> None:
+    def __init__(self, shapes: Shapes, dtype: DTypeLike) -> None:
         self.shapes, self.size, self.dtype = shapes, parameter_count(shapes), dtype
 
-    def pairs(self, vector: np.ndarray, W: Any, b: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def pairs(self, vector: np.ndarray, W: Arrays, b: Arrays) -> Iterator[Arrays]:
         return zip(sum(split(vector, self.shapes), ()), W + b, strict=True)
 
     def copy_tail(self, store: np.ndarray) -> None:
@@ -83,8 +94,9 @@ class TextbookLayout:
     def new_x(self, images: np.ndarray, order: np.ndarray, chunk_size: int = 1) -> np.ndarray:
         return aligned(self.shapes[0][1:], self.dtype)
 
-    def deal(self, threads: int, signals: np.ndarray) -> Iterator[tuple[slice, list[Any], Any]]:
-        yield slice(0, self.shapes[0][0]), [(0, self.size)], lambda w, *_: split(w, self.shapes)
+    def deal(self, threads: int, signals: np.ndarray) -> Iterator[Share]:
+        units = slice(0, self.shapes[0][0])
+        yield Share(units, [(0, self.size)], lambda w, *_: split(w, self.shapes))
 
 
 _unpackable: set[Kernel] = set()  # edited code that has failed to compile on packed arrays
@@ -96,7 +108,7 @@ class Runner:
     rows = 1  # of the store
 
     def __init__(
-        self, network: Weights, function: Kernel, may_tune: bool, threads: int, dtype: Any
+        self, network: Weights, function: Kernel, may_tune: bool, threads: int, dtype: DTypeLike
     ) -> None:
         self.network, self.shapes, self.dtype = network, network.shapes(), dtype
         self.edited = edits.edited_in(function)
@@ -114,7 +126,8 @@ class Runner:
             from jitdigits.engine.tiling import Tiling
 
             # Only our own code is known to keep the hidden units apart.
-            self._lay_out(Tiling(self.shapes, 1 if self.edited else threads))
+            self.tiling = Tiling(self.shapes, 1 if self.edited else threads)
+            self._lay_out(self.tiling)
             with contextlib.suppress(KernelError):
                 return self._compile("tuned", function)
             _unpackable.add(function)
@@ -126,7 +139,7 @@ class Runner:
                 "directly, which the tuned engine packs, so the slower plain code runs"
             )
 
-    def _lay_out(self, layout: Any) -> None:
+    def _lay_out(self, layout: "TextbookLayout | Tiling") -> None:
         self.layout, self.is_tuned = layout, not isinstance(layout, TextbookLayout)
         self.store = aligned((self.rows, layout.size), self.dtype)
         self.load_weights()
@@ -139,18 +152,18 @@ class Runner:
         built = engine.on_engine(name, function, borrows=True)
         self.run = built.for_arguments_like(*self._example())
 
-    def _example(self) -> tuple[Any, ...]:
+    def _example(self) -> tuple:
         """The function's arguments, for one image."""
         raise NotImplementedError
 
     def load_weights(self) -> None:
         self.load(WEIGHTS, self.network.W, self.network.b)
 
-    def load(self, row: int, W: Any, b: Any) -> None:
+    def load(self, row: int, W: Arrays, b: Arrays) -> None:
         for ours, theirs in self.layout.pairs(self.store[row], W, b):
             ours[...] = theirs
 
-    def unload(self, row: int, W: Any, b: Any) -> None:
+    def unload(self, row: int, W: Arrays, b: Arrays) -> None:
         for ours, theirs in self.layout.pairs(self.store[row], W, b):
             theirs[...] = ours
 
@@ -159,7 +172,8 @@ class Runner:
         sizes = [units.stop - units.start, *(shape[0] for shape in self.shapes[1:])]
         return tuple(aligned((n + BUFFER_GAP,), self.dtype)[:n] for n in sizes)
 
-    def new_buffers(self, units: slice, x: np.ndarray) -> Buffers:
+    def new_buffers(self, units: slice, x: Any) -> Buffers:
+        """On the tuned engine, x is a list of pixels."""
         return Buffers(x, *(self.new_vectors(units) for _ in range(4)))
 
     def new_samples(self, images: np.ndarray, labels: np.ndarray) -> Samples:
@@ -175,7 +189,7 @@ class Runner:
 LEAST_RATE = 1e-20  # for the step, since the gradient is its move divided by its rate
 SLICE, TEAM_SLICE = 256, 16  # images. A team must be able to stop soon if it has lost a core
 LEAST_GROUP = 8  # images in a batch, for it to pay that they go through the first layer together
-NO_BATCHES, NO_SQUARES = np.zeros(0, BATCH), np.zeros((0, 2, 0))
+NO_BATCHES = np.zeros(0, BATCH)
 
 Masks = tuple[Mask, ...] | None  # for each layer, with --dropout
 
@@ -186,23 +200,47 @@ class Functions(NamedTuple):
     train_on: Function  # (W, b, buffers, masks, samples, first, end)
 
 
+class Trace(NamedTuple):
+    """What became of some images. The lists have an array for each layer: (images, units)."""
+
+    a: list[np.ndarray]
+    dz: list[np.ndarray]
+    losses: np.ndarray
+
+
+class Batching(NamedTuple):
+    """What it takes to add up the images' moves, and to hand them to `descend`."""
+
+    size: int
+    batches: np.ndarray
+    ranges: np.ndarray  # of the weights that this thread moves
+    w: np.ndarray
+    moves: np.ndarray
+    state: np.ndarray  # the optimiser's
+    copy: np.ndarray  # of w, for the plain kernels to move
+
+
+class Slicing(NamedTuple):
+    size: int  # in images
+    signals: np.ndarray
+    is_leader: bool
+    traces: np.ndarray  # to fill in, if any: (slices, 2, all units), with each one's last a and dz
+
+
 forward: Any = None  # the script's functions take the places of these three
 loss_of: Any = None
 train_on: Any = None
 
 
 @kernel
-def predict(W: Any, b: Any, buffers: Buffers, samples: Samples, layer: int, kept: Any) -> None:
-    """kept[s] = the activations of this layer and of those above it."""
+def predict(W: Arrays, b: Arrays, buffers: Buffers, samples: Samples, outputs: np.ndarray) -> None:
     x, z, a, _, _ = buffers
-    for s in range(len(kept)):
+    for s in range(len(outputs)):
         scaled_pixels(samples.images, samples.order, s, x)
         forward(W, b, x, z, a)
-        samples.losses[s], column = loss_of(z, a, samples.labels[s]), 0
-        for n in range(layer, len(a)):
-            for value in a[n]:
-                kept[s, column] = value
-                column += 1
+        samples.losses[s] = loss_of(z, a, samples.labels[s])
+        for k in range(outputs.shape[1]):
+            outputs[s, k] = a[-1][k]
 
 
 @kernel
@@ -211,27 +249,22 @@ def end_batch(W: np.ndarray, x: np.ndarray, lr: float) -> None:
 
 
 @kernel
-def squared(vector: np.ndarray) -> np.float32:
-    total = np.float32(0)
-    for j in range(len(vector)):
-        total += vector[j] * vector[j]
-    return total
-
-
-@kernel
-def train_in_slices(arguments: Any, batching: Any, team: Any, first: int, end: int) -> None:
+def train_in_slices(
+    arguments: tuple, batching: Batching | None, slicing: Slicing, first: int, end: int
+) -> None:
     """Between two slices, the threads may agree to stop, and a batch may end."""
-    (W, b, buffers, masks, samples), (size, signals, is_leader, squares) = arguments, team
+    (W, b, buffers, masks, samples), (size, signals, is_leader, traces) = arguments, slicing
     for start in range(first, end, size):
         stop = min(start + size, end)
         if not goes_on(signals, start, stop, is_leader):
             break
         train_on(W, b, buffers, masks, samples, start, stop)
-        for n in range(len(W) if len(squares) else 0):  # for the norms of the gradients
-            squares[start, 0, n], squares[start, 1, n] = (
-                squared(buffers.dz[n]),
-                squared(buffers.a[n]),
-            )
+        column = 0
+        for n in range(len(W) if len(traces) else 0):
+            for j in range(len(buffers.a[n])):
+                traces[start, 0, column] = buffers.a[n][j]
+                traces[start, 1, column] = buffers.dz[n][j]
+                column += 1
         if batching is not None:
             batch_size, batches, ranges, w, moves, state, copy = batching
             for i in range(len(copy)):
@@ -247,33 +280,30 @@ def train_in_slices(arguments: Any, batching: Any, team: Any, first: int, end: i
 
 class Predictor(Runner):
     def __init__(
-        self, network: Weights, functions: Functions, swaps: Swaps, settings: dict[str, Any]
+        self, network: Weights, functions: Functions, swaps: Swaps, settings: Settings
     ) -> None:
         swaps = {**swaps, "dropout": None}
         own = {name: rebuilt(getattr(functions, name), swaps) for name in ("forward", "loss_of")}
-        self.idle: list[tuple[Any, ...]] = []  # W, b and buffers that no thread is using
-        self.loaded: object = None  # by which the network tells whether its weights are here
+        self.idle: list[tuple] = []  # W, b and buffers that no thread is using
+        self.loaded: object = None
         may_tune = settings["engine"] == "tuned"
         super().__init__(network, rebuilt(predict, own), may_tune, 1, np.float32)
 
-    def _arguments(self, samples: Samples, layers: slice) -> tuple[Any, ...]:
-        width = sum(shape[0] for shape in self.shapes[layers])
-        kept = np.empty((len(samples.order), width), np.float32)
-        return *self._workspace(), samples, layers.indices(len(self.shapes))[0], kept
-
-    def _workspace(self) -> tuple[Any, ...]:
+    def _arguments(self, samples: Samples) -> tuple:
+        outputs = np.empty((len(samples.order), self.shapes[-1][0]), np.float32)
         with contextlib.suppress(IndexError):
-            return self.idle.pop()
+            return *self.idle.pop(), samples, outputs
         [(units, _, view)] = self.layout.deal(1, new_signals(0))
         x = self.layout.new_x(*self.one_sample()[:2])
-        return *view(self.store[WEIGHTS], self.store[WEIGHTS], x), self.new_buffers(units, x)
+        W, b = view(self.store[WEIGHTS], self.store[WEIGHTS], x)
+        return W, b, self.new_buffers(units, x), samples, outputs
 
-    def _example(self) -> tuple[Any, ...]:
-        return self._arguments(self.one_sample(), slice(None))
+    def _example(self) -> tuple:
+        return self._arguments(self.one_sample())
 
-    def __call__(self, images: np.ndarray, labels: np.ndarray, layers: slice) -> tuple[Any, Any]:
+    def __call__(self, images: np.ndarray, labels: np.ndarray) -> Results:
         samples = self.new_samples(images, labels)
-        self.run(*(arguments := self._arguments(samples, layers)))
+        self.run(*(arguments := self._arguments(samples)))
         self.idle.append(arguments[:3])
         return arguments[-1], samples.losses
 
@@ -284,9 +314,9 @@ class Stepper(Runner):
         network: Weights,
         functions: Functions,
         swaps: Swaps,
-        settings: dict[str, Any],
+        settings: Settings,
         threads: int,
-        dtype: Any,
+        dtype: DTypeLike,
     ) -> None:
         self.settings, self.rows = settings, STATE + network.optimiser.rows
         own_descend = descend_with(network.optimiser)
@@ -308,7 +338,12 @@ class Stepper(Runner):
         """Whether the first layer's rows catch up on momentum and decay when they are read."""
         return self.may_be_lazy and self.is_tuned and not self.edited
 
-    def _example(self) -> tuple[Any, ...]:
+    def load_weights(self) -> None:
+        super().load_weights()
+        if self.is_lazy:
+            self.tiling.start_afresh()
+
+    def _example(self) -> tuple:
         return *next(self.arguments(1, new_signals(1), self.one_sample(), 0)), 0, 1
 
     def arguments(
@@ -320,8 +355,8 @@ class Stepper(Runner):
         seed: int | None = None,
         batches: np.ndarray | None = None,
         prepared: int = 1,
-        squares: np.ndarray = NO_SQUARES,
-    ) -> Iterator[tuple[Any, ...]]:
+        traces: np.ndarray | None = None,
+    ) -> Iterator[tuple]:
         """For each thread, to go on from position `first`. Without `batches`, no move is kept in
         a packed weight. Without a `seed`, no unit is dropped. So many images are `prepared`
         at a time."""
@@ -332,27 +367,28 @@ class Stepper(Runner):
         copy = store[WEIGHTS, : None if has_copy else 0].astype(np.float64)  # for small moves
         size = TEAM_SLICE if threads > 1 else min(SLICE, chunk_size(self.network, 1))
         size = size if self.in_place else batch_size
-        size = 1 if has_copy or len(squares) else size
+        size = 1 if has_copy or traces is not None else size
+        traces = np.zeros((0, 2, 0), self.dtype) if traces is None else traces
 
         for thread, (units, ranges, view) in enumerate(self.layout.deal(threads, signals)):
             moved = store[WEIGHTS if self.in_place and learns else MOVES]
-            x = self.layout.new_x(samples.images, samples.order, prepared)
+            x: Any = self.layout.new_x(samples.images, samples.order, prepared)
             if self.is_lazy:
                 rows = (WEIGHTS, STATE) if learns else (MOVES, MOVES)
-                own = (store[row, slice(*ranges[0])] for row in rows)
+                w, v = (store[row, slice(*ranges[0])] for row in rows)
                 rule = self.settings["momentum"], self.settings["decay"]
-                x, ranges = self.layout.lazy(x, thread, *own, *rule), ranges[1:]
+                x, ranges = self.tiling.lazy(x, thread, w, v, *rule), ranges[1:]
             elif self.is_tuned and not self.edited and self.settings["batch"] >= LEAST_GROUP:
-                x = self.layout.grouped(x, self.settings["batch"])
+                x = self.tiling.grouped(x, self.settings["batch"])
             W, b = view(copy if has_copy else store[WEIGHTS], moved, x)
             if thread:  # all find the same, and only the leader's is wanted
                 results = np.empty_like(samples.losses), np.empty_like(samples.answers)
                 samples = Samples(*samples[:-2], *results)
             masks = self._masks(units, first, seed) if self.settings["dropout"] else None
             arrays = np.array(ranges), store[WEIGHTS], store[MOVES], store[STATE:], copy
-            batching = None if self.in_place else (batch_size, batches, *arrays)
-            team = size, signals, thread == 0, squares
-            yield (W, b, self.new_buffers(units, x), masks, samples), batching, team
+            batching = None if self.in_place else Batching(batch_size, batches, *arrays)
+            slicing = Slicing(size, signals, thread == 0, traces)
+            yield (W, b, self.new_buffers(units, x), masks, samples), batching, slicing
 
     def _masks(self, units: slice, first: int, seed: int | None) -> Masks:
         """Each unit of each image has its own random number, whichever thread has it."""
@@ -365,33 +401,20 @@ class Stepper(Runner):
             masks.append(Mask(values, percent, counter, count - len(values)))
         return tuple(masks)
 
-    def squares(self, images: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        """|dz|² and |a|² of each layer, for each image: (n, 2, layers). No weight changes."""
-        squares = np.zeros((len(labels), 2, len(self.shapes)))
-        for _ in self.trials(images, labels, squares=squares):
-            pass
-        return squares
-
-    def trials(
-        self,
-        images: np.ndarray,
-        labels: np.ndarray,
-        seed: int | None = None,
-        squares: np.ndarray = NO_SQUARES,
-    ) -> Iterator[tuple[Buffers, float]]:
-        """Take a step for each image, and undo it. Yields its buffers and its loss."""
+    def trace(self, images: np.ndarray, labels: np.ndarray, seed: int | None = None) -> Trace:
+        """Take a step for each image, and undo it."""
         samples, signals = self.new_samples(images, labels), new_signals(len(labels))
-        [arguments] = self.arguments(1, signals, samples, 0, seed, squares=squares)
-        size = SLICE if self.is_tuned and len(squares) else 1  # if there is nothing to undo
+        ends = np.cumsum([shape[0] for shape in self.shapes])
+        traces = np.zeros((len(labels), 2, ends[-1]), self.dtype)
+        [arguments] = self.arguments(1, signals, samples, 0, seed, traces=traces)
         before = self.store[WEIGHTS, : 0 if self.is_tuned else None].copy()
-        hushed = (
-            contextlib.redirect_stdout(io.StringIO()) if self.edited else contextlib.nullcontext()
-        )
-        for s in range(0, len(labels), size):
-            with hushed:  # it may print its progress, but this is none
-                self.run(*arguments, s, min(s + size, len(labels)))
-            self.store[WEIGHTS, : len(before)] = before
-            yield arguments[0][2], samples.losses[s]
+        hushed = contextlib.redirect_stdout(io.StringIO())  # edited code may print its progress
+        with hushed if self.edited else contextlib.nullcontext():
+            for part in pieces(len(labels), SLICE if self.is_tuned else 1):
+                self.run(*arguments, part.start, part.stop)
+                self.store[WEIGHTS, : len(before)] = before
+        a, dz = (np.split(traces[:, k], ends[:-1], axis=1) for k in range(2))
+        return Trace(a, dz, samples.losses)
 
 
 class PerSampleTrainer(Trainer):
@@ -400,22 +423,12 @@ class PerSampleTrainer(Trainer):
         self.stepper, self.threads = stepper, threads
         self.state_rows = range(0 if stepper.in_place else self.network.optimiser.rows)
 
-    def begin(
-        self,
-        images: np.ndarray,
-        order: np.ndarray,
-        augmentation: Augmentation,
-        rates: np.ndarray,
-        rng: np.random.Generator,
-    ) -> bool:
-        stepper, network = self.stepper, self.network
-        is_active = augmentation.is_active or self.settings["features"] != "pixels"
+    def begin(self, plan: Plan, rng: np.random.Generator) -> bool:
+        (images, order, rates, is_active), stepper, network = plan, self.stepper, self.network
         helpers = int(is_active and stepper.layout.threads == 1)  # to prepare the images
         self.team.limit(min(self.threads, stepper.layout.threads + helpers))
         stepper.load_weights()
-        stepper.store[MOVES] = 0  # trials leave theirs behind
-        if stepper.is_lazy:
-            stepper.layout.start_afresh()
+        stepper.store[MOVES] = 0  # a trace leaves its own behind
         for row in self.state_rows:
             stepper.load(STATE + row, *split(network.optimiser_state_.values[row], stepper.shapes))
 
@@ -427,8 +440,8 @@ class PerSampleTrainer(Trainer):
         if is_active:
             images, order = self.prepared, np.arange(len(order)) % len(self.prepared)
         skip_below = self.settings["skip_below"] or -np.inf  # an edited loss may be negative
-        steps = order, self.targets, rates.astype(np.float32), skip_below
-        self.samples = Samples(as_rows(images), *steps, self.losses.ravel(), self.answers.ravel())
+        epoch = order, self.targets, rates.astype(np.float32), skip_below
+        self.samples = Samples(as_rows(images), *epoch, self.losses.ravel(), self.answers.ravel())
         return is_active
 
     def workers(self, threads: int, first: int, signals: np.ndarray) -> list[Worker]:
@@ -442,7 +455,7 @@ class PerSampleTrainer(Trainer):
     def finish(self) -> None:
         stepper, state = self.stepper, self.network.optimiser_state_
         if stepper.is_lazy:
-            stepper.layout.catch_up(stepper.store[WEIGHTS], stepper.store[STATE])
+            stepper.tiling.catch_up(stepper.store[WEIGHTS], stepper.store[STATE])
         stepper.unload(WEIGHTS, self.network.W, self.network.b)
         for row in self.state_rows:
             stepper.unload(STATE + row, *split(state.values[row], stepper.shapes))

@@ -5,7 +5,7 @@ An image is known by its position in the epoch.
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,16 +17,26 @@ from jitdigits.engine.team import Job, Team
 from jitdigits.jit.compiler import Kernel, rebuilt
 from jitdigits.kernels.optimisers import Optimiser, descend
 from jitdigits.network.weights import Weights
+from jitdigits.settings import Settings
 from jitdigits.support.threads import pieces
 
 Worker = Callable[[int, int], None]  # one thread's part of the steps from one position to another
-
+Results = tuple[np.ndarray, np.ndarray]  # the outputs, (n, classes), and the losses, (n,)
 
 # What the kernels know of a batch. Its mean gradient is `scale` times what its images add up to.
 BATCH = np.dtype(
-    [(name, "i8") for name in ("first", "size", "step")]
+    [(name, "i8") for name in ("first", "size", "t")]
     + [(name, "f4") for name in ("lr", "momentum", "decay", "scale")]
 )
+
+
+class Plan(NamedTuple):
+    """Of an epoch."""
+
+    images: np.ndarray
+    order: np.ndarray
+    rates: np.ndarray
+    is_transformed: bool  # whether the images are deskewed, augmented or turned into features
 
 
 def batch_records(count: int, size: int) -> np.ndarray:
@@ -62,7 +72,7 @@ class Trainer:
     def __init__(
         self,
         network: Weights,
-        settings: dict[str, Any],
+        settings: Settings,
         targets: np.ndarray,
         pixels: int,
         paper: Paper = BLACK_PAPER,
@@ -78,7 +88,7 @@ class Trainer:
         self.losses, self.answers = aligned((count, 1)), aligned((count, 1), np.int64)
         self.team = Team()
 
-    def begin(self, images: Any, order: Any, augmentation: Any, rates: Any, rng: Any) -> bool:
+    def begin(self, plan: Plan, rng: np.random.Generator) -> bool:
         """Take the network's weights. Returns whether the workers read the images in `prepared`."""
         raise NotImplementedError
 
@@ -92,7 +102,7 @@ class Trainer:
 
     def new_batches(self, rates: np.ndarray) -> np.ndarray:
         batches = batch_records(len(rates), self.batch_size)
-        batches["step"] = self.network.optimiser_state_.steps + 1 + np.arange(len(batches))
+        batches["t"] = self.network.optimiser_state_.steps + 1 + np.arange(len(batches))
         batches["lr"], batches["scale"] = rates[batches["first"]], 1 / batches["size"]
         batches["momentum"], batches["decay"] = self.settings["momentum"], self.settings["decay"]
         return batches
@@ -112,24 +122,26 @@ class Trainer:
         augmentation = Augmentation(images.shape[1:], self.settings, rng, self.paper)
         chunks = pieces(len(order), self.chunk_size)
         draws = [augmentation.draw(c.stop - c.start) for c in chunks if augmentation.is_active]
-        needs_preparing = self.begin(images, order, augmentation, rates, rng)
+        is_transformed = augmentation.is_active or self.settings["features"] != "pixels"
+        needs_preparing = self.begin(Plan(images, order, rates, is_transformed), rng)
 
         def prepare(k: int, start: int, share: int, shares: int) -> None:
             """One share of what is left of chunk k."""
             low, high = (start + (chunks[k].stop - start) * n // shares for n in (share, share + 1))
             own = slice(low - chunks[k].start, high - chunks[k].start)
             out = self.prepared[low % len(self.prepared) :][: high - low]
-            drawn = [part[own] for part in draws[k]] if draws else None
+            drawn = (draws[k][0][own], draws[k][1][own]) if draws else None
             shape = len(out), *images.shape[1:]
             if self.settings["features"] == "pixels":
                 augmentation.apply(images, order[low:high], drawn, out.reshape(shape))
             elif len(out):
-                augmentation.apply(
-                    images, order[low:high], drawn, seen := np.empty(shape, np.uint8)
-                )
+                seen = np.empty(shape, np.uint8)
+                augmentation.apply(images, order[low:high], drawn, seen)
                 out[:] = features.rows(seen, self.settings)
 
-        def job(thread: int, threads: int, workers: list[Worker], first: int, signals: Any) -> None:
+        def job(
+            thread: int, threads: int, workers: list[Worker], first: int, signals: np.ndarray
+        ) -> None:
             if not needs_preparing:
                 return workers[thread](first, len(order))
             preparers = range(len(workers), threads) or range(threads)

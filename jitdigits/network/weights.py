@@ -2,15 +2,18 @@
 
 import math
 import operator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jitdigits.engine.buffers import aligned
 from jitdigits.errors import InputError
+from jitdigits.jit.stamps import Function, Watch
 from jitdigits.kernels.optimisers import Optimiser
-from jitdigits.storage.modelfile import ModelFile, edited
+from jitdigits.storage.modelfile import Entries, ModelFile, edited
 
 MAX_WEIGHTS = 1 << 27
 
@@ -66,9 +69,8 @@ def forget_training(network: Weights) -> None:
     values = np.zeros((network.optimiser.rows, parameter_count(network.shapes())), np.float32)
     network.optimiser_state_ = OptimiserState(0, values)
     unit = np.array([[0], [1]], np.float32)  # a mean of 0 and a variance of 1
-    network.statistics_ = {
-        n: unit.repeat(len(W), 1) for n, W in enumerate(network.W) if W.ndim == 1
-    }
+    norms = [n for n, W in enumerate(network.W) if W.ndim == 1]
+    network.statistics_ = {n: unit.repeat(len(network.W[n]), 1) for n in norms}
 
 
 def snapshot(network: Weights) -> np.ndarray:
@@ -101,7 +103,7 @@ def check(network: Weights) -> None:
     given.update(zip(norms, arrays, strict=True))
 
 
-def _fitting(name: str, given: Any, shapes: list[Any]) -> Arrays:
+def _fitting(name: str, given: Iterable[ArrayLike], shapes: Shapes) -> Arrays:
     try:
         with np.errstate(over="ignore"):
             arrays = tuple(np.require(a, np.float32, ["C", "W", "E"]) for a in given)
@@ -111,12 +113,11 @@ def _fitting(name: str, given: Any, shapes: list[Any]) -> Arrays:
         raise edited(f"{name} has the shapes {found}, not {shapes}")
     if not all(np.isfinite(array).all() for array in arrays):
         raise edited(f"{name} has values that are NaN or infinite")
-    is_unchanged = isinstance(given, tuple) and all(map(operator.is_, arrays, given))
-    return given if is_unchanged else arrays
+    return given if isinstance(given, tuple) and all(map(operator.is_, arrays, given)) else arrays
 
 
-def entries(network: Weights) -> dict[str, Any]:
-    found: dict[str, Any] = {"steps": network.optimiser_state_.steps}
+def entries(network: Weights) -> Entries:
+    found: Entries = {"steps": network.optimiser_state_.steps}
     for n, (W, b) in enumerate(zip(network.W, network.b, strict=True), 1):
         found |= {f"W{n}": W, f"b{n}": b}
     for n, (mean, variance) in network.statistics_.items():
@@ -140,3 +141,64 @@ def lengths(arrays: np.ndarray) -> np.ndarray:
     """The Euclidean length of arrays[0], of arrays[1], ..."""
     rows = arrays.reshape(len(arrays), -1)
     return np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))
+
+
+# What a network sets up once and keeps, so that a call on a few images does not pay for it again.
+#
+# Users may change the weights or the code between two calls, so both are looked at every time.
+
+
+class HoldsACopy(Protocol):
+    loaded: object  # by which the network tells whether its weights are there
+
+    def load_weights(self) -> None: ...
+
+
+Thing = TypeVar("Thing")
+Loader = TypeVar("Loader", bound=HoldsACopy)
+
+
+class Checked:
+    """A network's arrays as they were when they passed `check`."""
+
+    def __init__(self, network: Weights) -> None:
+        check(network)
+        self.holders, self.arrays = self._holders(network), learnt(network)
+        self.forms, self.copies = self._forms(), [bytearray(array.data) for array in self.arrays]
+
+    def _holders(self, network: Weights) -> list[object]:
+        statistics = network.statistics_
+        return [network.W, network.b, *(statistics.values() if type(statistics) is dict else [0])]
+
+    def _forms(self) -> list[tuple[object, np.dtype]]:
+        return [(array.shape, array.dtype) for array in self.arrays]
+
+    def still_holds(self, network: Weights) -> bool:
+        holders = self._holders(network)
+        return (
+            len(holders) == len(self.holders)
+            and all(map(operator.is_, holders, self.holders))
+            and self.forms == self._forms()
+            and all(map(operator.eq, self.copies, self.arrays))  # as bytes, which is quick
+        )
+
+
+class Kept:
+    def __init__(self) -> None:
+        self.things: dict[str, tuple[object, Watch, Any]] = {}
+        self.checked: Checked | None = None
+
+    def check(self, network: Weights) -> Checked:
+        """Refuse arrays that do not fit. Returns the same object for as long as none changes."""
+        if self.checked is None or not self.checked.still_holds(network):
+            self.checked = Checked(network)
+        return self.checked
+
+    def get(
+        self, name: str, key: object, build: Callable[[], Thing], code: Callable[[], list[Function]]
+    ) -> Thing:
+        """What `build` gave last time, unless the key or the code has changed since."""
+        entry = self.things.get(name)
+        if entry is None or entry[0] != key or entry[1].has_changed():
+            self.things[name] = entry = key, Watch(*code()), build()
+        return entry[2]

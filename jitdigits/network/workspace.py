@@ -1,52 +1,138 @@
-"""Running a list of layers on shards: the arrays that its step sees, and prediction."""
+"""Running a list of layers on shards: the few images of a batch that go through them together.
 
-from collections.abc import Callable
+An image is known by its position in the epoch. `batch` is an array of one record, which holds the
+first position and the size of the present batch.
+"""
+
+from collections.abc import Callable, Hashable
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numba import config
+from numpy.typing import DTypeLike
 
 from jitdigits.engine import on_engine
 from jitdigits.engine.buffers import aligned, aligned_copy
 from jitdigits.engine.program import Calls, Program, recorded
 from jitdigits.engine.signals import new_signals
 from jitdigits.jit import edits
+from jitdigits.jit.compiler import borrowing_kernel, kernel
 from jitdigits.jit.stamps import Function, is_compiled
+from jitdigits.kernels.dense import argmax
+from jitdigits.kernels.losses import FILLER
 from jitdigits.network import layer_list
 from jitdigits.network.layers import Layer, Shard
-from jitdigits.network.shards import choose_images, keep_results, load_shard
-from jitdigits.network.trainer import BATCH, batch_records
+from jitdigits.network.trainer import BATCH, Results, batch_records
 from jitdigits.network.weights import Arrays, Weights, learnt
 from jitdigits.support.threads import in_parallel, pieces
+
+GREY = np.arange(256, dtype=np.float32) / 255  # each byte as the network's input, in 0..1
+
+
+@borrowing_kernel
+def choose_images(
+    batch: np.ndarray,
+    losses: np.ndarray,
+    skip_below: np.ndarray,
+    chosen: np.ndarray,
+    count: np.ndarray,
+) -> None:
+    """chosen = the batch's positions, with those whose loss is below skip_below[0] last.
+
+    count[0] = how many come before those.
+    """
+    first, size = batch[0]["first"], batch[0]["size"]
+    front, back = 0, size - 1
+    for position in range(first, first + size):
+        if losses[position, 0] < skip_below[0]:
+            chosen[back] = position
+            back -= 1
+        else:
+            chosen[front] = position
+            front += 1
+    count[0] = front
+
+
+@kernel
+def load_shard(
+    batch: np.ndarray,
+    chosen: np.ndarray,
+    count: np.ndarray,
+    start: int,
+    images: np.ndarray,
+    targets: np.ndarray,
+    x: np.ndarray,
+    labels: np.ndarray,
+) -> bool:
+    """x[pixel, n] = image chosen[start + n]. Returns True if no image is left for this shard.
+
+    A short shard is padded with other images of the batch. `images` may hold only a part
+    of the epoch, with each image at its position modulo their number.
+    """
+    if start >= count[0]:
+        return True
+    rows = np.empty(len(labels), np.uint64)  # of `images`
+    for n in range(len(labels)):
+        position = chosen[(start + n) % batch[0]["size"]]
+        labels[n] = targets[position] if start + n < count[0] else FILLER
+        rows[n] = position % len(images)
+    for pixel in range(len(x)):
+        for n in range(len(labels)):
+            x[pixel, n] = GREY[images[rows[n], pixel]]
+    return False
+
+
+@borrowing_kernel
+def gather(sums: np.ndarray, first: int, total: np.ndarray) -> None:
+    """total += Σ over rows of sums[row, first:]. Clears those sums for the next batch."""
+    for row in range(len(sums)):
+        part = sums[row, first:]
+        for i in range(len(total)):
+            total[i] += part[i]
+            part[i] = 0
+
+
+@borrowing_kernel
+def keep_results(
+    chosen: np.ndarray, count: np.ndarray, start: int, results: np.ndarray, kept: np.ndarray
+) -> None:
+    """kept[position] = results[n], for each image n of the shard but the filler."""
+    for n in range(min(len(results), count[0] - start)):
+        for k in range(results.shape[1]):
+            kept[chosen[start + n], k] = results[n, k]
+
+
+@borrowing_kernel
+def find_answers(outputs: np.ndarray, answers: np.ndarray) -> None:
+    for n in range(len(outputs)):
+        answers[n] = argmax(outputs[n])
+
 
 SHARD = 16  # images, so that their feature maps stay in the cache and fill the widest vectors
 SHARD_VALUES = 1 << 25  # large images get smaller shards, so that one takes 128 MB or so
 SHARDS_IN_A_CALL = 32
 
-Results = tuple[np.ndarray, np.ndarray]  # outputs and losses
-
 
 class Stack:
-    """Layers, with their weights and the step that takes a shard through them, on an engine."""
+    """Layers, with their weights and the function that takes a shard through them, on an engine."""
 
     least_loss = 0.0  # the lowest possible; --skip-below is measured from it
     shard_size = SHARD  # the best number of images for a shard
 
     def __init__(
-        self, weights: Weights, layers: list[Layer], step: Function, pixels: int, engine: str
+        self, weights: Weights, layers: list[Layer], function: Function, pixels: int, engine: str
     ) -> None:
         """`pixels` is the length of a column of shard.x."""
-        self.weights, self.pixels, self.step = weights, pixels, on_engine(engine, step)
+        self.weights, self.pixels, self.backpropagate = weights, pixels, on_engine(engine, function)
         self.layers = layer_list.on_engine(layer_list.swapper(engine), layers)
         methods = {getattr(type(x), name) for x in layers for name in ("forward", "backward")}
         # Edited Python may do more than call kernels, so it runs for every shard, on one thread.
-        self.is_edited = not all(map(is_compiled, edits.edited_in(step, *methods)))
+        self.is_edited = not all(map(is_compiled, edits.edited_in(function, *methods)))
         self.is_live = self.is_edited or engine == "plain" or config.DISABLE_JIT
 
     def calls(self, shard: Shard) -> Calls:
-        step = partial(self.step, layer_list.connect(self.layers, shard), shard)
-        return [step] if self.is_live else recorded(step)
+        passes = partial(self.backpropagate, layer_list.connect(self.layers, shard), shard)
+        return [passes] if self.is_live else recorded(passes)
 
     def largest_shard(self) -> int:
         return max(1, SHARD_VALUES // layer_list.values_per_image(self.layers))
@@ -55,18 +141,18 @@ class Stack:
 class Workspace:
     """One thread's buffers, and the calls that move images into and out of them."""
 
-    def __init__(self, stack: Stack, batch_size: int, dtype: Any = np.float32) -> None:
+    def __init__(self, stack: Stack, batch_size: int, dtype: DTypeLike = np.float32) -> None:
         self.pixels, self.dtype = stack.pixels, dtype
         self.batch = aligned((1,), BATCH)
         self.chosen, self.count = aligned((batch_size,), np.int64), aligned((1,), np.int64)
-        self.buffers: dict[Any, np.ndarray] = {}
+        self.buffers: dict[Hashable, np.ndarray] = {}
 
-    def buffer(self, key: Any, size: int) -> np.ndarray:
+    def buffer(self, key: Hashable, size: int) -> np.ndarray:
         if (key, size) not in self.buffers:
             self.buffers[key, size] = aligned((size,), self.dtype)
         return self.buffers[key, size]
 
-    def shard(self, size: int, W: Arrays, b: Arrays, statistics: Any) -> Shard:
+    def shard(self, size: int, W: Arrays, b: Arrays, statistics: dict[int, np.ndarray]) -> Shard:
         x = self.buffer("x", self.pixels * size).reshape(-1, size)
         outputs = self.buffer("outputs", size * len(b[-1])).reshape(size, -1)
         labels, losses = aligned((size,), np.int64), self.buffer("losses", size)
@@ -92,7 +178,7 @@ class ShardPredictor:
         self.stack, self.size = stack, min(SHARD, stack.largest_shard())
         self.copies = list(map(aligned_copy, learnt(stack.weights)))
         self.idle: list[Callable[..., Results]] = []  # programs that no thread is using
-        self.loaded: object = None  # by which the network tells whether its weights are here
+        self.loaded: object = None
 
     def load_weights(self) -> None:
         for ours, theirs in zip(self.copies, learnt(self.stack.weights), strict=True):

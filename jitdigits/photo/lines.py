@@ -39,8 +39,8 @@ def tilt_of(digits: list[Character]) -> float:
     places = np.array([(d.x, d.y) for d in digits])
     heights = np.array([d.height for d in digits])
     _, near = KDTree(places).query(places, min(len(digits), NEIGHBOURS))
-    steps = (places[near] - places[:, None]) / heights[:, None, None]
-    dx, dy = steps[(steps[..., 0] > 0) & (steps[..., 0] < REACH)].T
+    offsets = (places[near] - places[:, None]) / heights[:, None, None]
+    dx, dy = offsets[(offsets[..., 0] > 0) & (offsets[..., 0] < REACH)].T
     level = [np.exp(-(((dy * np.cos(a) - dx * np.sin(a)) / LEVEL) ** 2)).sum() for a in TILTS]
     return float(TILTS[np.argmax(level - TILT_COST * np.abs(TILTS))])
 
@@ -91,17 +91,16 @@ def arranged(
         narrowest = math.inf  # of the gaps that part two numbers with nothing else to show it
         for left, right in pairwise(row):
             between = _signs_before(right, left, signs, tilt)
-            steps = pairwise([left, *between[:1], right])
-            is_far = any(_gap(a, b, tilt) > NUMBER_GAP for a, b in steps)
+            pairs = pairwise([left, *between[:1], right])
+            is_far = any(_gap(a, b, tilt) > NUMBER_GAP for a, b in pairs)
             if grid_pitch and _pitch(left, right, tilt) > NARROWEST_COLUMN * grid_pitch:
                 is_far |= not between or between[0].label == "-"
             borders = _borders(left, right, grey, tilt)
             if is_far or borders or _is_between(others, left, right, tilt):
                 number = [*_signs_before(right, None, between, tilt), right]
                 follows_mark = _is_between(others + signs, left, right, tilt)
-                number[0] = number[0]._replace(
-                    follows_mark=follows_mark, empty_cells=max(0, borders - 1)
-                )
+                empty_cells = max(0, borders - 1)
+                number[0] = number[0]._replace(follows_mark=follows_mark, empty_cells=empty_cells)
                 line.append(number)
                 if not (borders or follows_mark):
                     narrowest = min(narrowest, _gap(left, right, tilt))
@@ -152,9 +151,8 @@ def _grid_pitch(pairs: list[tuple[Character, Character]], tilt: float) -> float 
 
     A page of numbers has two kinds of gap. In a grid the narrow gaps are much like the wide ones.
     """
-    gaps, pitches = (
-        np.array([measure(*pair, tilt) for pair in pairs]) for measure in (_gap, _pitch)
-    )
+    gaps = np.array([_gap(*pair, tilt) for pair in pairs])
+    pitches = np.array([_pitch(*pair, tilt) for pair in pairs])
     is_wide = gaps > NUMBER_GAP
     if len(pairs) < FEWEST_IN_GRID or not LEAST_WIDE <= is_wide.mean() < 1:
         return None
@@ -179,7 +177,7 @@ def _is_between(marks: list[Character], left: Character, right: Character, tilt:
 def _gap(left: Character, right: Character, tilt: float) -> float:
     height = max(left.height, right.height)
     widths = [s.width if s.is_sign else max(s.width, NARROWEST * height) for s in (left, right)]
-    return (on_page(right, tilt)[0] - on_page(left, tilt)[0] - sum(widths) / 2) / height
+    return (_pitch(left, right, tilt) - sum(widths) / 2) / height
 
 
 def _signs_before(

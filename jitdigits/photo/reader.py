@@ -35,14 +35,6 @@ def read(
     classes = model.classes_.tolist() if isinstance(model, Classifier) else list(range(10))
     tilt = lines.tilt_of([symbol for symbol in view.symbols if not symbol.is_sign])
     in_order = lines.arranged(view.symbols, view.others, view.grey, tilt)
-    return Reading(
-        view.picture,
-        size or picture.size,
-        picture.size,
-        view.turn,
-        classes,
-        in_order,
-        lines.with_marks(in_order, view.left_out, tilt),
-        view.doubt,
-        tilt,
-    )
+    with_doubts = lines.with_marks(in_order, view.left_out, tilt)
+    geometry = view.picture, size or picture.size, picture.size, view.turn
+    return Reading(*geometry, classes, in_order, with_doubts, view.doubt, tilt)

@@ -1,10 +1,12 @@
 """What was read in a picture: symbols, grouped into numbers and lines, and how sure that is."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
+
+from jitdigits.support.files import Json
 
 UNSURE = "?"
 LEAST_SIGN = 0.7  # the confidence at which a sign is read. Any speck may resemble one
@@ -14,7 +16,7 @@ SURE = 0.9  # a digit of less confidence is doubtful
 class Character(NamedTuple):
     """A digit or a sign, in pixels of the reading's picture."""
 
-    label: Any
+    label: int | str
     confidence: float
     x: float  # of its centre
     y: float
@@ -52,7 +54,7 @@ class Reading:
     size: tuple[int, int]  # the width and height that boxes are reported in
     shrunk_size: tuple[int, int]
     turn: int  # degrees clockwise
-    classes: list[Any]
+    classes: list[int | str]
     lines: list[Line]
     with_doubts: list[Line]  # the same, with an UNSURE for each possible digit that was left out
     doubt: float = 0  # from 0 to 1: how much the likeliest thing left out looks like a digit
@@ -98,14 +100,10 @@ class Reading:
         return float(min((s.sureness for s in self.symbols), default=0) * (1 - self.doubt))
 
     @property
-    def digits(self) -> list[dict[str, Any]]:
+    def digits(self) -> list[Json]:
         return [
-            {
-                "label": digit.label,
-                "confidence": float(digit.confidence),
-                "box": self._in_the_file(digit.box),
-            }
-            for digit in self.found
+            {"label": d.label, "confidence": float(d.confidence), "box": self._in_the_file(d.box)}
+            for d in self.found
         ]
 
     def _in_the_file(self, box: np.ndarray) -> list[int]:

@@ -33,9 +33,8 @@ def _voted(found: list[Character], grey: np.ndarray, classifier: Classifier) -> 
     unsettled = [k for k, c in enumerate(found) if c.scores is not None and c.confidence < SETTLED]
     unsettled = sorted(unsettled, key=lambda k: found[k].confidence)[:MOST_VOTES]
     inks = {k: ink for k in unsettled if (ink := _own_ink(found[k], grey)) is not None}
-    drawn = [
-        render.stroke(ink, classifier.style_, classifier.image_shape_) for ink in inks.values()
-    ]
+    style, shape = classifier.style_, classifier.image_shape_
+    drawn = [render.stroke(ink, style, shape) for ink in inks.values()]
     voted = list(found)
     for k, scores in zip(inks, classifier.confidences(drawn) if inks else [], strict=True):
         own = np.asarray(found[k].scores)
@@ -51,9 +50,8 @@ def _own_ink(c: Character, grey: np.ndarray) -> np.ndarray | None:
     low = np.maximum(centre - half - AROUND * c.height, 0).astype(int)
     high = (centre + half + AROUND * c.height).astype(int) + 1
     crop = grey[low[0] : high[0], low[1] : high[1]]
-    y, x = (
-        np.abs(np.indices(crop.shape) + (low + 0.5 - centre)[:, None, None]) - half[:, None, None]
-    )
+    from_centre = np.abs(np.indices(crop.shape) + (low + 0.5 - centre)[:, None, None])
+    y, x = from_centre - half[:, None, None]
     beyond = np.maximum(y, x) / c.height  # how far each pixel lies outside the box
     dark = np.percentile(crop, 90) - crop
     if not (darkest := dark[beyond < 0].max(initial=0)):

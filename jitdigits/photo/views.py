@@ -4,16 +4,18 @@ The likeliest way comes first. Others are tried only if it reads poorly, and mus
 """
 
 import math
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageFilter, ImageStat
+from PIL import Image, ImageChops, ImageFilter, ImageStat
+from scipy import ndimage
 
 from jitdigits.classifier import Classifier
-from jitdigits.photo import connected, shades
+from jitdigits.photo import connected
 from jitdigits.photo.finder import voting
-from jitdigits.photo.finder.candidate import Candidate
 from jitdigits.photo.finder.cells import CHARACTERS, COMMA, MINUS, POINT
+from jitdigits.photo.finder.context import Candidate
 from jitdigits.photo.finder.network import Finder
 from jitdigits.photo.reading import SURE, UNSURE, Character
 
@@ -63,7 +65,7 @@ class View(NamedTuple):
 
 
 def best(picture: Image.Image, model: Finder | Classifier) -> View:
-    is_inverted = shades.is_light_on_dark(picture.convert("L"))
+    is_inverted = is_light_on_dark(picture.convert("L"))
     view = _view(picture, model, is_inverted)
     if isinstance(model, Classifier) or not view.is_poor:
         return view
@@ -90,7 +92,7 @@ def best(picture: Image.Image, model: Finder | Classifier) -> View:
 def _skew(grey: np.ndarray) -> int:
     """The turn that squares a page's edges and ruling with the picture, if they are far off."""
     image = Image.fromarray(grey)
-    small = np.asarray(shades.reduced(image).filter(ImageFilter.GaussianBlur(1)), float)
+    small = np.asarray(reduced(image).filter(ImageFilter.GaussianBlur(1)), float)
     if min(small.shape) < 2:
         return 0
     down, across = np.gradient(small)
@@ -107,9 +109,9 @@ def _view(
     if turn:
         filling = tuple(map(int, ImageStat.Stat(picture).median))
         picture = picture.rotate(-turn, Image.Resampling.BILINEAR, True, fillcolor=filling)
-    grey = shades.dark_on_light(picture, is_inverted)
+    grey = dark_on_light(picture, is_inverted)
     view = _seen(picture, grey, model, area)
-    if not view.sure_digits and (paper := shades.paper_of_tight_crop(grey)) is not None:
+    if not view.sure_digits and (paper := paper_of_tight_crop(grey)) is not None:
         # A bold digit that fills the frame looks like a shadow, until it has paper around it.
         margin = max(grey.shape) // 2
         framed = np.pad(grey, margin, constant_values=paper)
@@ -128,9 +130,8 @@ def _seen(picture: Image.Image, grey: np.ndarray, model: Finder | Classifier, ar
     if isinstance(model, Classifier):
         return View(picture, grey, *connected.read(picture, grey, model))
     kept, rest = voting.candidates(grey, model, area)
-    left_out = [
-        Character(UNSURE, 0, *c[:4], c.presence * c.p[:MINUS]) for c, d in rest if d >= LEAST_DOUBT
-    ]
+    doubtful = [c for c, d in rest if d >= LEAST_DOUBT]
+    left_out = [Character(UNSURE, 0, *c[:4], c.presence * c.p[:MINUS]) for c in doubtful]
     others = [c for c, d in rest if d < LEAST_DOUBT and c.presence > PRESENT and not c.is_digit]
     doubt = max((doubt for _, doubt in rest), default=0) ** 2  # most faint marks are nothing
     symbols = [_as_character(c, grey.shape[1]) for c in kept]
@@ -146,3 +147,59 @@ def _as_character(candidate: Candidate, width: float) -> Character:
     # A point and a comma are easily confused, and either one separates the digits.
     confidence = p[MINUS] if label == MINUS else p[POINT] + p[COMMA]
     return Character(CHARACTERS[label], float(confidence), *candidate[:4])
+
+
+# Any picture as dark ink on light paper, in grey.
+
+
+JUDGED_SIDE = 400  # pixels: enough to tell which shade is the paper
+# Light writing is believed on no evidence if the paper's brightness is DARK, of white. On lighter
+# paper it takes more skew, since a lamp or a date stamp may be all that it shows.
+DARK, SKEW_PER_BRIGHTNESS, MOST_SKEW = 0.3, 2.2, 0.85
+STANDS_OUT = 80  # grey levels between the ink of a tight crop and its corners
+ROUGHEST = 0.25  # the share of a tight crop's pixels that may be edges
+
+
+def dark_on_light(picture: Image.Image, is_inverted: bool) -> np.ndarray:
+    """8-bit grey levels, from a picture of mode L or RGB."""
+    grey = picture.convert("L")
+    if picture.mode == "RGB":
+        # Yellow ink is dark only in blue, and blue chalk is bright only there.
+        extreme = reduce(ImageChops.lighter if is_inverted else ImageChops.darker, picture.split())
+        grey = Image.blend(grey, extreme, 0.5)
+    return 255 - np.asarray(grey) if is_inverted else np.asarray(grey)
+
+
+def reduced(picture: Image.Image) -> Image.Image:
+    return picture.reduce(-(-max(picture.size) // JUDGED_SIDE))
+
+
+def is_light_on_dark(picture: Image.Image) -> bool:
+    """Strokes are a minority, so they skew the differences from the local median, at any scale.
+
+    The edge of a shadow skews them both ways alike. Shades count by their roots, so that pencil on
+    dim paper weighs as much as in good light.
+    """
+    image = reduced(picture)
+    paper = paper_of_tight_crop(np.asarray(image))
+    brightness = (np.median(np.asarray(image)) if paper is None else paper) / 255
+    signed, total = 0.0, 1e-9
+    while min(image.size) >= 8:
+        roots = np.sqrt(np.asarray(image, np.float32) + 8)
+        median = Image.fromarray(ndimage.median_filter(roots[::3, ::3], 5))
+        cubes = (roots - np.asarray(median.resize(image.size, Image.Resampling.NEAREST))) ** 3
+        signed, total = signed + float(cubes.mean()), total + float(np.abs(cubes).mean())
+        image = image.reduce(2)
+    return bool(signed / total > min(SKEW_PER_BRIGHTNESS * (brightness - DARK), MOST_SKEW))
+
+
+def paper_of_tight_crop(grey: np.ndarray) -> int | None:
+    """The shade of the corners, if something else stands out from it and reaches all four sides."""
+    paper = int(np.sort(grey[[0, 0, -1, -1], [0, -1, 0, -1]])[2])
+    stands_out = np.abs(grey.astype(np.int16) - paper) > STANDS_OUT
+    rim = 2 + min(grey.shape) // 30
+    sides = stands_out[:rim], stands_out[-rim:], stands_out[:, :rim], stands_out[:, -rim:]
+    inside = stands_out[rim:-rim, rim:-rim]
+    is_noise = np.count_nonzero(stands_out[1:] != stands_out[:-1]) > ROUGHEST * stands_out.size
+    fills = all(side.any() for side in sides) and 3 * inside.sum() > inside.size
+    return paper if fills and not is_noise else None

@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from jitdigits.errors import InputError
+from jitdigits.network.base import Network
 from jitdigits.plots.figures import as_text, logarithmic, new_figure
 from jitdigits.storage import losslog
 from jitdigits.support.files import PathLike
@@ -45,7 +47,7 @@ def training(logs: Logs, log_time: bool = False) -> Figure | None:
     validated = any("validation_loss" in epoch for run in runs.values() for epoch in run)
     figure = new_figure(14 if validated else 11.5, max(3.8, 0.25 * len(runs) * (1 + validated)))
     by_epoch, by_time, *errors = figure.subplots(1, 2 + validated)
-    legend: list[tuple[Any, str]] = []
+    legend: list[tuple[Line2D, str]] = []
     for i, (name, run) in enumerate(runs.items()):
         column = {key: np.array([e.get(key, np.nan) for e in run]) for key in losslog.COLUMNS}
         style = _style(i, len(run))
@@ -55,9 +57,8 @@ def training(logs: Logs, log_time: bool = False) -> Figure | None:
             drawn = axes.plot(x, column["loss"], **style)
             drawn += axes.plot(x, column["validation_loss"], **style, **VALIDATION)
         for axes in errors:
-            axes.plot(
-                column["epoch"], 100 * (1 - column["validation_accuracy"]), **style, **VALIDATION
-            )
+            error = 100 * (1 - column["validation_accuracy"])
+            axes.plot(column["epoch"], error, **style, **VALIDATION)
         shown = 1 + bool(np.isfinite(column["validation_loss"]).any())
         legend += zip(drawn[:shown], [name, f"{name}, validation"], strict=False)
 
@@ -85,24 +86,19 @@ def _style(i: int, epochs: int) -> dict[str, Any]:
 
 def _is_covered(run: list[losslog.Epoch], later: list[list[losslog.Epoch]]) -> bool:
     """Whether a curve that is drawn later would hide this one."""
-    return any(
-        len(other) >= len(run)
-        and all(
-            math.isclose(a["loss"], b["loss"], rel_tol=0.1)
-            for a, b in zip(run, other, strict=False)
-        )
-        for other in later
-    )
+    own = [epoch["loss"] for epoch in run]
+    others = [[e["loss"] for e in other[: len(run)]] for other in later if len(other) >= len(run)]
+    return any(np.allclose(own, losses, rtol=0.1) for losses in others)
 
 
-def _epoch_axis(axes: Any, epochs: Sequence[float]) -> None:
+def _epoch_axis(axes: Axes, epochs: Sequence[float]) -> None:
     axes.set(xlabel="epoch", xlim=(min(epochs) - 0.5, max(epochs) + 0.5))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.grid(alpha=0.3)
 
 
 @as_text
-def learning_curves(models: Mapping[str, Any]) -> Figure:
+def learning_curves(models: Mapping[str, Network]) -> Figure:
     """The loss and accuracy of fitted networks, by name. Validation curves are dashed."""
     runs, figure = _histories(models), new_figure(11, 4)
     losses, accuracies = figure.subplots(1, 2)
@@ -110,7 +106,7 @@ def learning_curves(models: Mapping[str, Any]) -> Figure:
     return figure
 
 
-def draw_curves(losses: Any, accuracies: Any, runs: Mapping[str, list[losslog.Epoch]]) -> None:
+def draw_curves(losses: Axes, accuracies: Axes, runs: Mapping[str, list[losslog.Epoch]]) -> None:
     for axes, scale, training_key, validation_key in (
         (losses, 1, "loss", "validation_loss"),
         (accuracies, 100, "training_accuracy", "validation_accuracy"),
@@ -134,7 +130,7 @@ def draw_curves(losses: Any, accuracies: Any, runs: Mapping[str, list[losslog.Ep
 
 
 @as_text
-def gradient_norms(models: Mapping[str, Any]) -> Figure:
+def gradient_norms(models: Mapping[str, Network]) -> Figure:
     """The size of each layer's gradient during training, with a panel for each network."""
     runs, figure = _histories(models), new_figure(1.5 + 3.3 * len(models), 3.6)
     panels = figure.subplots(1, len(runs), sharey=True, squeeze=False)[0]
@@ -145,14 +141,14 @@ def gradient_norms(models: Mapping[str, Any]) -> Figure:
     return figure
 
 
-def draw_norms(axes: Any, epochs: list[losslog.Epoch], has_legend: bool = True) -> None:
+def draw_norms(axes: Axes, epochs: list[losslog.Epoch], has_legend: bool = True) -> None:
     """The first layer is the darkest."""
     known = [epoch for epoch in epochs if "gradient_norms" in epoch]
     layers = np.transpose([epoch["gradient_norms"] for epoch in known])
     for n, norms in enumerate(layers):
         colour = colormaps["viridis"](0.85 * n / max(1, len(layers) - 1))
-        style = _style(n, len(known)) | {"color": colour, "label": f"layer {n + 1}"}
-        axes.plot([epoch["epoch"] for epoch in known], norms, **style)
+        [curve] = axes.plot([epoch["epoch"] for epoch in known], norms, **_style(n, len(known)))
+        curve.set(color=colour, label=f"layer {n + 1}")
     _epoch_axis(axes, [1, len(epochs)])
     axes.set(ylabel="norm of the gradient")
     if layers.any():
@@ -161,7 +157,7 @@ def draw_norms(axes: Any, epochs: list[losslog.Epoch], has_legend: bool = True) 
         axes.legend(**BESIDE)
 
 
-def _histories(models: Mapping[str, Any]) -> dict[str, list[losslog.Epoch]]:
+def _histories(models: Mapping[str, Network]) -> dict[str, list[losslog.Epoch]]:
     runs = {one_line(name): getattr(model, "history_", []) for name, model in models.items()}
     if not runs or not all(runs.values()):
         raise InputError(

@@ -4,17 +4,19 @@ import io
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import matplotlib
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+from numpy.typing import ArrayLike
+from PIL.Image import Image
 
 from jitdigits.support.files import PathLike, replacing
 from jitdigits.support.text import one_line
 
 # Users' labels and file names may hold a $, which must not start a formula.
-as_text: Callable[..., Any] = matplotlib.rc_context({"text.parse_math": False})
+as_text: Callable = matplotlib.rc_context({"text.parse_math": False})
 
 
 class _ShownFigure(Figure):
@@ -37,13 +39,13 @@ def save(figure: Figure, path: PathLike) -> None:
         figure.savefig(file, format=kind, metadata=signature)
 
 
-def logarithmic(axes: Any, name: str) -> None:
+def logarithmic(axes: Axes, name: str) -> None:
     """A log scale with plain numbers on it."""
     axes.set(**{f"{name}scale": "log"})
     axis = getattr(axes, f"{name}axis")
     low, high = axis.get_view_interval()
-    steps = LogLocator(subs=(1,) if high > 300 * low else (1, 2, 5))
-    axis.set_major_locator(steps if high > 8 * low else MaxNLocator(5))
+    ticks = LogLocator(subs=(1,) if high > 300 * low else (1, 2, 5))
+    axis.set_major_locator(ticks if high > 8 * low else MaxNLocator(5))
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axis.set_minor_formatter(NullFormatter())
     axes.grid(alpha=0.3)
@@ -54,13 +56,20 @@ def short(label: object, most: int) -> str:
     return words if len(words) <= most else words[: most - 1] + "…"
 
 
-def show(axes: Any, image: Any, title: str = "", **options: Any) -> None:
-    axes.imshow(image, **{"cmap": "gray", "vmin": 0, "vmax": 255} | options)
+def show(
+    axes: Axes,
+    image: ArrayLike | Image,
+    title: str = "",
+    cmap: str = "gray",
+    vmin: float = 0,
+    vmax: float = 255,
+) -> None:
+    axes.imshow(image, cmap=cmap, vmin=vmin, vmax=vmax)
     axes.set(xticks=[], yticks=[])
     axes.set_title(title, fontsize=9)
 
 
-def grid(count: int, columns: int, title: str) -> tuple[Figure, list[Any]]:
+def grid(count: int, columns: int, title: str) -> tuple[Figure, list[Axes]]:
     rows = max(1, math.ceil(count / columns))
     figure = new_figure(10, 0.5 + rows * 11 / columns)
     figure.suptitle(title)

@@ -1,14 +1,19 @@
-"""A model's mistakes and weights, and the data that it learns from."""
+"""A model's mistakes and weights, the data that it learns from, and what it reads in a picture."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
-from matplotlib.figure import Figure
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure, FigureBase
+from matplotlib.patches import Rectangle
 
 from jitdigits.classifier import Classifier
 from jitdigits.inputs import arrays
 from jitdigits.inputs.arrays import Labelled
+from jitdigits.network.base import Network
+from jitdigits.network.layered_network import LayeredNetwork
+from jitdigits.photo.reading import SURE, Reading
 from jitdigits.plots.curves import draw_curves, draw_norms
 from jitdigits.plots.figures import as_text, grid, new_figure, short, show
 from jitdigits.support.text import one_line
@@ -19,13 +24,13 @@ def summary(model: Classifier, images: np.ndarray, labels: np.ndarray) -> Figure
     """For --plot: a network's curves, the confusion matrix, and the worst mistakes."""
     epochs, scores = getattr(model, "history_", []), model.confidences(images)
     figure = new_figure(13, 9 if epochs else 5.5)
-    lower: Any = figure
+    lower: FigureBase = figure
     if epochs:
         upper, lower = np.ravel(figure.subfigures(2, height_ratios=[3.5, 5.5]))  # type: ignore
         losses, accuracies, norms = upper.subplots(1, 3)
         draw_curves(losses, accuracies, {"": epochs})
         draw_norms(norms, epochs)
-    left, right = lower.subfigures(1, 2)
+    left, right = np.ravel(lower.subfigures(1, 2))  # type: ignore
     _confusion(left, model, labels, model.classes_[scores.argmax(axis=1)])
     _mistakes(right, model, images, labels, scores, 20, 5)
     return figure
@@ -39,13 +44,14 @@ def confusion(model: Classifier, images: np.ndarray, labels: np.ndarray) -> Figu
     return figure
 
 
-def _confusion(figure: Any, model: Classifier, labels: np.ndarray, predicted: np.ndarray) -> None:
+def _confusion(
+    figure: FigureBase, model: Classifier, labels: np.ndarray, predicted: np.ndarray
+) -> None:
     counts = arrays.confusion(model.classes_, labels, predicted)
     axes = figure.subplots()
     mistakes = counts - np.diag(counts.diagonal())
-    figure.colorbar(
-        axes.imshow(mistakes, cmap="Reds", vmax=1.5 * mistakes.max() + 1), label="mistakes"
-    )
+    shades = axes.imshow(mistakes, cmap="Reds", vmax=1.5 * mistakes.max() + 1)
+    figure.colorbar(shades, label="mistakes")
     title = f"{counts.trace() / len(labels):.2%} correct"
     if unknown := len(labels) - counts.sum():
         title += f"\n{unknown:,} of {len(labels):,} images belong to no class of the model"
@@ -74,7 +80,7 @@ def mistakes(
 
 
 def _mistakes(
-    figure: Any,
+    figure: FigureBase,
     model: Classifier,
     images: np.ndarray,
     labels: np.ndarray,
@@ -120,9 +126,9 @@ def preview(train: Labelled, test: Labelled, most_classes: int = 64) -> Figure:
 
 
 @as_text
-def first_layer(model: Any, count: int = 48) -> Figure | None:
+def first_layer(model: Classifier, count: int = 48) -> Figure | None:
     """Each unit's weights, or each filter, as a picture."""
-    if not hasattr(model, "W"):
+    if not isinstance(model, Network):
         print(f"A {type(model).__name__} has no layers: it keeps training images, not weights.")
         return None
     if model.settings_.get("features", "pixels") != "pixels":
@@ -134,24 +140,61 @@ def first_layer(model: Any, count: int = 48) -> Figure | None:
         W = W[:, 0]
     elif W.shape[1] == model.n_features_in_:
         W = W.reshape(-1, *model.image_shape_)
-    else:  # a dense layer after pooling
+    elif isinstance(model, LayeredNetwork):  # a dense layer after pooling
         W = W.reshape(len(W), *[x for x in model.all_layers() if x.weight_shape][n].source[1:])
     title = f"First layer, {len(W)} of {len(model.W[n])}: red is positive, blue negative"
     figure, panels = grid(len(W), 12 if len(W) > 16 else max(8, min(10, len(W))), title)
-    names = (
-        model.classes_ if len(model.W) == 1 else [""] * len(W)
-    )  # a lone layer's units are classes
+    names = model.classes_ if len(model.W) == 1 else [""] * len(W)  # a lone layer's are classes
     for axes, weights, name in zip(panels, W, names, strict=False):
-        show(
-            axes,
-            weights,
-            short(name, 11),
-            cmap="RdBu_r",
-            vmin=-abs(weights).max(),
-            vmax=abs(weights).max(),
-        )
+        largest = abs(weights).max()
+        show(axes, weights, short(name, 11), cmap="RdBu_r", vmin=-largest, vmax=largest)
     return figure
 
 
 def _has_words(model: Classifier) -> bool:
     return max(len(str(label)) for label in model.classes_) > 2
+
+
+# What was read in a picture.
+
+
+@as_text
+def readings(pictures: Sequence[tuple[str, Reading]], most_digits: int = 10) -> Figure:
+    """Each picture with its boxes and labels, beside its least certain digits and their scores."""
+    figure = new_figure(15, 4.6 * len(pictures))
+    parts = figure.subfigures(len(pictures), squeeze=False)[:, 0]
+    for part, (name, reading) in zip(parts, pictures, strict=True):
+        left, right = part.subfigures(1, 2)
+        answer = f"{one_line(reading.text)[:40] or 'no digit found'} ({reading.confidence:.0%})"
+        _page(left.subplots(), reading, f"{one_line(name)[-40:]}: {answer}")
+        digits = reading.found
+        unsure = sorted(np.argsort([d.confidence for d in digits], kind="stable")[:most_digits])
+        if len(unsure) < len(digits):
+            right.suptitle(f"The {len(unsure)} least certain of {len(digits)} digits", fontsize=9)
+        cells = right.add_gridspec(4, most_digits // 2)
+        for i, k in enumerate(unsure):
+            row, column = divmod(i, most_digits // 2)
+            digit, scores = digits[k], reading.scores[k]
+            seen = reading.picture.crop(tuple(digit.box)) if digit.image is None else digit.image
+            gap = "\n" if len(str(digit.label)) > 2 else " "
+            title = f"{short(digit.label, 11)}{gap}({digit.confidence:.0%})"
+            show(right.add_subplot(cells[2 * row, column]), seen, title)
+            top = np.sort(np.argsort(-scores, kind="stable")[:10])
+            names = [one_line(reading.classes[c])[:8] for c in top]
+            bars = right.add_subplot(cells[2 * row + 1, column])
+            bars.bar(range(len(top)), scores[top], tick_label=names)
+            bars.set(ylim=(0, 1), yticks=[0, 1] if column == 0 else [])
+            bars.tick_params(labelsize=7, length=1)
+            bars.tick_params("x", rotation=90 * (max(map(len, names)) > 2))
+    return figure
+
+
+def _page(axes: Axes, reading: Reading, title: str) -> None:
+    show(axes, reading.picture, title)
+    for symbol in reading.found:
+        left, top, _, _ = symbol.box
+        colour = "tab:green" if symbol.confidence >= SURE else "tab:red"
+        box = Rectangle((left, top), symbol.width, symbol.height, fill=False, color=colour)
+        axes.add_patch(box)
+        label, place = short(symbol.label, 11), (symbol.x, top)
+        axes.annotate(label, place, (0, 2), textcoords="offset points", color=colour, ha="center")

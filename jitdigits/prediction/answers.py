@@ -7,22 +7,22 @@ import hashlib
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from jitdigits import data_flags, datasets, methods
 from jitdigits.classifier import Classifier
-from jitdigits.errors import USER_ERRORS, InputError, blaming, describe
+from jitdigits.errors import USER_ERRORS, InputError, describe, prefix_errors
 from jitdigits.inputs import containers, pictures
-from jitdigits.inputs.found import Content, Options
+from jitdigits.inputs.named_arrays import Content, Options
 from jitdigits.inputs.sources import Source
 from jitdigits.inputs.style import refuse_inverted
 from jitdigits.photo import corrections, reader
 from jitdigits.photo.finder.network import Finder
 from jitdigits.photo.reading import UNSURE, Reading
-from jitdigits.support.files import Outputs, Overwrite, protect
+from jitdigits.support.files import Json, Outputs, Overwrite, protect
 
 MNIST_SIZE = 28, 28
 
@@ -56,7 +56,7 @@ class Answer(NamedTuple):
     """Of a picture, a page, or a whole set of images."""
 
     name: str
-    entry: dict[str, Any]  # for --json
+    entry: Json  # for --json
     reading: Reading | None = None
     ids: list[str] | None = None  # a table's own name for each image
     id_name: str = ""
@@ -66,7 +66,7 @@ class Answer(NamedTuple):
 def _for_picture(path: Path, file: str, model: Model | None, least: float) -> Iterator[Answer]:
     for page in pictures.pages(path, longest_side(model)):
         name = corrections.page_name(file, page.number, page.of)
-        with blaming(name):
+        with prefix_errors(name):
             reading = read_page(page, model)
         reading.min_confidence = least
         entry = {"file": file, "page": page.number, "text": reading.text}
@@ -78,7 +78,7 @@ def _for_picture(path: Path, file: str, model: Model | None, least: float) -> It
 def _for_set(content: Content, file: str, model: Model | None, args: argparse.Namespace) -> Answer:
     """The images of a data set go to a classifier as they are."""
     classifier, (images, _, ids, id_name, _) = _classifier(model), content
-    with blaming(file):
+    with prefix_errors(file):
         if args.invert is None:
             refuse_inverted(images, classifier.style_)
         scores = classifier.confidences(images)
@@ -114,8 +114,8 @@ def _for_path(
     def read(options: Options) -> Content | Path:
         """A set's test images, if it has any. Or the folder, if its pictures count as photos."""
         source = Source([path], options, scratch, functools.partial(protect, outputs(args)))
-        if source.holdings[0].holds_pictures() and not options.converts:
-            return source.holdings[0].place
+        if source.listings[0].holds_pictures() and not options.converts:
+            return source.listings[0].place
         options.follow(_classifier(model))
         return source.unlabelled(source.first_images("FILE", prefer_test=True))
 

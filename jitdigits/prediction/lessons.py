@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from jitdigits import datasets, methods
-from jitdigits.errors import InputError, blaming, notify
+from jitdigits.errors import InputError, notify, prefix_errors
 from jitdigits.inputs import pictures
 from jitdigits.photo import corrections, reader, views
 from jitdigits.photo.finder.network import Finder
@@ -16,12 +16,10 @@ from jitdigits.support.threads import progress
 def teach(args: argparse.Namespace, scratch: ExitStack) -> None:
     from jitdigits.photo.finder import teaching  # and so Matplotlib, for its fonts
 
-    with blaming(args.teach):
+    with prefix_errors(args.teach):
         rows = corrections.read(Path(args.teach), scratch)
-    check_outputs(
-        {"--save": args.save},
-        [args.teach, *(p for row in rows for p in (row.path, *row.path.parents))],
-    )
+    inputs = [args.teach, *(path for row in rows for path in (row.path, *row.path.parents))]
+    check_outputs({"--save": args.save}, inputs)
     finder = reader.default_finder() if args.model is None else methods.load_model(args.model)
     if not isinstance(finder, Finder):
         raise InputError(f"--model {args.model}: --teach goes on only from a file that it wrote")
@@ -30,7 +28,7 @@ def teach(args: argparse.Namespace, scratch: ExitStack) -> None:
     for path, number_of_page, label in progress(rows, "Reading"):
         try:
             picture = pictures.page(path, number_of_page, reader.LONGEST).picture
-            with blaming(path):
+            with prefix_errors(path):
                 lessons.append(teaching.lesson(views.best(picture, finder).grey, label, finder))
         except InputError as error:
             notify(f"passed over {error}")

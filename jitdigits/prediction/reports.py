@@ -2,7 +2,6 @@
 
 import argparse
 import os
-from typing import Any
 
 from jitdigits import methods
 from jitdigits.errors import notify
@@ -10,7 +9,7 @@ from jitdigits.photo.reading import Reading
 from jitdigits.prediction import review, sheets
 from jitdigits.prediction.answers import for_files, outputs
 from jitdigits.support import text
-from jitdigits.support.files import check_outputs, write_json
+from jitdigits.support.files import Json, check_outputs, write_json
 
 JSON_FORMAT = 1
 MOST_PLOTTED = 24
@@ -22,11 +21,11 @@ def predict(args: argparse.Namespace) -> bool:
     model = None if args.model is None else methods.load_model(args.model)
 
     count = 0  # of images in tables
-    entries: list[dict[str, Any]] = []
+    entries: list[Json] = []
     plotted: list[tuple[str, Reading]] = []
     labels: list[tuple[object, str]] = []  # for --out
     tables: list[sheets.Table] = []
-    reviewed: list[dict[str, Any]] = []
+    reviewed: list[Json] = []
     heading = "ImageId"
     for answer in for_files(args.files, model, args):
         name, entry, reading, ids, id_name, _ = answer

@@ -4,7 +4,6 @@ import base64
 import io
 import json
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -13,20 +12,20 @@ from jitdigits.photo import lines
 from jitdigits.photo.reading import Number
 from jitdigits.prediction.answers import Answer
 from jitdigits.prediction.sheets import is_doubtful
-from jitdigits.support.files import replacing
+from jitdigits.support.files import Json, replacing
 
 LONGEST, QUALITY = 1400, 65  # of each picture's JPEG
 NO_PICTURE = "This is a set of images, which only --out and --table list."
 
 
-def scan_of(answer: Answer) -> dict[str, Any]:
+def scan_of(answer: Answer) -> Json:
     """Boxes are left, top, right and bottom, as shares of the picture."""
     entry, reading = answer.entry, answer.reading
     scan = {"name": _spelt(answer.name), "file": _spelt(entry["file"]), "page": entry.get("page")}
     if reading is None:
         return scan | {"error": _spelt(entry.get("error", NO_PICTURE)), "rows": []}
 
-    def cell(number: Number, is_stray: bool = False) -> dict[str, Any]:
+    def cell(number: Number, is_stray: bool = False) -> Json:
         if not number:
             return {"text": ""}
         boxes = np.array([symbol.box for symbol in number]) / (reading.picture.size * 2)
@@ -51,7 +50,7 @@ def _spelt(name: str) -> str:
     return name.encode(errors="backslashreplace").decode()
 
 
-def write(path: str, scans: list[dict[str, Any]]) -> None:
+def write(path: str, scans: list[Json]) -> None:
     data = json.dumps(scans).replace("<", "\\u003c")  # so that no name can end the script
     frame, script = (Path(__file__).with_suffix(end).read_text("utf-8") for end in (".html", ".js"))
     with replacing(path) as file:

@@ -2,12 +2,12 @@
 
 import re
 from itertools import zip_longest
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from jitdigits.photo import lines
 from jitdigits.photo.reading import SURE, Number, Reading
 from jitdigits.support import text
-from jitdigits.support.files import replacing
+from jitdigits.support.files import Json, replacing
 
 SHADE = "FFE699"  # of a doubtful cell
 MOST_DIGITS = 15  # that Excel holds
@@ -25,7 +25,7 @@ def is_doubtful(number: Number, reading: Reading) -> bool:
     return any(symbol.sureness < max(SURE, reading.min_confidence) for symbol in number)
 
 
-def table_of(entry: dict[str, Any], reading: Reading | None) -> Table:
+def table_of(entry: Json, reading: Reading | None) -> Table:
     if reading is None:  # a set of images
         pairs = zip(entry["numbers"], entry["digits"], strict=True)
         rows = [[(word, digit["confidence"] < SURE)] for [word], digit in pairs]
@@ -51,13 +51,12 @@ def _write_workbook(path: str, tables: list[Table]) -> None:
     book = Workbook(write_only=True)
     sheet = book.create_sheet("Numbers")
 
-    def cell(words: str, is_shaded: bool = False, is_name: bool = False) -> Any:
+    def cell(words: str, is_shaded: bool = False, is_name: bool = False) -> object:
         number = NUMBER.fullmatch(words)
         if number and not is_name and len(re.sub(r"\D", "", words).lstrip("0")) <= MOST_DIGITS:
             made = WriteOnlyCell(sheet, float(words.replace(",", ".")))
-            made.number_format = ("0" * len(number[1]) if number[1][:1] == "0" else "0") + (
-                "." + "0" * len(number[2]) if number[2] else ""
-            )
+            whole = "0" * len(number[1]) if number[1].startswith("0") else "0"
+            made.number_format = whole + ("." + "0" * len(number[2]) if number[2] else "")
         else:
             made = WriteOnlyCell(sheet, text.one_line(words))
             made.data_type, made.number_format = "s", "@"  # never a formula
@@ -66,9 +65,7 @@ def _write_workbook(path: str, tables: list[Table]) -> None:
             made.fill = PatternFill("solid", SHADE)
         return made if words else None
 
-    rows = [
-        [table.file, "", *(words for words, _ in row)] for table in tables for row in table.rows
-    ]
+    rows = [[t.file, "", *(words for words, _ in row)] for t in tables for row in t.rows]
     columns = list(zip_longest([tables[0].file, ""], *rows, fillvalue=""))
     for n, cells in enumerate(columns, 1):
         sheet.column_dimensions[get_column_letter(n)].width = min(60, 2 + max(8, *map(len, cells)))

@@ -9,17 +9,17 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
 import numpy as np
 
-from jitdigits.errors import InputError, blaming, notify
-from jitdigits.storage.modelfile import ModelFile
-from jitdigits.support.files import PathLike
+from jitdigits.errors import InputError, notify, prefix_errors
+from jitdigits.storage.modelfile import Entries, ModelFile
+from jitdigits.support.files import Json, PathLike
 
 COLUMNS = ("epoch", "loss", "seconds", "validation_loss", "validation_accuracy")
 UNKNOWN = -1  # in a model file
-Epoch = dict[str, Any]  # the COLUMNS, and what else docs/formats.md lists
+Epoch = Json  # the COLUMNS, and what else docs/formats.md lists
 
 
 def line(epoch: Epoch) -> str:
@@ -74,7 +74,7 @@ def read(path: PathLike) -> list[Epoch]:
     from jitdigits.support import text
 
     epochs: list[Epoch] = []
-    with blaming(path):
+    with prefix_errors(path):
         content = text.read(path)
     rows = content.replace('"', "").splitlines()
     for number, row in enumerate(rows, 1):
@@ -98,7 +98,7 @@ def read(path: PathLike) -> list[Epoch]:
     return epochs
 
 
-def history_entries(history: list[Epoch], layers: int) -> dict[str, Any]:
+def history_entries(history: list[Epoch], layers: int) -> Entries:
     rows = [[epoch.get(name, UNKNOWN) for name in COLUMNS] for epoch in history]
     accuracies = [epoch.get("training_accuracy", UNKNOWN) for epoch in history]
     norms = [epoch.get("gradient_norms", [UNKNOWN] * layers) for epoch in history]

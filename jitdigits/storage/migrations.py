@@ -2,9 +2,11 @@
 
 import sys
 from types import ModuleType
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+
+from jitdigits.storage.modelfile import ModelFile
 
 
 def adopt_pickle_of_format_1(model: Any, attributes: dict[str, Any], style: type) -> None:
@@ -20,22 +22,19 @@ def adopt_pickle_of_format_1(model: Any, attributes: dict[str, Any], style: type
         state.steps, state.values[:] = model._steps, model._moments[: len(state.values)]
 
 
-def add_class_to_finder(stored: Any, layers: int, place: int) -> None:
+def add_class_to_finder(stored: ModelFile, layers: int, place: int) -> None:
     """A finder of format 2 knows no operators. It gets that class, and never chooses it."""
     if stored.array("format", np.int64, ()) < 3:
         for name, value in ((f"W{layers}", 0), (f"b{layers}", -20)):
-            if (
-                (array := stored.entry(name)).ndim
-                and len(array) > place
-                and array.dtype.kind == "f"
-            ):
+            array = stored.entry(name)
+            if array.ndim and len(array) > place and array.dtype.kind == "f":
                 stored.entries[name] = np.insert(array, place, value, axis=0)
 
 
 class _Values(tuple):
     """Takes the place of a class that such a pickle names."""
 
-    def __new__(cls, *values: Any) -> Any:
+    def __new__(cls, *values: object) -> Self:
         return super().__new__(cls, values)
 
 

@@ -6,14 +6,17 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from jitdigits.errors import InputError
-from jitdigits.support.files import PathLike, check_suffix, replacing
+from jitdigits.support.files import Json, PathLike, check_suffix, replacing
 
 FORMAT = 4
 
+Entries = dict[str, ArrayLike | dict]  # a dict is stored as JSON
 
-def pack(content: dict[str, Any]) -> dict[str, np.ndarray]:
+
+def pack(content: Entries) -> dict[str, np.ndarray]:
     """A model file's entries: arrays as they are, and dicts as JSON text."""
     return {
         name: np.asarray(json.dumps(value) if isinstance(value, dict) else value)
@@ -21,10 +24,10 @@ def pack(content: dict[str, Any]) -> dict[str, np.ndarray]:
     }
 
 
-def write(path: PathLike, entries: dict[str, Any]) -> None:
+def write(path: PathLike, entries: dict[str, np.ndarray]) -> None:
     check_suffix("--save", path)
     with replacing(path) as file:
-        np.savez(file, **entries)
+        np.savez(file, **entries)  # type: ignore[arg-type]
 
 
 def read(path: PathLike) -> "ModelFile":
@@ -67,11 +70,11 @@ class ModelFile:
     def array(
         self,
         name: str,
-        dtype: Any,
+        dtype: DTypeLike,
         shape: tuple[int | None, ...],
         least: float = -np.inf,
         below: float = np.inf,
-        absent: Any = None,
+        absent: ArrayLike | None = None,
     ) -> np.ndarray:
         """A finite array of this shape (None: any size), with `least <= value < below`.
 
@@ -80,9 +83,8 @@ class ModelFile:
         if absent is not None and name not in self.entries:
             return np.array(absent, dtype)
         array = self.entry(name)
-        if array.ndim != len(shape) or any(
-            s not in (None, a) for s, a in zip(shape, array.shape, strict=True)
-        ):
+        sides = zip(shape, array.shape, strict=False)
+        if array.ndim != len(shape) or any(wanted not in (None, side) for wanted, side in sides):
             raise self.error(f"{name} has shape {array.shape}, not {shape}")
         is_float = np.dtype(dtype).kind == "f"
         if array.dtype.kind not in ("f" if is_float else "ui"):
@@ -93,7 +95,7 @@ class ModelFile:
             raise self.error(f"{name} has values that are NaN or out of range")
         return np.require(array, dtype, ["C", "W"])
 
-    def mapping(self, name: str) -> dict[str, Any]:
+    def mapping(self, name: str) -> Json:
         try:
             content = json.loads(str(self.entry(name)))
         except (ValueError, RecursionError):

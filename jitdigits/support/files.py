@@ -17,6 +17,7 @@ from jitdigits.errors import PASSED_ON, InputError
 
 PathLike = str | os.PathLike[str]
 Outputs = Mapping[str, PathLike | None]  # file names, by their flags
+Json = dict[str, Any]  # docs/formats.md lists the keys of each kind of report
 
 USUAL_LOG = "training_loss.txt"
 LONGEST_NAME = 200  # characters, which leaves room for a prefix
@@ -117,11 +118,10 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
 
 
-def write_json(path: PathLike, content: Any) -> None:
+def write_json(path: PathLike, content: object) -> None:
     with replacing(path) as file:
-        file.write(
-            json.dumps(content, ensure_ascii=False).encode(errors="backslashreplace") + b"\n"
-        )
+        text = json.dumps(content, ensure_ascii=False) + "\n"
+        file.write(text.encode(errors="backslashreplace"))
 
 
 def check_suffix(flag: str, name: PathLike) -> None:

@@ -15,7 +15,7 @@ from jitdigits import interrupts
 
 COMMON = "common flags"
 
-Check = Callable[[Any], Any]  # returns the value as JSON stores it, or raises ValueError
+Check = Callable[[object], Any]  # returns the value as JSON stores it, or raises ValueError
 
 
 class Parser(argparse.ArgumentParser):
@@ -40,9 +40,8 @@ class Parser(argparse.ArgumentParser):
             self.sections[title] = self.add_argument_group(title)
 
         def add(name: str, **details: Any) -> object:
-            return self.sections[COMMON if name in self.common else title].add_argument(
-                name, **details
-            )
+            group = self.sections[COMMON if name in self.common else title]
+            return group.add_argument(name, **details)
 
         return add
 
@@ -60,17 +59,17 @@ class Parser(argparse.ArgumentParser):
         sys.exit(2)
 
 
-def brief(value: Any) -> str:
+def brief(value: object) -> str:
     """A value for a message, however long it is."""
     short = reprlib.Repr()
     short.maxstring = short.maxother = 80
     return short.repr(value)
 
 
-def typed(check: Check) -> Check:
+def typed(check: Check) -> Callable[[str], object]:
     """A check as an argparse type."""
 
-    def convert(text: str) -> Any:
+    def convert(text: str) -> object:
         try:
             return check(from_text(text))
         except ValueError as error:
@@ -79,7 +78,7 @@ def typed(check: Check) -> Check:
     return convert
 
 
-def from_text(text: str) -> Any:
+def from_text(text: str) -> float | str:
     """What a word on the command line means: a number, true or false, or else the word itself."""
     for kind in (int, float):
         with contextlib.suppress(ValueError):
@@ -88,7 +87,7 @@ def from_text(text: str) -> Any:
 
 
 def whole(least: int, most: int = 2**31 - 1) -> Check:
-    def check(value: Any) -> int:
+    def check(value: object) -> int:
         if not isinstance(value, int | np.integer) or isinstance(value, bool) or value < least:
             raise ValueError(f"must be a whole number, {least} or more")
         if value > most:
@@ -99,23 +98,22 @@ def whole(least: int, most: int = 2**31 - 1) -> Check:
 
 
 def number(*, above: float | None = None, least: float = -1e30, most: float = 1e30) -> Check:
-    def check(value: Any) -> float:
+    def check(value: object) -> float:
         if not isinstance(value, numbers.Real) or isinstance(value, bool):
             raise ValueError("must be a number")
         exact: Any = value  # a whole number may be too large for a float
         if above is not None and not exact > above:
             raise ValueError(f"must be a positive number, above {above:g}")
         if not least <= exact <= most:
-            raise ValueError(
-                f"must be a number from {above if above is not None else least:g} to {most:g}"
-            )
+            lowest = least if above is None else above
+            raise ValueError(f"must be a number from {lowest:g} to {most:g}")
         return float(value)
 
     return check
 
 
 def choice(*names: str) -> Check:
-    def check(value: Any) -> str:
+    def check(value: object) -> str:
         if value not in names:
             raise ValueError(f"must be one of {', '.join(names)}")
         return str(value)
@@ -123,7 +121,7 @@ def choice(*names: str) -> Check:
     return check
 
 
-def switch(value: Any) -> bool:
+def switch(value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise ValueError("must be true or false")
     return bool(value)

@@ -5,7 +5,6 @@ import io
 import os
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 from idx import MAX_BYTES
 from jitdigits.errors import InputError
@@ -33,9 +32,8 @@ def _blocks(path: PathLike) -> Iterator[str]:
             if max(size := size + len(block), os.path.getsize(path)) > MAX_BYTES:
                 raise InputError("the text is over the 8 GiB limit; use a smaller set")
             if not marked and not block.isascii():
-                block = str(
-                    UnicodeDammit(block.encode("latin-1"), user_encodings=ENCODINGS).unicode_markup
-                )
+                decoded = UnicodeDammit(block.encode("latin-1"), user_encodings=ENCODINGS)
+                block = str(decoded.unicode_markup)
             yield block.removeprefix("\ufeff")
 
 
@@ -48,11 +46,13 @@ def lines(path: PathLike) -> Iterator[Line]:
     return enumerate(each, 1)
 
 
-def write_csv(path: PathLike, rows: Iterable[Iterable[Any]]) -> None:
+def write_csv(path: PathLike, rows: Iterable[Iterable[object]]) -> None:
     """A spreadsheet would run text that starts like a formula, so that gets an apostrophe."""
 
-    def safe(cell: Any) -> Any:
-        is_formula = isinstance(cell, str) and cell.lstrip(" ").startswith(tuple("=+-@\t\r\n"))
+    def safe(cell: object) -> object:
+        if not isinstance(cell, str):
+            return cell
+        is_formula = cell.lstrip(" ").startswith(tuple("=+-@\t\r\n"))
         return "'" + cell if is_formula and not NEGATIVE.fullmatch(cell) else cell
 
     # Every separator that a spreadsheet may split at is a reason for quotes. To csv, the characters
@@ -60,9 +60,8 @@ def write_csv(path: PathLike, rows: Iterable[Iterable[Any]]) -> None:
     with replacing(path) as file:
         for row in rows:
             csv.writer(line := io.StringIO(), lineterminator=QUOTED).writerow(map(safe, row))
-            file.write(
-                line.getvalue().removesuffix(QUOTED).encode(errors="backslashreplace") + b"\n"
-            )
+            text = line.getvalue().removesuffix(QUOTED) + "\n"
+            file.write(text.encode(errors="backslashreplace"))
 
 
 def one_line(words: object) -> str:

@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from operator import length_hint
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from numba import config
@@ -64,9 +64,9 @@ def _pool(workers: int) -> Iterator[ThreadPoolExecutor]:
 
 
 def in_background(
-    function: Callable[[Item], Result], items: Iterable[Item], workers: int, ahead: int = 2
+    function: Callable[[Item], Result], items: Iterable[Item], workers: int, prefetch: int = 2
 ) -> Iterator[Result]:
-    """Like `map`, but `workers` threads (none: the caller) work `ahead` items each in advance."""
+    """Like `map`, but `workers` threads (none: the caller) each `prefetch` so many items."""
     if workers == 0:
         yield from map(function, items)
         return
@@ -74,7 +74,7 @@ def in_background(
         pending: deque[Future[Result]] = deque()
         for item in items:
             pending.append(pool.submit(function, item))
-            if len(pending) > ahead * workers:
+            if len(pending) > prefetch * workers:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
@@ -87,7 +87,7 @@ def checkpoint() -> None:
 
 
 def in_parallel(
-    function: Callable[[Any], Result], items: list[Any], threads: int, label: str
+    function: Callable[[Item], Result], items: list[Item], threads: int, label: str
 ) -> list[Result]:
     """`[function(item) for item in items]` on `threads` threads, with a progress bar."""
     if len(items) == 1:

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jitdigits.engine.buffers import aligned, round_up
-from jitdigits.engine.dots import COLUMNS, ROWS
-from jitdigits.engine.packing import norms_of, to_groups, to_panels
+from jitdigits.engine.dots import COLUMNS, ROWS, norms_of, to_groups, to_panels
 from jitdigits.engine.smo import complete_block, kernel_rows, subtract_rows
 from jitdigits.kernels.smo import Formula
 from jitdigits.support.threads import checkpoint, pieces

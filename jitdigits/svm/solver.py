@@ -5,14 +5,14 @@ problem for those alone with SMO, and then corrects every image's gradient for w
 """
 
 import threading
+from itertools import combinations_with_replacement
 
 import numpy as np
 
-from jitdigits.engine.smo import solve_working_set
-from jitdigits.support.threads import checkpoint, in_parallel
+from jitdigits.engine.smo import solve_small_pairs, solve_working_set
+from jitdigits.support.threads import checkpoint, in_parallel, pieces
 from jitdigits.svm.kernel_matrix import KernelMatrix, RowCache
 from jitdigits.svm.pairs import Pairs, Problem
-from jitdigits.svm.small_classes import solve_small_classes
 
 WORKING_SET = 768
 NEWCOMERS = 256  # slots of the working set for the worst violators of optimality
@@ -62,24 +62,17 @@ def solve(
         places = free[np.argsort(-last_change[free], kind="stable")[: WORKING_SET - NEWCOMERS]]
         kept = working[places]
         rising[kept], falling[kept] = -np.inf, np.inf
-        count = NEWCOMERS // 2
-        working = np.concatenate(
-            [kept, np.union1d(_largest(rising, count), _largest(-falling, count))]
-        )
+        new = np.union1d(_largest(rising, NEWCOMERS // 2), _largest(-falling, NEWCOMERS // 2))
+        working = np.concatenate([kept, new])
 
         K = matrix.square(cache.which[working], K, places)
         local = np.zeros((4, len(K)))
-        local[:, : len(working)] = (
-            g[working] - (top + bottom) / 2,
-            low[working],
-            high[working],
-            a[working],
-        )
+        centred = g[working] - (top + bottom) / 2
+        local[:, : len(working)] = centred, low[working], high[working], a[working]
         # To solve it more closely is wasted work: the other gradients will move.
         goal = max(0.5 * tolerance, 0.1 * (top - bottom))
-        steps += solve_working_set(
-            K, *local[:3], goal, min(STEPS_PER_ROUND, most_steps - steps), local[3]
-        )
+        allowed = min(STEPS_PER_ROUND, most_steps - steps)
+        steps += solve_working_set(K, *local[:3], goal, allowed, local[3])
 
         solved = local[3, : len(working)]
         moved = solved != a[working]
@@ -97,3 +90,48 @@ def solve(
 def _largest(scores: np.ndarray, count: int) -> np.ndarray:
     best = np.argpartition(-scores, min(count, len(scores) - 1))[:count]
     return best[scores[best] > -np.inf]
+
+
+# Pairs of small classes go thousands to a call: one by one, they would be all overhead.
+#
+# Small classes are gathered in bundles. For two bundles, one block of the kernel matrix serves
+# every pair with a class in each.
+
+
+SMALL_CLASS = 64  # images
+BUNDLE = 256  # images, about
+MOST_STEPS = 5000  # a pair that needs more is left to the general solver
+PAIRS_IN_A_CALL = 256  # so that Ctrl-C takes effect soon
+
+
+def solve_small_classes(problem: Problem, matrix: KernelMatrix, pairs: Pairs) -> None:
+    sizes = np.array(list(map(len, pairs.members)))
+    small = np.flatnonzero(sizes <= SMALL_CLASS)
+    if len(small) < 2:
+        return
+    bundles = np.split(small, 1 + np.flatnonzero(np.diff(np.cumsum(sizes[small]) // BUNDLE)))
+
+    def solve(two: tuple[np.ndarray, np.ndarray]) -> None:
+        classes = np.union1d(*two)
+        which = np.concatenate([pairs.members[c] for c in classes])
+        starts = np.concatenate([[0], np.cumsum(sizes[classes])])
+        K = matrix.block(which, matrix.columns(which))
+        # From here on, a class is known by its place in `classes`.
+        c, d = np.triu_indices(len(classes), 1)
+        wanted = np.isin(classes[c], two[0]) & np.isin(classes[d], two[1])
+        own = np.column_stack([c[wanted], d[wanted]])
+        a = np.zeros((len(which), len(classes)))
+        intercepts, converged = np.zeros(len(own)), np.zeros(len(own), bool)
+        limits = problem.C[classes], problem.tolerance, min(problem.most_steps, MOST_STEPS)
+        for part in pieces(len(own), PAIRS_IN_A_CALL):
+            checkpoint()
+            solve_small_pairs(K, starts, own[part], *limits, a, intercepts[part], converged[part])
+
+        numbers = pairs.number(*classes[own].T)
+        pairs.intercepts[numbers], pairs.converged[numbers] = intercepts, converged
+        rows, places = np.nonzero(a)
+        images, others = which[rows], classes[places]
+        pairs.coefficients[others - (others > pairs.targets[images]), images] = a[rows, places]
+
+    work = list(combinations_with_replacement(bundles, 2))
+    in_parallel(solve, work, pairs.threads, "Small classes")

@@ -1,23 +1,23 @@
 """A trained SVM: its support vectors, their decisions, and their entries in the model file."""
 
 import functools
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jitdigits.augmentation import shifted
 from jitdigits.engine import compiled, on_engine
 from jitdigits.errors import notify
 from jitdigits.features import OnFeatures
+from jitdigits.jit.stamps import Function
 from jitdigits.kernels.smo import decide, kernel_matrix_against
 from jitdigits.settings import choice, setting
-from jitdigits.storage.modelfile import ModelFile, damaged, edited, pack
+from jitdigits.storage.modelfile import Entries, ModelFile, damaged, edited, pack
+from jitdigits.support.files import Json
 from jitdigits.support.threads import in_pieces
-from jitdigits.svm import formulas
-from jitdigits.svm.pairs import Pairs, one_against_rest
+from jitdigits.svm.pairs import Pairs, formula_of, one_against_rest
 
 TRIED_PAIRS, FEWEST_TRIED = 1 << 18, 16  # decisions and images, in the trial after a fit
 
@@ -45,19 +45,18 @@ class SupportVectors(OnFeatures):
 
     def moved_support_vectors(self, pixels: int) -> tuple[np.ndarray, np.ndarray]:
         """Images and targets, at every offset within so many pixels, or else the 8 nearest."""
-        steps, reach = range(-pixels, pixels + 1), max(1.5, pixels)
-        moves = [move for move in product(steps, steps) if np.hypot(*move) <= reach]
+        offsets, reach = range(-pixels, pixels + 1), max(1.5, pixels)
+        moves = [move for move in product(offsets, offsets) if np.hypot(*move) <= reach]
         paper = 0 if self.deskew else self.paper_.level
         images = np.concatenate([shifted(self.support_vectors_, y, x, paper) for y, x in moves])
         targets = np.repeat(np.arange(len(self.classes_)), self.n_support_)
         return images, np.tile(targets, len(moves))
 
-    def decisions(self, images: np.ndarray, then: Callable[..., Any] = np.asarray) -> np.ndarray:
+    def decisions(self, images: np.ndarray, then: Function = np.asarray) -> np.ndarray:
         """`then(f)`, a piece at a time. f[image, pair] > 0 speaks for the pair's first class."""
-        support, queries = (
-            self.rows(x, self.thread_count()) for x in (self.support_vectors_, images)
-        )
-        formula = formulas.of(self.settings_, support, queries)
+        support = self.rows(self.support_vectors_, self.thread_count())
+        queries = self.rows(images, self.thread_count())
+        formula = formula_of(self.settings_, support, queries)
         kernel_matrix = on_engine(self.settings_["engine"], kernel_matrix_against)(support, formula)
         weigh = compiled(decide)
         starts = np.concatenate([[0], np.cumsum(self.n_support_)])  # of each class's vectors
@@ -70,7 +69,7 @@ class SupportVectors(OnFeatures):
         size = max(6, min(192, (1 << 22) // (len(support) + len(self.intercept_))))  # 32 MB or so
         return in_pieces(piece, queries, size, self.thread_count())
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
         """As scikit-learn's SVC: (n, classes), or (n, pairs) with "ovo". Two classes give (n,)."""
         images, shape = self.prepare(X), self.settings_["decision_function_shape"]
         if len(self.classes_) == 2:
@@ -90,7 +89,7 @@ class SupportVectors(OnFeatures):
     def check_arrays(self) -> None:
         self.restore(ModelFile(pack(self.arrays()), edited))
 
-    def arrays(self) -> dict[str, Any]:
+    def arrays(self) -> Entries:
         names = ("support_vectors", "n_support", "dual_coef", "intercept")
         return {name: getattr(self, name + "_") for name in names}
 
@@ -98,13 +97,12 @@ class SupportVectors(OnFeatures):
         classes = len(self.classes_)
         self.n_support_ = stored.array("n_support", np.int64, (classes,), least=0, below=2**40)
         count = int(self.n_support_.sum())
-        self.support_vectors_ = stored.array(
-            "support_vectors", np.uint8, (count, *self.image_shape_)
-        )
+        shape = count, *self.image_shape_
+        self.support_vectors_ = stored.array("support_vectors", np.uint8, shape)
         self.dual_coef_ = stored.array("dual_coef", np.float64, (classes - 1, count))
         self.intercept_ = stored.array("intercept", np.float64, (classes * (classes - 1) // 2,))
         if not isinstance(self.settings_["gamma"], float):
             raise damaged("gamma is not a number")
 
-    def facts(self) -> dict[str, Any]:
+    def facts(self) -> Json:
         return {"support_vectors": len(self.support_vectors_)}

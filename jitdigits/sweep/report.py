@@ -3,12 +3,12 @@
 import itertools
 import shutil
 import sys
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from jitdigits.datasets import Dataset
 from jitdigits.support import text
-from jitdigits.support.files import replacing
+from jitdigits.support.files import PathLike, replacing
 from jitdigits.sweep import table
 from jitdigits.sweep.store import Store
 from jitdigits.sweep.table import Line, Row
@@ -16,12 +16,14 @@ from jitdigits.sweep.table import Line, Row
 OUTPUTS = ("results.csv", "results.md", "results.tex", "results.png")
 
 
-def write(rows: list[Row], data: Dataset, store: Store, folder: Path, by_size: bool) -> bool:
-    """Returns whether any run finished."""
+def write(
+    rows: list[Row], data: Dataset, store: Store, folder: Path, by_size: bool, plot: str | None
+) -> bool:
+    """Returns whether any run finished. `plot` names a second file for the plot."""
     part = "validation" if data.validation else "test"
     lines = [table.line(row, [store[run] for run in row.runs]) for row in rows]
     lines = table.with_p_values(lines, part)
-    threads = sorted({store[run]["threads"] for row in rows for run in row.runs} - {None})
+    threads = sorted(filter(None, {store[run]["threads"] for row in rows for run in row.runs}))
     notes = [f"Images: {data.counts()}. Threads for each run: {' or '.join(map(str, threads))}."]
     if (seeds := max(len(row.runs) for row in rows)) > 1:
         notes.append(f"Mean ± standard deviation of {seeds} seeds.")
@@ -42,18 +44,15 @@ def write(rows: list[Row], data: Dataset, store: Store, folder: Path, by_size: b
     csv, markdown, tex, png = paths = [folder / name for name in OUTPUTS]
     if not finished and any(map(Path.exists, paths)):
         return False
-    if any(map(Path.is_file, paths)) and not (
-        markdown.is_file() and markdown.read_bytes() == page.encode()
-    ):
+    is_unchanged = markdown.is_file() and markdown.read_bytes() == page.encode()
+    if any(map(Path.is_file, paths)) and not is_unchanged:
         _put_aside(paths)
     text.write_csv(csv, table.records(lines))
     with replacing(markdown) as file:
         file.write(page.encode())
     with replacing(tex) as file:
         file.write(table.latex(lines, notes).encode())
-    from jitdigits import plots  # Matplotlib is slow to import
-
-    plots.save(_by_size(finished) if by_size else _by_time(finished, part), png)
+    _plot(finished, part, by_size, filter(None, [png, plot]))
     print(f"Wrote {', '.join(OUTPUTS)} in {folder}.", file=sys.stderr)
     return bool(finished)
 
@@ -68,23 +67,17 @@ def _put_aside(paths: list[Path]) -> None:
     print(f"The tables of the sweep before are now in {place}.", file=sys.stderr)
 
 
-def _by_time(lines: list[Line], part: str) -> Any:
-    from jitdigits import plots  # Matplotlib is slow to import
+def _plot(lines: list[Line], part: str, by_size: bool, paths: Iterable[PathLike]) -> None:
+    from jitdigits.plots import comparison, save  # Matplotlib is slow to import
 
-    points = []
+    points, part = [], "test" if by_size else part
     for line in lines:
+        row, accuracy, interval = line.row, line.mean(table.MEASURES[part]), line.interval(part)
         seconds = (line.mean("train_seconds") or 0) + (line.mean("test_seconds") or 0)
-        accuracy = line.mean(table.MEASURES[part]) or 0
-        points.append((line.row.runs[0].cls.method, line.row.name, seconds, accuracy))
-    return plots.error_against_time(points, part)
-
-
-def _by_size(lines: list[Line]) -> Any:
-    from jitdigits import plots
-
-    curves: dict[str, Any] = {}
-    for line in lines:
-        if ends := line.interval("test"):
-            point = line.row.limits[0], line.mean("accuracy"), *ends
-            curves.setdefault(line.row.family, []).append(point)
-    return plots.error_against_size(curves)
+        group, x = (row.family, row.limits[0]) if by_size else (row.runs[0].cls.method, seconds)
+        if accuracy is not None:
+            points.append(comparison.Point(group, row.name, x or 0, accuracy, interval))
+    draw = comparison.error_against_size if by_size else comparison.error_against_time
+    figure = draw(points, part)
+    for path in paths:
+        save(figure, path)

@@ -1,10 +1,14 @@
 """One run of a sweep: train, score, and return plain data.
 
-It touches no file, so it can go anywhere.
+It writes no file, so it can go anywhere.
 """
 
+import hashlib
+import importlib
 import traceback
-from typing import Any, NamedTuple
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
@@ -13,35 +17,57 @@ from jitdigits.datasets import Dataset
 from jitdigits.errors import Diverged, InputError, collecting_notices, describe
 from jitdigits.metrics import evaluate
 from jitdigits.network.base import Network
+from jitdigits.settings import Settings
+from jitdigits.support.files import Json
 from jitdigits.support.stopwatch import Stopwatch
 
-Result = dict[str, Any]  # docs/formats.md lists its keys
+# A hash of the source that a run depends on, to tell results of different code apart.
+
+
+def code_on_disk(script: str) -> str:
+    """Of the package and a method's script, with any line endings."""
+    package, module = Path(__file__).parents[1], importlib.import_module(script)
+    files = [f for f in package.rglob("*.py") if f.stem.isidentifier()]  # not an editor's locks
+    files.sort(key=lambda file: file.relative_to(package).parts)
+    files.append(Path(module.__file__ or ""))
+    source = b"".join(file.read_bytes().replace(b"\r\n", b"\n") for file in files)
+    return hashlib.sha256(source).hexdigest()[:16]
+
+
+@cache
+def loaded_code(script: str) -> str:
+    """The same, as it was when this process first asked. Python does not load later edits."""
+    return code_on_disk(script)
+
+
+class Result(TypedDict):
+    """docs/formats.md says what these hold."""
+
+    status: str
+    error: str | None
+    threads: int | None
+    scores: list[Json]
+    messages: list[str]
+    epochs: list[Json]
 
 
 class Run(NamedTuple):
     cls: type[Classifier]
-    settings: dict[str, Any]  # all of them, checked, but not the threads
+    settings: Settings  # all of them, checked, but not the threads
     stops: tuple[int, ...] = ()  # earlier epochs after which a network is scored too
     limits: tuple[int | None, int | None] = (None, None)  # of training and test images
 
 
 def crashed(cause: str) -> Result:
     """The result of a run that may well succeed if it is tried again."""
-    return {
-        "status": "crashed",
-        "error": cause,
-        "threads": None,
-        "scores": [],
-        "messages": [],
-        "epochs": [],
-    }
+    return Result(status="crashed", error=cause, threads=None, scores=[], messages=[], epochs=[])
 
 
 def execute(run: Run, threads: int, data: Dataset) -> Result:
     train, test = data.train.take(slice(run.limits[0])), data.test.take(slice(run.limits[1]))
     data = data._replace(train=train, test=test)
-    model: Any = run.cls(**run.settings, threads=threads)
-    result: Result = {"status": "done", "error": None, "scores": []}
+    model = run.cls(**run.settings, threads=threads)
+    result = Result(status="done", error=None, threads=threads, scores=[], messages=[], epochs=[])
     with collecting_notices() as messages, Stopwatch() as watch:
         try:
             scoring = 0.0  # seconds that are not training
@@ -60,14 +86,11 @@ def execute(run: Run, threads: int, data: Dataset) -> Result:
         except Exception as error:  # the other runs must go on
             messages.append(traceback.format_exc())
             result = crashed(f"{type(error).__name__}: {describe(error)}")
-    return result | {
-        "threads": threads,
-        "messages": messages,
-        "epochs": getattr(model, "history_", []),
-    }
+    epochs = getattr(model, "history_", [])
+    return result | {"threads": threads, "messages": messages, "epochs": epochs}
 
 
-def _score(model: Classifier, data: Dataset, seconds: float, watch: Stopwatch) -> dict[str, Any]:
+def _score(model: Classifier, data: Dataset, seconds: float, watch: Stopwatch) -> Json:
     report, correct = evaluate(model, data, seconds, watch)
     kept = ("accuracy", "validation_accuracy", "train_seconds", "test_seconds", "support_vectors")
     return {name: report[name] for name in kept if name in report} | {
@@ -76,7 +99,7 @@ def _score(model: Classifier, data: Dataset, seconds: float, watch: Stopwatch) -
     }
 
 
-def correct_images(score: dict[str, Any], part: str) -> np.ndarray:
+def correct_images(score: Json, part: str) -> np.ndarray:
     """1 for each image of the test or validation set that was labelled correctly, else 0."""
     packed = np.frombuffer(bytes.fromhex(score["correct"][part]), np.uint8)
     return np.unpackbits(packed, count=score["images"][part])

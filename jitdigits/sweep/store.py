@@ -3,22 +3,19 @@
 import hashlib
 import json
 from pathlib import Path
-from typing import Any
 
 from jitdigits.classifier import Classifier
 from jitdigits.datasets import Dataset
 from jitdigits.errors import InputError, notify
 from jitdigits.storage import losslog
-from jitdigits.support.files import write_json
-from jitdigits.sweep import code
-from jitdigits.sweep.runs import Result, Run, correct_images
+from jitdigits.support.files import Json, write_json
+from jitdigits.sweep.runs import Result, Run, correct_images, loaded_code
 
 FORMAT = 1
 
 
 def data_hash(data: Dataset) -> str:
-    """Of the images and labels themselves, so a renamed file is the same and an edited
-    one is not."""
+    """Of the images and labels themselves, so a renamed file is the same and an edited one not."""
     digest = hashlib.sha256()
     for part in data:
         digest.update(json.dumps(part and [part.images.shape, part.labels.tolist()]).encode())
@@ -40,7 +37,7 @@ class Store:
                     # A setting that is newer than the result had its default.
                     settings = cls().set_params(**result["settings"]).checked_settings()
                     run = Run(cls, settings, result["stops"], result["limits"])
-                    if result["code"] == code.loaded(cls.__module__):  # or it is run again
+                    if result["code"] == loaded_code(cls.__module__):  # or it is run again
                         self.results[self.key(run)] = result
             except (ValueError, KeyError, TypeError):
                 notify(f"{path} is damaged, so it is not used")
@@ -50,12 +47,9 @@ class Store:
                     f"{path} is from a newer release; upgrade, or choose another --out"
                 )
 
-    def _identity(self, run: Run) -> dict[str, Any]:
-        origin = {
-            "method": run.cls.method,
-            "data": self.data,
-            "code": code.loaded(run.cls.__module__),
-        }
+    def _identity(self, run: Run) -> Json:
+        code = loaded_code(run.cls.__module__)
+        origin = {"method": run.cls.method, "data": self.data, "code": code}
         return origin | dict(list(run._asdict().items())[1:])
 
     def key(self, run: Run) -> str:
@@ -72,7 +66,6 @@ class Store:
         return [run for key, run in wanted.items() if key not in done]
 
     def add(self, run: Run, result: Result) -> None:
-        result = {"format": FORMAT} | self._identity(run) | result
         self.results[self.key(run)] = result
         folder = self.folder / self.key(run)
         folder.mkdir(exist_ok=True)
@@ -82,10 +75,10 @@ class Store:
         lines += [f"Test Accuracy: {score['accuracy']:.2%}" for score in result["scores"]]
         lines += [result["error"] or result["status"], ""]
         (folder / "run.log").write_text("\n".join(lines), "utf-8", "backslashreplace")
-        write_json(folder / "result.json", result)
+        write_json(folder / "result.json", {"format": FORMAT, **self._identity(run), **result})
 
 
-def _check(result: Result) -> None:
+def _check(result: Json) -> None:
     """Raises if something that the table reads is missing."""
     _ = result["code"], result["error"], result["threads"], result["messages"]
     if result["status"] == "done" and len(result["scores"]) != len(result["stops"]) + 1:

@@ -2,19 +2,23 @@
 
 import math
 import re
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
+from tabulate import tabulate
 
+from jitdigits.support.files import Json
 from jitdigits.support.text import one_line
 from jitdigits.sweep.runs import Result, Run, correct_images
 from jitdigits.sweep.uncertainty import holm, interval, paired_test
 
 MEASURES = {"test": "accuracy", "validation": "validation_accuracy"}
 TEXT_COLUMNS = ("method", "status")
-_LATEX = {c: "\\" + c for c in "&%$#_{}"} | {c: "{" + c + "}" for c in "[]*"} | {"±": r"$\pm$"}
-_LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+# tabulate's own escapes leave [ and *, which LaTeX takes for a part of the line break before them.
+_ESCAPES = {c: "\\" + c for c in "&%$#_{}"} | {c: "{" + c + "}" for c in "[]*"} | {"±": r"$\pm$"}
+_ESCAPES |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+_LATEX = str.maketrans(_ESCAPES | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"})
 
 
 class Row(NamedTuple):
@@ -34,7 +38,7 @@ class Line(NamedTuple):
     """A row with its results."""
 
     row: Row
-    scores: list[dict[str, Any]]  # of the seeds that finished
+    scores: list[Json]  # of the seeds that finished
     status: str
     p_value: float | None = None  # against the best row
 
@@ -72,8 +76,7 @@ def ranked(lines: list[Line], measure: str) -> list[Line]:
 
 
 def with_winners_tested(lines: list[Line]) -> list[Line]:
-    """Ranked on validation. Only each family's winner keeps its test score, so no one
-    picks by it."""
+    """Ranked on validation. Only a family's winner keeps its test score, lest one pick by it."""
     seen, result = set(), []
     for line in ranked(lines, "validation_accuracy"):
         if (line.row.family, line.row.limits) in seen:
@@ -114,9 +117,9 @@ def verdict(lines: list[Line], part: str) -> str:
     return f"{words}, which {meaning} (p = {p:.2g}, {name})."
 
 
-def records(lines: list[Line]) -> list[list[Any]]:
+def records(lines: list[Line]) -> list[list[object]]:
     """For the CSV: a header, then plain numbers. Accuracies run from 0 to 1."""
-    figures = [
+    figures: list[Json] = [
         {"name": x.row.name, "method": x.row.runs[0].cls.method, "status": x.status}
         | {"seeds": len(x.scores), "published": x.row.published}
         | {"accuracy": x.mean("accuracy"), "accuracy_sd": x.spread("accuracy")}
@@ -162,25 +165,19 @@ def _columns(lines: list[Line]) -> dict[str, list[str]]:
     return {title: cells for title, cells in columns.items() if any(cells)}
 
 
+def _tabulated(lines: list[Line], form: str, escaped: Callable[[str], str]) -> str:
+    columns = _columns(lines)
+    sides = ["left" if title in TEXT_COLUMNS else "right" for title in columns]
+    cells = {escaped(title): list(map(escaped, column)) for title, column in columns.items()}
+    return tabulate(cells, "keys", form, colalign=sides, disable_numparse=True)
+
+
 def markdown(lines: list[Line]) -> str:
     """A table that reads as well in a terminal."""
-    padded = []
-    for title, plain in _columns(lines).items():
-        cells = [re.sub(r"([|<>*`\\\[\]])", r"\\\1", cell) for cell in plain]
-        width, is_text = max(map(len, [title, *cells])), title in TEXT_COLUMNS
-        rule = "-" * (width - 1) + ("-" if is_text else ":")
-        padded.append([f"{c:{'<' if is_text else '>'}{width}}" for c in [title, rule, *cells]])
-    return "\n".join(f"| {' | '.join(row)} |" for row in zip(*padded, strict=True))
+    return _tabulated(lines, "pipe", lambda cell: re.sub(r"([|<>*`\\\[\]])", r"\\\1", cell))
 
 
 def latex(lines: list[Line], notes: list[str]) -> str:
     """A tabular for \\input, which needs no package. The notes follow it as comments."""
-    columns, escapes = _columns(lines), str.maketrans(_LATEX)
-    header, *rows = (
-        " & ".join(one_line(cell).translate(escapes) for cell in row) + r" \\"
-        for row in [columns, *zip(*columns.values(), strict=True)]
-    )
-    alignment = "".join("l" if title in TEXT_COLUMNS else "r" for title in columns)
-    tabular = [r"\begin{tabular}{" + alignment + "}", r"\hline", header, r"\hline", *rows]
-    comments = [f"% {one_line(note)}" for note in notes]
-    return "\n".join([*tabular, r"\hline", r"\end{tabular}", *comments, ""])
+    tabular = _tabulated(lines, "latex_raw", lambda cell: one_line(cell).translate(_LATEX))
+    return "\n".join([tabular, *(f"% {one_line(note)}" for note in notes), ""])

@@ -1,7 +1,7 @@
 """Cutting a picture into symbols by its connected ink, for a classifier of any symbols.
 
-ink.py tells ink from paper, ruling.py finds the paper's own lines, marks.py turns ink into symbols,
-and render.py draws each one as the training images were drawn.
+ink.py tells ink from the paper and its lines, marks.py turns ink into symbols, and render.py draws
+each one as the training images were drawn.
 """
 
 import numpy as np
@@ -49,13 +49,9 @@ def cut_out(
     zoom = SHORTEST // max(image.size) + 1
     image = image.resize((image.width * zoom, image.height * zoom), Image.Resampling.BICUBIC)
     found, doubt, darkness = _writing(np.asarray(image))
-    return [
-        (
-            render.stroke(mark.ink(darkness), style, shape),
-            tuple(np.divide(mark.box, image.size * 2)),
-        )
-        for mark in found
-    ], doubt
+    drawn = [render.stroke(mark.ink(darkness), style, shape) for mark in found]
+    boxes = [tuple(np.divide(mark.box, image.size * 2)) for mark in found]
+    return list(zip(drawn, boxes, strict=True)), doubt
 
 
 def _writing(grey: np.ndarray) -> tuple[list[marks.Mark], float, np.ndarray]:

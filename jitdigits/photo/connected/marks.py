@@ -1,12 +1,71 @@
 """From ink to symbols: find the connected marks, and drop those that are not writing."""
 
+from typing import NamedTuple, Self
+
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, spatial
 
 from jitdigits.errors import InputError
 from jitdigits.inputs.style import stroke_width
-from jitdigits.photo.connected.joining import join_strokes
-from jitdigits.photo.connected.mark import Mark
+
+# A piece of ink, and its measures.
+
+
+# A mark is bent if its variance across is this share of that along it, and of its stroke squared.
+BENT, BENT_IN_STROKES = 0.02, 0.4
+ALONG_EDGE = 0.65  # the share of a mark near the picture's edge at which it runs along it
+
+
+class Mark(NamedTuple):
+    """Some connected ink, or several strokes that belong together."""
+
+    points: np.ndarray  # (n, 2): x and y
+    box: tuple[int, int, int, int]  # left, top, right, bottom
+    level: float  # how dark it is
+    stroke: float  # how wide its line is
+    on_edge: float  # the share of it that runs along the picture's edge
+
+    @property
+    def width(self) -> int:
+        return self.box[2] - self.box[0]
+
+    @property
+    def height(self) -> int:
+        return self.box[3] - self.box[1]
+
+    @property
+    def size(self) -> int:
+        return max(self.width, self.height)
+
+    @property
+    def is_bent(self) -> bool:
+        across, along = np.linalg.eigvalsh(np.cov(self.sample(200).T))
+        return bool(across > max(BENT * along, BENT_IN_STROKES * self.stroke**2))
+
+    @property
+    def slenderness(self) -> float:
+        return self.size / self.stroke
+
+    @property
+    def is_along_edge(self) -> bool:
+        return self.on_edge > ALONG_EDGE
+
+    def sample(self, count: int) -> np.ndarray:
+        return self.points[:: 1 + len(self.points) // count]
+
+    def joined(self, other: Self) -> Self:
+        a, b = self.box, other.box
+        box = min(a[0], b[0]), min(a[1], b[1]), max(a[2], b[2]), max(a[3], b[3])
+        return self._replace(points=np.concatenate([self.points, other.points]), box=box)
+
+    def ink(self, darkness: np.ndarray) -> np.ndarray:
+        """This mark alone, with its soft edge: paper is 0 and ink 1."""
+        left, top = max(0, self.box[0] - 2), max(0, self.box[1] - 2)
+        crop = darkness[top : self.box[3] + 2, left : self.box[2] + 2]
+        mine = np.zeros(crop.shape, bool)
+        mine[self.points[:, 1] - top, self.points[:, 0] - left] = True
+        return (crop / self.level).clip(0, 1) * ndimage.maximum_filter(mine, 3)
+
 
 MAX_MARKS = 2500
 FAINTEST, DARK = 0.09, 0.3  # the least darkness that can be ink, and that surely is
@@ -74,10 +133,7 @@ def _connected(
 
 
 def _is_on_paper(mark: Mark, labels: np.ndarray, grey: np.ndarray) -> bool:
-    """Ink has one even shade around it.
-
-    The rim of a sheet has two, and the grain of a desk many.
-    """
+    """Ink has one even shade around it. The rim of a sheet has two, and a desk's grain many."""
     some = mark.sample(60)
     around = (some[:, None] + np.rint((mark.stroke + 4) * COMPASS).astype(int)).reshape(-1, 2)
     x, y = around[((around >= 0) & (around < grey.shape[::-1])).all(axis=1)].T
@@ -158,3 +214,62 @@ def _is_symbol(mark: Mark, main: Mark) -> bool:
     is_tall = mark.height > (LOWEST_IF_FINE if mark.slenderness > FINE else LOWEST) * main.height
     fits = mark.width < WIDEST_SYMBOL * mark.height and mark.size < LARGEST * main.size
     return is_slender and is_tall and fits
+
+
+# Joining the separate strokes of one symbol. Lengths are in heights of a symbol.
+
+
+FARTHEST = 0.4  # marks that are further apart are never joined
+FULL_HEIGHT, MANY = 0.7, 4  # with this many marks so tall, the main mark is a whole symbol
+WIDEST, WIDEST_OF_MANY, TALLEST_OF_MANY = 1.7, 1.45, 1.5  # of a joined symbol
+SPECK = 2.2  # in widths of its own stroke
+FLAT, PART = 0.42, 0.78  # the heights of a roof or foot, and of a part of a symbol
+
+# The gap that may lie between two strokes, for each way in which they can belong together.
+SKIPPED_PEN, SPECK_GAP, ROOF_GAP, CORNER_GAP, OVERLAID_GAP = 0.035, 0.08, 0.27, 0.14, 0.08
+STACKED_GAP, STACKED_PART_GAP = 0.09, 0.22
+
+
+def join_strokes(marks: list[Mark], main: Mark) -> list[Mark]:
+    """Join the closest pairs first, as long as the result is still shaped like one symbol."""
+    boxes, pairs = np.array([mark.box for mark in marks]), []
+    for i, mark in enumerate(marks):
+        apart = np.maximum(boxes[i, :2] - boxes[:i, 2:], boxes[:i, :2] - boxes[i, 2:]).max(axis=1)
+        if len(near := np.flatnonzero(apart < FARTHEST * main.size)):
+            tree = spatial.KDTree(mark.sample(1000))
+            pairs += [(tree.query(marks[j].sample(300))[0].min(), i, j) for j in near]
+
+    groups, owner = dict(enumerate(marks)), np.arange(len(marks))
+    many = sum(mark.height > FULL_HEIGHT * main.height for mark in marks) >= MANY
+    for gap, i, j in sorted(pairs):
+        big, small = sorted((owner[i], owner[j]), key=lambda group: -groups[group].height)
+        if big != small and _belong(groups[big], groups[small], gap, main, many):
+            groups[big] = groups[big].joined(groups.pop(small))
+            owner[owner == small] = big
+    return list(groups.values())
+
+
+def _belong(big: Mark, small: Mark, gap: float, main: Mark, many: bool) -> bool:
+    both = big.joined(small)
+    size = max(both.height, main.height)
+    is_wider = both.width > 1.1 * max(big.width, small.width)
+    if is_wider and both.width > (WIDEST_OF_MANY if many else WIDEST) * size:
+        return False
+    if many and both.height > TALLEST_OF_MANY * max(main.height, PART * big.height):
+        return False
+    is_part = small.height < PART * both.height
+    if is_part and gap <= max(2.5, SKIPPED_PEN * size):
+        return True
+    if small.is_along_edge > big.is_along_edge or small.level < big.level / 2:
+        return False
+    if small.size < SPECK * small.stroke:
+        return gap < SPECK_GAP * size
+    if small.height < FLAT * size:  # the roof of a 5, the foot of a 1
+        return gap < ROOF_GAP * size
+    overlap = (big.width + small.width - both.width) / min(big.width, small.width)
+    if big.height + small.height < 1.25 * both.height:  # one above the other
+        are_parts = many or max(big.width / big.height, small.width / small.height) > 1.25
+        return overlap > 0 and gap < (STACKED_PART_GAP if are_parts else STACKED_GAP) * both.height
+    if is_part and both.width < 1.1 * size:  # the open corner of a 4, which ends above its foot
+        return gap < CORNER_GAP * size and small.box[3] < big.box[3] - size / 5
+    return overlap > PART and gap < OVERLAID_GAP * size

@@ -4,13 +4,12 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from jitdigits.inputs.style import Style, border, stroke_width
+from jitdigits.inputs.style import LEAST_PLAIN, Style, border, stroke_width
 from jitdigits.photo.connected.ink import resized
 
 DETAIL = 120  # strokes are adjusted at this size
 THINNEST, THICKEST = 0.95, 1.35  # of the training images' stroke; a line between them is left alone
 SOLID, FAINT = 0.4, 0.1  # shares of full ink: a stroke's outline, and what still counts in a box
-LEAST_PLAIN = 0.3  # with less bare paper, the training images have no background to match
 
 
 def stroke(ink: np.ndarray, style: Style, shape: tuple[int, ...]) -> np.ndarray:
@@ -36,7 +35,7 @@ def whole(
     """For models of things, not writing: one object with its shades, and its box."""
     paper = float(np.median(border(grey)))
     amount = np.abs(grey - paper) / np.abs(grey - paper).max()
-    if style.plain < LEAST_PLAIN:
+    if style.plain < LEAST_PLAIN:  # the training images have no background to match
         return np.rint(resized(grey, shape)).astype(np.uint8), (0, 0, 1, 1)
     rows, columns = _bounds(amount)
     height, width = grey.shape

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jitdigits.photo.finder.loss import MEASURE_SPAN
+from jitdigits.jit.compiler import kernel
+from jitdigits.kernels.dense import cross_entropy, softmax
 
 CELL = 4  # pixels
 
@@ -50,10 +51,10 @@ def sliding(extreme: np.ufunc, image: np.ndarray, size: int) -> np.ndarray:
     """The minimum or maximum in every window that fits. The window doubles at each pass."""
     done = 1
     while done < size:
-        step = min(done, size - done)
-        image = extreme(image[step:], image[:-step])
-        image = extreme(image[:, step:], image[:, :-step])
-        done += step
+        stride = min(done, size - done)
+        image = extreme(image[stride:], image[:-stride])
+        image = extreme(image[:, stride:], image[:, :-stride])
+        done += stride
     return image
 
 
@@ -106,15 +107,9 @@ def measured(z: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray
     """The reverse of `targets`: from the measures' outputs at n cells, (MEASURES, n), to the x,
     y, height, width and is_print of their symbols."""
     x, y, height, width, is_print = (z / MEASURE_SPAN).clip(-0.5, 0.5)
-    return np.array(
-        [
-            CELL * (columns + 0.5) + OFFSET_SPAN * x,
-            CELL * (rows + 0.5) + OFFSET_SPAN * y,
-            USUAL_HEIGHT * np.exp(LOG_SPAN * height),
-            USUAL_WIDTH * np.exp(LOG_SPAN * width),
-            is_print > PRINT_FROM,
-        ]
-    )
+    x, y = CELL * (columns + 0.5) + OFFSET_SPAN * x, CELL * (rows + 0.5) + OFFSET_SPAN * y
+    height, width = USUAL_HEIGHT * np.exp(LOG_SPAN * height), USUAL_WIDTH * np.exp(LOG_SPAN * width)
+    return np.array([x, y, height, width, is_print > PRINT_FROM])
 
 
 def _byte(value: float) -> int:
@@ -128,3 +123,44 @@ def _cells_near(symbol: Symbol, reach: tuple[float, float]) -> tuple[range, rang
         return range(max(0, math.ceil(first)), max(0, math.floor(last) + 1))
 
     return along(symbol.y, reach[1]), along(symbol.x, reach[0])
+
+
+# The finder's loss.
+
+
+WEIGHT_OF_NOTHING, WEIGHT_OF_MEASURES = 0.5, 0.25  # relative to the cross-entropy of a symbol
+MEASURE_SPAN = 12  # a target of 0..1 is an output of -6..6
+NEGLIGIBLE = 1e-9  # a smaller gradient is dropped before it becomes a denormal, which is slow
+
+
+@kernel
+def cell_losses(z: np.ndarray, targets: np.ndarray, losses: np.ndarray, dz: np.ndarray) -> None:
+    """Summed over the cells of each scene.
+
+    z and dz are (classes + measures, cells, scenes). `targets` is (1 + measures, cells, scenes),
+    in 0..1: the class / 255, then the measures. The last class is "nothing", and a cell with a
+    class beyond it has no loss. The classes have a softmax with cross-entropy. Where there is
+    something, each measure has Huber's loss: squared up to an error of 1, then linear.
+    """
+    measures = len(targets) - 1
+    classes = len(z) - measures
+    column, p = np.empty(classes, z.dtype), np.empty(classes, z.dtype)
+    losses[:] = 0
+    dz[:] = 0
+    for cell, n in np.ndindex(z.shape[1:]):
+        label = round(255 * targets[0, cell, n])
+        if label >= classes:
+            continue
+        weight = WEIGHT_OF_NOTHING if label == classes - 1 else 1.0
+        for k in range(classes):
+            column[k] = z[k, cell, n]
+        softmax(column, p)
+        losses[n] += weight * cross_entropy(column, p, label)
+        for k in range(classes):
+            if k == label or p[k] > NEGLIGIBLE:
+                dz[k, cell, n] = weight * (p[k] - (k == label))
+        for k in range(measures if label < classes - 1 else 0):
+            error = z[classes + k, cell, n] - MEASURE_SPAN * (targets[1 + k, cell, n] - 0.5)
+            slope = min(max(error, -1), 1)
+            losses[n] += WEIGHT_OF_MEASURES * slope * (error - slope / 2)
+            dz[classes + k, cell, n] = WEIGHT_OF_MEASURES * slope

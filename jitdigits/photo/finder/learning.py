@@ -24,7 +24,7 @@ def train(
 ) -> Iterator[float]:
     """Change `finder`, and yield each pass's mean loss. `scene()` gives a new row of bytes."""
     layers = layer_list.parse(network.LAYERS, (network.PLANES, *SHAPE))
-    stack = Stack(finder, layers, network.step, len(scene()), "tuned")
+    stack = Stack(finder, layers, network.backpropagate, len(scene()), "tuned")
     stack.shard_size = SCENES_IN_SHARD
     rng, no_labels = np.random.default_rng(0), np.zeros(ROUND, int)  # a scene holds its own
     trainer = MinibatchTrainer(stack, SETTINGS, no_labels, core_count())

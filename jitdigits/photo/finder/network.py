@@ -1,4 +1,4 @@
-"""The finder's network: its layers, its file, its training step, and its answers for a picture."""
+"""The finder's network: its layers, its file, backpropagation, and its answers for a picture."""
 
 import math
 from typing import Self
@@ -6,13 +6,12 @@ from typing import Self
 import numpy as np
 
 from jitdigits.engine.buffers import register_floats
-from jitdigits.errors import blaming
+from jitdigits.errors import prefix_errors
 from jitdigits.kernels.optimisers import OPTIMISERS
 from jitdigits.network import layer_list, weights
 from jitdigits.network.layers import ActivationLayer, Layer, Shard
 from jitdigits.network.weights import Arrays, OptimiserState, Shapes
-from jitdigits.photo.finder.cells import CELL, CLASSES, MEASURES, NOTHING, OPERATOR
-from jitdigits.photo.finder.loss import cell_losses
+from jitdigits.photo.finder.cells import CELL, CLASSES, MEASURES, NOTHING, OPERATOR, cell_losses
 from jitdigits.storage import migrations, modelfile
 from jitdigits.storage.modelfile import ModelFile
 from jitdigits.support.files import PathLike
@@ -29,7 +28,7 @@ MARGIN = 24  # pixels that a cell sees on every side of itself
 HEAD_START = 5  # the first bias of "nothing", which is the answer for nearly every cell
 
 
-def step(layers: list[Layer], shard: Shard) -> None:
+def backpropagate(layers: list[Layer], shard: Shard) -> None:
     """Take some scenes forward and backward, as in cnn_mnist.py.
 
     A scene is one column of shard.x: the pixels of its two channels, and then its cells' targets.
@@ -93,7 +92,7 @@ class Finder:
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
-        with blaming(path):
+        with prefix_errors(path):
             return cls.from_file(modelfile.read(path))
 
     @classmethod

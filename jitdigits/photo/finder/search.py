@@ -13,7 +13,9 @@ from jitdigits.photo.finder.cells import CELL, CLASSES, NOTHING
 from jitdigits.photo.finder.network import MARGIN, Finder
 from jitdigits.support.threads import core_count, in_background, pieces
 
-STEP = 2 ** (1 / 3)  # from one size to the next, so that a digit has a good height at two or three
+ZOOM_RATIO = 2 ** (
+    1 / 3
+)  # from one size to the next, so that a digit has a good height at two or three
 LEAST_HEIGHT = 13  # pixels of the whole picture, at the smallest size
 MOST_PIXELS = 900_000  # at the largest size. Time grows with it, and the least height falls
 MOST_ZOOM = 2.2  # enlarging further shows nothing new
@@ -39,8 +41,8 @@ class Votes(NamedTuple):
 def zooms(shape: tuple[int, ...], area: int | None = None) -> list[float]:
     """The sizes to read at, largest first. A turned picture's `area` leaves out its corners."""
     largest = min(MOST_ZOOM, math.sqrt(MOST_PIXELS / (area or math.prod(shape))))
-    count = 1 + math.floor(math.log(largest * shape[0] / LEAST_HEIGHT, STEP))
-    return [largest / STEP**k for k in range(count)]
+    count = 1 + math.floor(math.log(largest * shape[0] / LEAST_HEIGHT, ZOOM_RATIO))
+    return [largest / ZOOM_RATIO**k for k in range(count)]
 
 
 def resized(grey: np.ndarray, sizes: list[float]) -> Iterator[np.ndarray]:

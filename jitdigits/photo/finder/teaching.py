@@ -17,7 +17,6 @@ from jitdigits.errors import InputError, notify
 from jitdigits.network import weights
 from jitdigits.photo import lines, scenes
 from jitdigits.photo.finder import learning, search, voting
-from jitdigits.photo.finder.candidate import Candidate
 from jitdigits.photo.finder.cells import (
     DOUBTFUL_HEIGHTS,
     HEIGHTS,
@@ -27,6 +26,7 @@ from jitdigits.photo.finder.cells import (
     USUAL_HEIGHT,
     Symbol,
 )
+from jitdigits.photo.finder.context import Candidate
 from jitdigits.photo.finder.network import Finder
 from jitdigits.photo.reading import SURE, UNSURE, Character
 from jitdigits.photo.scenes.canvas import SHAPE
@@ -75,7 +75,7 @@ def lesson(grey: np.ndarray, text: str, finder: Finder) -> Lesson:
     symbols = [Symbol(c.label, *c[:5]) for c in kept if c.is_sign and c.presence > SURE]
     corrected = []
     for k, place in enumerate(places):
-        seen, was_read = place.label, any(place is digit for digit in read)
+        seen, was_read = int(place.label), any(place is digit for digit in read)
         if k in chosen:
             label = IGNORED if chosen[k] == UNSURE else int(chosen[k])
         elif was_read:  # a spreadsheet drops the zeros of 007 and 1.50, so those prove nothing
@@ -87,10 +87,9 @@ def lesson(grey: np.ndarray, text: str, finder: Finder) -> Lesson:
         if label != IGNORED and (label != seen if was_read else label < MINUS):
             corrected.append(symbol)
     zoom = min(1, 2 * USUAL_HEIGHT / height)
-    scaled = (
-        [Symbol(s.label, *np.multiply(s[1:5], zoom)) for s in some] for some in (symbols, corrected)
-    )
-    return Lesson(next(search.resized(grey, [zoom])), *scaled)
+    symbols = [Symbol(s.label, *np.multiply(s[1:5], zoom)) for s in symbols]
+    corrected = [Symbol(s.label, *np.multiply(s[1:5], zoom)) for s in corrected]
+    return Lesson(next(search.resized(grey, [zoom])), symbols, corrected)
 
 
 def _place(c: Candidate, belief: float) -> Character:
@@ -164,7 +163,7 @@ def blended(before: Finder, after: Finder, share: float) -> Finder:
 
 def teach(finder: Finder, lessons: list[Lesson], images: np.ndarray, labels: np.ndarray) -> Finder:
     """A tuned copy. `images` and `labels` are MNIST's."""
-    studio = scenes.Studio(Stock(images[:MNIST_IMAGES], labels[:MNIST_IMAGES], 1), 1)
+    generator = scenes.SceneGenerator(Stock(images[:MNIST_IMAGES], labels[:MNIST_IMAGES], 1), 1)
     random, taught = Random(0), copy.deepcopy(finder)
     every = [(lesson, s) for lesson in lessons for s in lesson.symbols + lesson.corrected]
     corrected = [(lesson, s) for lesson in lessons for s in lesson.corrected]
@@ -180,7 +179,7 @@ def teach(finder: Finder, lessons: list[Lesson], images: np.ndarray, labels: np.
 
     def scene() -> np.ndarray:
         if not every or random.random() > SHARE_OF_OWN:
-            return studio.scene()
+            return generator.scene()
         return scenes.collage([own() for _ in range(3)], random)
 
     taught.optimiser_state_.steps = 0  # Adam's averages are not in the file, and start again

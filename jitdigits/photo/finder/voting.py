@@ -5,8 +5,8 @@ from scipy.spatial import KDTree
 
 from jitdigits.errors import InputError
 from jitdigits.photo.finder import context, search
-from jitdigits.photo.finder.candidate import Candidate
 from jitdigits.photo.finder.cells import HEIGHTS, NOTHING, OPERATOR
+from jitdigits.photo.finder.context import Candidate
 from jitdigits.photo.finder.network import Finder
 from jitdigits.photo.finder.search import Votes
 from jitdigits.photo.reading import LEAST_SIGN

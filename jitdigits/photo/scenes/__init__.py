@@ -23,7 +23,7 @@ WHOLE, MOSTLY_GONE = 0.85, 0.45  # shares of a symbol that are in sight; between
 Photo = tuple[np.ndarray, list[Symbol]]  # grey levels, and what they show
 
 
-class Studio:
+class SceneGenerator:
     def __init__(self, stock: Stock, seed: int) -> None:
         self.stock, self.camera, self.random = stock, Camera(seed), Random(seed)
 

@@ -62,10 +62,7 @@ class Canvas:
         ]
         own = 1 if glyph.is_solid else pen.own_share
         radius = max((1 - own) * pen.radius, THINNEST - 0.04 * own * down)
-        left, top, right, bottom = draw_path(
-            self.ink, glyph.path, self._in_scene(place), radius, own * down, pen.darkness
-        )
-        return Symbol(0, (left + right) / 2, (top + bottom) / 2, bottom - top, right - left)
+        return _draw(self.ink, glyph.path, self._in_scene(place), radius, own * down, pen.darkness)
 
     def stroke(
         self,
@@ -83,15 +80,8 @@ class Canvas:
             [(y0 + y1) / 2 - bow * dx, dy, 0, 4 * bow * dx, 0, 0],
         ]
         path = LINE if abs(dx) + abs(dy) > 20 else SHORT_LINE
-        left, top, right, bottom = draw_path(
-            self.ink if layer is None else layer,
-            path,
-            self._in_scene(place),
-            max(pen.radius, THINNEST),
-            0.0,
-            pen.darkness,
-        )
-        return Symbol(0, (left + right) / 2, (top + bottom) / 2, bottom - top, right - left)
+        ink, radius = self.ink if layer is None else layer, max(pen.radius, THINNEST)
+        return _draw(ink, path, self._in_scene(place), radius, 0.0, pen.darkness)
 
     def rule(self, start: tuple[float, float], end: tuple[float, float], pen: Pen) -> None:
         self.stroke(start, end, pen, self.random.uniform(-0.006, 0.006), self.lines)
@@ -101,3 +91,8 @@ class Canvas:
         turned[0, 0] += WIDTH / 2
         turned[1, 0] += HEIGHT / 2
         return turned
+
+
+def _draw(*arguments: np.ndarray | float) -> Symbol:
+    left, top, right, bottom = draw_path(*arguments)
+    return Symbol(0, (left + right) / 2, (top + bottom) / 2, bottom - top, right - left)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from PIL import Image, ImageDraw
 
-from jitdigits.photo.scenes import hands
+from jitdigits.photo.scenes import glyphs
 from jitdigits.photo.scenes.canvas import HEIGHT, WIDTH, Canvas, Pen
 from jitdigits.photo.scenes.glyphs import Stock
 from jitdigits.photo.scenes.writer import Writer
@@ -58,12 +58,12 @@ def lines(canvas: Canvas, hand: Writer, font: Writer) -> None:
 
 def scattered(canvas: Canvas, hand: Writer, font: Writer) -> None:
     """A few digits with bare paper around them, or none. Tiny ones stand in a block."""
-    uniform, step = hand.uniform, hand.height * hand.uniform(1.4, 2.4)
+    uniform, spacing = hand.uniform, hand.height * hand.uniform(1.4, 2.4)
     reach, share = (uniform(8, 25), 1) if hand.height < 7 else (canvas.right, uniform(-0.1, 0.8))
-    for y in np.arange(-min(reach, canvas.bottom), min(reach, canvas.bottom), step).tolist():
-        for x in np.arange(-reach, reach, step).tolist():
+    for y in np.arange(-min(reach, canvas.bottom), min(reach, canvas.bottom), spacing).tolist():
+        for x in np.arange(-reach, reach, spacing).tolist():
             if hand.chance(share):
-                middle = x + step * uniform(0.35, 0.65), y + step * uniform(0.35, 0.65)
+                middle = x + spacing * uniform(0.35, 0.65), y + spacing * uniform(0.35, 0.65)
                 hand.digit(hand.label(), *middle, centred=True)
 
 
@@ -73,7 +73,7 @@ def matrices(canvas: Canvas, hand: Writer, font: Writer) -> None:
     x = -canvas.right + uniform(-1, 1) * height
     while x < canvas.right:
         rows, down, across = random.randint(2, 4), uniform(1.2, 2.2), uniform(1.1, 3)
-        y, kind = uniform(-0.7, 0.7) * canvas.bottom, random.randrange(len(hands.BRACKETS) // 2)
+        y, kind = uniform(-0.7, 0.7) * canvas.bottom, random.randrange(len(glyphs.BRACKETS) // 2)
         size = (rows - 1) * down + uniform(1, 2)
         x = hand.bracket(x, y, size, 2 * kind) + height * uniform(-0.3, 0.8)
         for _ in range(random.randint(1, 4)):

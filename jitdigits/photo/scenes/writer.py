@@ -7,7 +7,7 @@ Lengths are in heights of a digit unless they say otherwise.
 import math
 
 from jitdigits.photo.finder.cells import COMMA, IGNORED, LETTER, MINUS, OPERATOR, POINT, Symbol
-from jitdigits.photo.scenes import hands
+from jitdigits.photo.scenes import glyphs
 from jitdigits.photo.scenes.canvas import Canvas, Pen
 from jitdigits.photo.scenes.glyphs import Glyph, Stock, upright
 
@@ -122,11 +122,8 @@ class Writer:
         return x
 
     def _letter(self, letter: str, x: float, y: float, label: int) -> float:
-        font = (
-            self.font
-            if self.is_print or self.chance(0.6)
-            else self.random.choice(self.stock.scripts)
-        )
+        is_own = self.is_print or self.chance(0.6)
+        font = self.font if is_own else self.random.choice(self.stock.scripts)
         drawn, width = self._draw(font[letter], x, y, 1 + self.unsteady * self.uniform(-0.1, 0.25))
         self._note(drawn._replace(is_print=self.is_print), label)
         return x + width
@@ -180,7 +177,7 @@ class Writer:
     def operator(self, x: float, y: float) -> float:
         """Such as +, $ or a bracket. Returns where it ends."""
         if self.chance(0.2):
-            return self.bracket(x, y, self.uniform(1, 1.5), self.random.randrange(hands.BARS))
+            return self.bracket(x, y, self.uniform(1, 1.5), self.random.randrange(glyphs.BARS))
         if self.is_print or self.chance(0.3):
             glyph = self.font[self.random.choice("$$$##%&*=++")]
             size = self.uniform(0.7, 1.15)

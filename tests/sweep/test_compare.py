@@ -14,6 +14,7 @@ from scipy import stats
 import compare_methods
 from ann_mnist import ANN
 from helpers import FIXTURES, ROOT, assert_refused, copy_project, edit, start, write_idx_set
+from jitdigits import plots
 from jitdigits.sweep import table, uncertainty, workers
 from jitdigits.sweep.runs import Run
 from knn_mnist import KNN
@@ -46,8 +47,8 @@ def test_a_grid_is_ranked_on_validation(cli, small, small_folder):
     assert validation == sorted(validation, reverse=True)
     assert sum(bool(row[1]) for row in rows.values()) == 2  # one winner for each method
 
-    train, held = small.train.take(slice(500)), small.train.take(slice(500, None))
-    direct = [MLP(lr=0.03, seed=seed).fit(*train).score(*held) for seed in (0, 1)]
+    train, validation = small.train.take(slice(500)), small.train.take(slice(500, None))
+    direct = [MLP(lr=0.03, seed=seed).fit(*train).score(*validation) for seed in (0, 1)]
     assert float(rows["mlp lr=0.03"][0]) == pytest.approx(np.mean(direct))
     assert Path("comparison/results.md").read_text("utf-8") == out
     assert len(list(Path().glob("comparison/runs/*/run.log"))) == 8  # KNN uses no seed
@@ -131,7 +132,8 @@ def test_a_dead_process_costs_only_its_own_run(small):
     runs = [Run(MLP, MLP(epochs=epochs).checked_settings()) for epochs in (1, 10**6, 1)]
     finished = workers.in_processes(runs, small, 1, jobs=1)
     statuses = [next(finished)[1]["status"]]
-    [worker] = [child for child in multiprocessing.active_children() if child.daemon]
+    [worker] = multiprocessing.active_children()
+    time.sleep(0.5)  # for it to take the next run
     worker.kill()
     assert statuses + [result["status"] for _, result in finished] == ["done", "crashed", "done"]
 
@@ -203,12 +205,23 @@ def test_latex_keeps_text_as_text(cli, small_folder):
     cli(compare_methods, "--methods", "mlp", "--grid", "skip_below=0", "--data", small_folder)
     assert "mlp skip\\_below=0 & " in Path("comparison/results.tex").read_text()
     row = table.Row("[\\input{x}] 5% $&#~^\n", "", [Run(MLP, {})])
-    assert table.latex(
-        [table.Line(row, [{"accuracy": 0.5, "images": {"test": 100}}], "done")], []
-    ).splitlines()[4] == (
+    line = table.Line(row, [{"accuracy": 0.5, "images": {"test": 100}}], "done")
+    assert " ".join(table.latex([line], []).splitlines()[4].split()) == (
         r"{[}\textbackslash{}input\{x\}{]} 5\% \$\&\#\textasciitilde{}\textasciicircum{}"
         r"\textbackslash{}n & 50.00\% & 40.38 to 59.62\% \\"
     )
+
+
+@pytest.mark.parametrize("grid", ["k=1,3", "train_limit=50,200"])
+def test_the_plot_shows_the_tables_intervals(cli, small_folder, monkeypatch, grid):
+    figures, save = [], plots.save
+    monkeypatch.setattr(plots, "save", lambda *given: (figures.append(given[0]), save(*given)))
+    flags = "--methods", "knn", "--grid", grid, "--data", small_folder, "--plot", "paper.pdf"
+    assert cli(compare_methods, *flags)[0] == 0 and Path("paper.pdf").read_bytes()[:4] == b"%PDF"
+    bars = [bar[:, 1] for drawn in figures[0].axes[0].collections for bar in drawn.get_segments()]
+    measure = "accuracy" if "limit" in grid else "validation_accuracy"
+    ends = pandas.read_csv("comparison/results.csv")[[f"{measure}_high", f"{measure}_low"]]
+    np.testing.assert_allclose(bars, 100 * (1 - ends))
 
 
 def test_sizes_do_not_compete_and_a_method_without_a_seed_runs_once(cli, small, small_folder):
@@ -238,3 +251,17 @@ def test_holms_correction_and_the_seeds_share_of_an_interval():
     assert uncertainty.holm([0.04, 0.01, 0.03, 0.6], 4) == pytest.approx([0.09, 0.04, 0.09, 0.6])
     expected = stats.t.interval(0.95, 2, 0.9, 0.01 / 3**0.5)
     assert uncertainty.interval([0.89, 0.9, 0.91], 10**12) == pytest.approx(expected)
+
+
+@pytest.mark.slow
+def test_a_cluster_shares_the_runs_and_survives_the_loss_of_every_copy_of_the_data(mnist):
+    import distributed
+
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    with distributed.LocalCluster(n_workers=2, **local) as cluster, cluster.get_client() as client:
+        runs = [Run(MLP, MLP(epochs=1, seed=seed).checked_settings()) for seed in range(8)]
+        finished = workers.on_cluster(runs, mnist, 1, cluster.scheduler_address)
+        first = [next(finished) for _ in range(4)]
+        assert all(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+        client.restart_workers(list(cluster.scheduler.workers))
+        assert [result["status"] for _, result in [*first, *finished]] == ["done"] * 8

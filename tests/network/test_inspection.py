@@ -4,7 +4,6 @@ import json
 import sys
 
 import numpy as np
-import onnxruntime
 import pytest
 from numpy.testing import assert_allclose
 
@@ -71,7 +70,7 @@ def test_deskewing_hands_the_gradient_back(small):
     """It is linear once the moments are fixed, so g · deskewed(x) = backward(g) · x."""
     X = small.train.images[:5]
     g = np.random.default_rng(0).normal(size=X.shape)
-    forward = [twins.warped(x, True, np.eye(2, 3), 0, 0) for x in X]
+    forward = [twins.resampled(x, True, np.eye(2, 3), 0, 0) for x in X]
     assert_allclose((augmentation.deskew_backward(X, g) * X).sum((1, 2)), (g * forward).sum((1, 2)))
 
 
@@ -83,7 +82,7 @@ def test_an_adversarial_image(small, deskew):
 
 
 def run_onnx(path, images):
-    session = onnxruntime.InferenceSession(path)
+    session = pytest.importorskip("onnxruntime").InferenceSession(path)
     classes = json.loads(session.get_modelmeta().custom_metadata_map["classes"])
     return session.run(["scores"], {"images": images})[0], np.array(classes)
 
@@ -127,3 +126,10 @@ def test_onnx_refuses_what_it_would_get_wrong(monkeypatch, cli):
             model.to_onnx("m.onnx")
     monkeypatch.setitem(sys.modules, "onnx", None)
     assert_refused(cli(mlp_mnist, "--onnx", "m.onnx"), "pip install onnx")
+
+
+@pytest.mark.parametrize("rule", [{"momentum": 0.9}, {"decay": 0.5}])
+def test_the_gradient_norms_do_not_count_a_missed_step_twice(few, rule):
+    tuned, plain = (MLP(epochs=2, engine=e, **rule).fit(*few.train) for e in ("tuned", "plain"))
+    for ours, theirs in zip(tuned.history_, plain.history_, strict=True):
+        assert_allclose(ours["gradient_norms"], theirs["gradient_norms"], rtol=1e-3)

@@ -1,10 +1,12 @@
 """Compiled kernels on disk. Each test works on its own copy of the project."""
 
+import tomllib
 from pathlib import Path
 
+import numba
 import pytest
 
-from helpers import copy_project, python, start
+from helpers import ROOT, copy_project, python, start
 
 # The sum of ReLU's output, as a kernel in another file sees it.
 PROBE = """
@@ -84,16 +86,10 @@ print(probe.total(z, z.copy()))
     assert probe()[0] == "3.0"
 
 
-@pytest.mark.parametrize(
-    "change",
-    [
-        "del caching.CompileResultCacheImpl",
-        "del caching.CompileResultCacheImpl.reduce, caching.CacheImpl.reduce",
-    ],
-)
-def test_a_numba_with_other_private_classes_only_costs_the_cache(change):
-    out, err = python("-c", f"from numba.core import caching; {change}" + PROBE)
-    assert out.split() == ["3.0", "0"] and err.count("cache does not work") == 1
+def test_only_the_minor_version_of_numba_that_runs_here_may_be_installed():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    major, minor = numba.version_info.short
+    assert f"numba>={major}.{minor},<{major}.{minor + 1}" in project["dependencies"]
 
 
 @pytest.mark.slow

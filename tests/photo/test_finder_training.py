@@ -20,9 +20,8 @@ import twins
 from helpers import FIXTURES, assert_refused
 from jitdigits.photo import corrections, reader
 from jitdigits.photo.finder import cells, learning, network, teaching
-from jitdigits.photo.finder.cells import Symbol
-from jitdigits.photo.finder.loss import cell_losses
-from jitdigits.photo.scenes import Studio
+from jitdigits.photo.finder.cells import Symbol, cell_losses
+from jitdigits.photo.scenes import SceneGenerator
 from jitdigits.photo.scenes.drawing import centre_line, draw_path
 from jitdigits.photo.scenes.glyphs import Stock
 
@@ -100,7 +99,9 @@ def test_a_drawn_bar_is_traced_back():
 
 @pytest.mark.slow
 def test_scenes_depend_on_the_seed_alone_and_the_finder_reads_them(stock):
-    one, same, other = ([s.scene() for _ in range(60)] for s in map(Studio, [stock] * 3, (0, 0, 1)))
+    one, same, other = (
+        [s.scene() for _ in range(60)] for s in map(SceneGenerator, [stock] * 3, (0, 0, 1))
+    )
     assert np.array_equal(one, same) and not np.array_equal(one, other)
     right = []
     for scene in one:
@@ -114,7 +115,7 @@ def test_scenes_depend_on_the_seed_alone_and_the_finder_reads_them(stock):
 def test_a_new_finder_learns(stock, monkeypatch):
     monkeypatch.setattr(learning, "ROUND", 48)
     finder = network.Finder.new(np.random.default_rng(0))
-    first, second = learning.train(finder, Studio(stock, 0).scene, 1, 0.005)
+    first, second = learning.train(finder, SceneGenerator(stock, 0).scene, 1, 0.005)
     assert second < 0.97 * first
     finder.save("f.npz")
     blank = np.zeros((2, 52, 52), np.uint8)

@@ -7,6 +7,7 @@ import pytest
 from helpers import FIXTURES
 from jitdigits import plots
 from jitdigits.errors import InputError, Notice
+from jitdigits.plots.comparison import Point, error_against_time
 from knn_mnist import KNN
 from mlp_mnist import MLP
 from predict_digits import load_model
@@ -70,7 +71,7 @@ def test_word_captions_do_not_overlap(small):
 
 def test_points_are_labelled_in_place():
     points = [("mlp", f"mlp, run {n}", 1 + n / 10, 0.98) for n in range(3)]
-    figure = plots.error_against_time([*points, ("cnn", "cnn", 100, 0.99)], "test")
+    figure = error_against_time([Point(*p) for p in [*points, ("cnn", "cnn", 100, 0.99)]], "test")
     texts = figure.axes[0].texts
     assert texts[0].get_text() == "mlp, run 0" and not overlaps(figure, texts)
 

@@ -3,22 +3,16 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from jitdigits.errors import InputError
 from jitdigits.inputs import names
-from jitdigits.inputs.style import BYTE, SIXTEEN
+from jitdigits.inputs.style import BYTE, SIXTEEN, Style
+from jitdigits.support.files import Json
 
-READING = (
-    "label_column",
-    "pixel_range",
-    "transpose",
-    "invert",
-    "resize",
-    "shape",
-)  # the flags in Options
+READING = "label_column", "pixel_range", "transpose", "invert", "resize", "shape"  # as in Options
 FEWEST_PIXELS = 16  # a row with fewer numbers is not taken for an image, unless a flag names it
 
 # The kinds of container. Of two sets in one folder, the kind that is listed first is read.
@@ -32,6 +26,15 @@ Guard = Callable[[Iterable[Path]], object]
 
 class Unlabelled(InputError):
     """These images come with no labels."""
+
+
+class Trained(Protocol):
+    """What reading needs to know of a model."""
+
+    classes_: np.ndarray
+    n_features_in_: int
+    white_: float
+    style_: Style
 
 
 @dataclass
@@ -58,17 +61,16 @@ class Options:
 
     checksums: list[int] = field(default_factory=list)  # of each array of images that was read
 
-    def record(self) -> dict[str, Any]:
+    def record(self) -> Json:
         """What a model keeps, so that it can read the same data in the same way."""
         flags = {name: getattr(self, name) for name in READING if getattr(self, name)}
         return flags and flags | {"checksums": self.checksums}
 
-    def follow(self, model: Any) -> None:
+    def follow(self, model: Trained) -> None:
         self.classes = model.classes_
         self.pixels = self.pixels or (None if self.resize else model.n_features_in_)
-        self.stays_dim = (
-            model.white_ == BYTE and max(model.style_.paper, model.style_.ink) <= SIXTEEN
-        )
+        brightest = max(model.style_.paper, model.style_.ink)
+        self.stays_dim = model.white_ == BYTE and brightest <= SIXTEEN
 
     @property
     def converts(self) -> bool:
@@ -88,7 +90,7 @@ class Content(NamedTuple):
 
 
 @dataclass(eq=False)
-class Found:
+class NamedArray:
     path: Path  # the file or folder
     kind: str
     role: str | None  # names.IMAGES, names.LABELS, or None for anything else
@@ -98,7 +100,7 @@ class Found:
     files: list[Path] = field(default_factory=list)  # what `read` opens, apart from `path`
     key: str = ""  # its name below the folder that was searched, which is all that pairing sees
     mark: str = ""  # what says that it is a piece, as in "part1". The key is without that
-    pieces: list["Found"] = field(default_factory=list)  # if it stands for several
+    pieces: list["NamedArray"] = field(default_factory=list)  # if it stands for several
 
     @property
     def name(self) -> str:

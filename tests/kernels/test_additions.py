@@ -1,4 +1,4 @@
-"""The manual's recipes, compiled, against the same mathematics in float64."""
+"""The manual's additions to the kernels, compiled, against the same mathematics in float64."""
 
 import json
 import re
@@ -12,8 +12,8 @@ from helpers import ROOT, apply_diff, copy_project, python, random_images, start
 
 pytestmark = pytest.mark.slow
 
-# Each recipe's heading, the settings that choose it, and a word that --help gains.
-RECIPES = {
+# Each addition's heading, the settings that choose it, and a word that --help gains.
+ADDITIONS = {
     "Add an activation": ({"activation": "softsign"}, "softsign"),
     "Add an optimiser": ({"optimizer": "rmsprop", "lr": 0.001}, "rmsprop"),
     "Add a loss": ({"loss": "logistic"}, "logistic"),
@@ -45,11 +45,11 @@ def follow(title):
 
 
 @pytest.mark.parametrize(("method", "batch"), [("mlp", 1), ("mlp", 7), ("cnn", 16)])
-@pytest.mark.parametrize("title", RECIPES)
-def test_a_recipe_does_its_mathematics_and_resumes(title, method, batch, monkeypatch):
+@pytest.mark.parametrize("title", ADDITIONS)
+def test_an_addition_does_its_mathematics_and_resumes(title, method, batch, monkeypatch):
     follow(title)
     monkeypatch.setitem(twins.ACTIVATIONS, "softsign", lambda z: z / (1 + abs(z)))
-    (X, y), (chosen, word) = random_images(0, 48, (5, 7)), RECIPES[title]
+    (X, y), (chosen, word) = random_images(0, 48, (5, 7)), ADDITIONS[title]
     np.savez("set.npz", X, y)
     settings = {"activation": "relu", "loss": "cross-entropy", "lr": 0.05, "batch": batch} | chosen
     activation, loss = settings["activation"], settings["loss"]

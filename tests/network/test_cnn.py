@@ -173,7 +173,7 @@ def test_layers_take_several_channels_and_one_large_image(engine, images, monkey
     W, b = ([rng.normal(0, 0.1, s[:n]).astype("f") for s in shapes] for n in (None, 1))
     X = rng.integers(256, size=(images, 3, 41, 53), dtype=np.uint8)
     weights = SimpleNamespace(W=W, b=b, statistics_={})
-    stack = workspace.Stack(weights, layers, cnn_mnist.step, X[0].size, engine)
+    stack = workspace.Stack(weights, layers, cnn_mnist.backpropagate, X[0].size, engine)
     monkeypatch.setattr(workspace, "SHARD", min(images, workspace.SHARD))
     outputs, _ = workspace.ShardPredictor(stack)(
         X.reshape(images, -1), np.zeros(images, np.int64), 2
@@ -186,18 +186,18 @@ def test_layers_take_several_channels_and_one_large_image(engine, images, monkey
 def test_a_step_may_call_python_and_its_kernels_may_raise(engine, monkeypatch):
     X, y = random_images(0, 64, (4, 4))
     model = CNN(layers="relu", output="softmax", batch=32, epochs=2, engine=engine)
-    step, seen = cnn_mnist.step, []
+    original, seen = cnn_mnist.backpropagate, []
 
     def watched(layers, shard):
-        step(layers, shard)
+        original(layers, shard)
         seen.append(layers[-1].y.sum())
 
-    monkeypatch.setattr(cnn_mnist, "step", watched)
+    monkeypatch.setattr(cnn_mnist, "backpropagate", watched)
     model.fit(X, y)
     assert len(seen) == 2 * (4 + 4) + 4  # each epoch's four shards, their norms, and fit's trial
     assert len(set(seen[:4])) == 4
 
-    monkeypatch.setattr(cnn_mnist, "step", lambda layers, shard: refuse(shard.labels))
+    monkeypatch.setattr(cnn_mnist, "backpropagate", lambda layers, shard: refuse(shard.labels))
     with pytest.raises(ValueError, match="refused"):
         model.fit(X, y)
 
