@@ -2,7 +2,7 @@
 
     python svm_mnist.py                                     # (u·v + 1)², 98.1% in seconds
     python svm_mnist.py --kernel rbf --gamma scale --C 10
-    python svm_mnist.py --preset best                       # direction features, about 99.4%
+    python svm_mnist.py --preset best                       # direction features, 99.48%
     python svm_mnist.py --engine plain --train-limit 5000
 
 A pair's decision is f(x) = Σ y[i] α[i] K(x[i], x) + b. The α come from the dual problem, which

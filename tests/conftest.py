@@ -6,6 +6,7 @@ import sys
 
 os.environ["NUMBA_BOUNDSCHECK"] = "1"
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each process of a test compiles its imports
 
 import pytest  # noqa: E402
 from hypothesis import HealthCheck, settings  # noqa: E402

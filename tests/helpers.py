@@ -81,8 +81,9 @@ def random_images(seed, count, shape, classes=3, density=0.4):
     return images.astype(np.uint8), rng.permutation(np.arange(count) % classes)
 
 
-def copy_project(leave_out="__pycache__"):
-    """Into the present folder, where a new Python process finds it first."""
+def copy_project(leave_out="*.tmp"):
+    """Into the present folder, where a new Python process finds it first. What has been compiled
+    comes along."""
     ignored = shutil.ignore_patterns(leave_out)
     shutil.copytree(ROOT / "jitdigits", "jitdigits", ignore=ignored, dirs_exist_ok=True)
     for script in ROOT.glob("[a-z]*.py"):

@@ -8,6 +8,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -45,7 +46,7 @@ EXPECTED = {
 @pytest.mark.slow
 @pytest.mark.parametrize("title", SECTIONS)
 def test_edits_to_the_code(title, small_folder):
-    copy_project(leave_out="*.tmp")  # the compiled kernels come along
+    copy_project()  # the compiled kernels come along
     shutil.copytree(small_folder, "named/mnist")
     for language, text in re.findall(r"```(\w+)\n(.*?)```", SECTIONS[title], re.DOTALL):
         if language == "diff":
@@ -95,7 +96,7 @@ def with_free_ports(page):
 @pytest.mark.slow
 @pytest.mark.parametrize("page", MANUAL, ids=lambda page: page.name)
 def test_commands_and_python_examples(page, small, small_folder, monkeypatch):
-    copy_project(leave_out="*.tmp")
+    copy_project()
     for name in ("Makefile", "pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, ".")
     for name in ("docs", "tests", "benchmarks"):
@@ -152,3 +153,13 @@ def test_links_lead_somewhere(page):
 def test_rounds_that_disagree_are_measured_again():
     times = iter([9.0, 9.5, 1.0, 1.2, 1.1])
     assert timing.medians({OURS: lambda: next(times)}, 3) == {OURS: 1.1}
+
+
+def test_the_readme_shows_the_scripts_own_loop():
+    [shown] = re.findall(r"```py\n(.*?)```", MANUAL[0].read_text("utf-8"), re.DOTALL)
+    assert textwrap.indent(shown, "    ") in (ROOT / "mlp_mnist.py").read_text("utf-8")
+
+
+@pytest.mark.parametrize("page", MANUAL, ids=lambda page: page.name)
+def test_a_blank_line_parts_each_marker_from_its_table(page):
+    assert not re.search(r"results: \w+ -->\n.|.\n<!-- end|end -->\n.", page.read_text("utf-8"))

@@ -28,7 +28,7 @@ def total(z, a):
 @pytest.fixture(autouse=True)
 def _copy(tmp_path, monkeypatch):
     monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
-    copy_project()
+    copy_project(leave_out="__pycache__")
     (tmp_path / "jitdigits/kernels/probe.py").write_text(CALLER)
 
 

@@ -30,7 +30,7 @@ SMALL = {
 @pytest.fixture(autouse=True)
 def _copy(monkeypatch, small):
     """The choice of engine is the same in the interpreter, which spares the compiling."""
-    copy_project()
+    copy_project(leave_out="*.nbc")
     monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
     X, y = small.train.images[:16, 4::4, 4::4], small.train.labels[:16] % 3
     np.savez("set.npz", x_train=X, y_train=y, x_test=X[:2] // 2, y_test=y[:2])
@@ -205,6 +205,7 @@ def test_check_gradients_names_the_layer(script, file, old, new, layer):
 
 @pytest.fixture
 def compiling(monkeypatch):
+    copy_project()
     monkeypatch.delenv("NUMBA_DISABLE_JIT")
     monkeypatch.delenv("NUMBA_BOUNDSCHECK")  # as a student has it
 
@@ -315,7 +316,6 @@ def test_the_cnns_step_shows_live_values(compiling, engine):
     ],
 )
 def test_a_new_textbook_is_accepted_only_if_its_stand_ins_agree(compiling, old, new, is_accepted):
-    copy_project(leave_out="*.tmp")
     shutil.copytree(ROOT / "tools", "tools")
     edit(DENSE, old, new)
     process = start("-m", "tools.fingerprints", JITDIGITS_DATA=str(ROOT / "data"))

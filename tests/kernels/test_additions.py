@@ -39,7 +39,7 @@ def weights(file):
 
 
 def follow(title):
-    copy_project(leave_out="*.tmp")
+    copy_project()
     page = (ROOT / "docs/extending.md").read_text("utf-8")
     apply_diff(re.search(f"## {title}.*?```diff\n(.*?)```", page, re.DOTALL)[1])
 

@@ -128,7 +128,7 @@ def test_onnx_refuses_what_it_would_get_wrong(monkeypatch, cli):
     assert_refused(cli(mlp_mnist, "--onnx", "m.onnx"), "pip install onnx")
 
 
-@pytest.mark.parametrize("rule", [{"momentum": 0.9}, {"decay": 0.5}])
+@pytest.mark.parametrize("rule", [slow({"momentum": 0.9}), slow({"decay": 0.5})])
 def test_the_gradient_norms_do_not_count_a_missed_step_twice(few, rule):
     tuned, plain = (MLP(epochs=2, engine=e, **rule).fit(*few.train) for e in ("tuned", "plain"))
     for ours, theirs in zip(tuned.history_, plain.history_, strict=True):
