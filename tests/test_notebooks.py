@@ -33,6 +33,8 @@ def run(name, cells=None, edits=(), **names):
     for old, new, claim in reversed(edits):  # each runs after its cell, as an edited copy of it
         n = next(n for n, c in enumerate(book.cells) if c.cell_type == "code" and old in c.source)
         copy = [book.cells[n].source.replace(old, new)] if new else []
+        for fitted in re.findall(r"(?m)^(\w+) = fit_each", book.cells[n].source):
+            claim = claim.replace("models", fitted)
         book.cells[n + 1 : n + 1] = map(nbformat.v4.new_code_cell, [*copy, f"assert {claim}"])
     client = NotebookClient(book, resources={"metadata": {"path": "notebooks"}})
     try:
@@ -113,7 +115,7 @@ CLAIMS = [
     ('{"hidden": 128}', None, f"(one_layer := {HIDDEN}) > {LINEAR} + 0.03"),
     ('{"hidden": 128}', '{"hidden": "128-64"}', f"abs({HIDDEN} - one_layer) < 0.015"),
     ('{"hidden": 128}', '{"hidden": 8}', f"{HIDDEN} < {LINEAR}"),
-    ('models["softmax regression"])', 'models["a hidden layer"])', "len(_.axes) == 8"),
+    ('["softmax regression"])', '["a hidden layer"])', "len(_.axes) == 8"),
     ("rates = [", None, f"max({best('lr 0.0001')}, high := {best('lr 0.1')}) < {best('lr 0.01')}"),
     ("0.0001, 0.001, 0.01, 0.1", "1, 10", f"max({best('lr 1')}, {best('lr 10')}) < 0.15"),
     ('"constant"', '"linear"', f"{best('lr 0.1')} > high + 0.05"),

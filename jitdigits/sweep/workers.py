@@ -1,5 +1,6 @@
 """Where runs are done: here, in local processes, or on a Dask cluster. Each yields as they end."""
 
+import contextlib
 import multiprocessing
 import os
 import pickle
@@ -7,7 +8,7 @@ import signal
 import sys
 import threading
 import warnings
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from concurrent.futures import Future, as_completed
 from functools import cache, partial
 from pathlib import Path
@@ -34,15 +35,27 @@ def in_processes(runs: list[Run], data: Dataset, threads: int, jobs: int) -> Fin
     pool = ProcessPool(jobs, context=multiprocessing.get_context("spawn"))
     with scratch_folder() as scratch:
         (file := scratch / "data").write_bytes(pickle.dumps(data))
+        work = partial(_execute_here, threads=threads, file=file)
         try:
-            futures: dict[Future, Run]
-            futures = {pool.schedule(_execute_here, [run, threads, file]): run for run in runs}
+            with _deaf_to_ctrl_c():  # which the processes inherit, even while they import
+                futures: list[Future] = [pool.schedule(work, [run]) for run in runs]
+            run_of = dict(zip(futures, runs, strict=True))
             for future in as_completed(futures):
                 died = crashed("its process died, perhaps for lack of memory")
-                yield futures[future], died if future.exception() else future.result()
+                yield run_of[future], died if future.exception() else future.result()
         finally:
             pool.stop()
             pool.join()
+
+
+@contextlib.contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    with contextlib.ExitStack() as undo:
+        if threading.current_thread() is threading.main_thread():
+            undo.callback(
+                signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN)
+            )
+        yield
 
 
 def _execute_here(run: Run, threads: int, file: Path) -> Result:
