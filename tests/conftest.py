@@ -73,7 +73,7 @@ def released_code(monkeypatch):
     """As if this were the code that made the stored sweep."""
     results = [json.loads(file.read_text()) for file in FIXTURES.glob("*/sweep/runs/*/result.json")]
     hashes = {f"{result['method']}_mnist": result["code"] for result in results}
-    monkeypatch.setattr("jitdigits.sweep.runs.loaded_code", hashes.get)
+    monkeypatch.setattr("jitdigits.sweep.store.loaded_code", hashes.get)
     monkeypatch.setattr("compare_methods.core_count", lambda: 1)
 
 

@@ -114,7 +114,7 @@ def test_a_sweep_keeps_other_tables_and_runs_again_after_an_edit(cli, small_fold
     assert "1 of 1 runs are already" in cli(compare_methods, *flags)[2]
     cli(compare_methods, *flags, "--train-limit", 50)
     assert [p.read_text() for p in Path().glob("comparison/earlier/*/results.csv")] == [first]
-    monkeypatch.setattr("jitdigits.sweep.runs.loaded_code", lambda script: "edited")
+    monkeypatch.setattr("jitdigits.sweep.store.loaded_code", lambda script: "edited")
     assert "0 of 1 runs are already" in cli(compare_methods, *flags)[2]
     assert len(list(Path().glob("comparison/runs/*/result.json"))) == 3
 
