@@ -157,7 +157,7 @@ class Program:
         """Thread t runs blocks[t], whose calls read the present batch's record from batch[t]."""
         self.blocks, self.batch = blocks, batch
         self.leads = WAIT in blocks[0]  # threads that never wait have no leader
-        self.encoded = _encoded(blocks)
+        self.encoded = _encoded(blocks)  # whose calls keep their arrays alive
 
     def play(self, thread: int, batches: np.ndarray, signals: np.ndarray) -> None:
         """Make a thread's calls for each of these records, or until the signals say stop."""

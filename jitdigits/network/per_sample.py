@@ -410,7 +410,9 @@ class Stepper(Runner):
         before = self.store[WEIGHTS, : 0 if self.is_tuned else None].copy()
         hushed = contextlib.redirect_stdout(io.StringIO())  # edited code may print its progress
         with hushed if self.edited else contextlib.nullcontext():
-            for part in pieces(len(labels), SLICE if self.is_tuned else 1):
+            for part in pieces(
+                len(labels), SLICE if self.is_tuned else 1
+            ):  # tuned: nothing to undo
                 self.run(*arguments, part.start, part.stop)
                 self.store[WEIGHTS, : len(before)] = before
         a, dz = (np.split(traces[:, k], ends[:-1], axis=1) for k in range(2))
