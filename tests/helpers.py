@@ -20,6 +20,8 @@ from jitdigits.inputs.sources import Source
 ROOT = Path(__file__).resolve().parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"
 HOT = np.eye(10, dtype=np.uint8)
+DARK_PIXELS = """canvas => canvas.getContext("2d").getImageData(0, 0, 280, 280).data
+    .filter((value, i) => i % 4 == 0 && value < 128).length"""
 NAMES = [
     f"{part}-{kind}-ubyte" for part in ("train", "t10k") for kind in ("images-idx3", "labels-idx1")
 ]

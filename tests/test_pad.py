@@ -12,11 +12,9 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from helpers import CHROMIUM, OFFLINE, ROOT, needs_chromium
+from helpers import CHROMIUM, DARK_PIXELS, OFFLINE, ROOT, needs_chromium
 
 PATIENCE = 120  # seconds, which include compiling the reader
-DARK_PIXELS = """canvas => canvas.getContext("2d").getImageData(0, 0, 280, 280).data
-    .filter((value, i) => i % 4 == 0 && value < 128).length"""
 pytestmark = needs_chromium
 
 

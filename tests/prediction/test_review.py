@@ -10,11 +10,9 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 import predict_digits
-from helpers import CHROMIUM, OFFLINE, ROOT, needs_chromium
+from helpers import CHROMIUM, DARK_PIXELS, OFFLINE, ROOT, needs_chromium
 from jitdigits.photo import corrections
 
-DARK_PIXELS = """canvas => canvas.getContext("2d").getImageData(0, 0, 280, 280).data
-    .filter((value, i) => i % 4 == 0 && value < 128).length"""
 pytestmark = needs_chromium
 
 
