@@ -141,7 +141,8 @@ class DenseNetwork(Network):
     def in_float64(self, images: np.ndarray, targets: np.ndarray, seed: int) -> InFloat64:
         stepper = self.stepper(dtype=np.float64, engine="plain", batch=1)
         W, b = split(stepper.store[0], self.shapes())
-        return W, b, lambda: stepper.trace(self.rows(images), targets, seed).losses.mean()
+        rows = self.rows(images)
+        return W, b, lambda: stepper.trace(rows, targets, seed).losses.mean()
 
     def layer_names(self) -> list[str]:
         return [f"{len(W)} units" for W in self.W]

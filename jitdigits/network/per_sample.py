@@ -409,10 +409,9 @@ class Stepper(Runner):
         [arguments] = self.arguments(1, signals, samples, 0, seed, traces=traces)
         before = self.store[WEIGHTS, : 0 if self.is_tuned else None].copy()
         hushed = contextlib.redirect_stdout(io.StringIO())  # edited code may print its progress
+        size = SLICE if self.is_tuned else 1  # the tuned step leaves nothing to undo
         with hushed if self.edited else contextlib.nullcontext():
-            for part in pieces(
-                len(labels), SLICE if self.is_tuned else 1
-            ):  # tuned: nothing to undo
+            for part in pieces(len(labels), size):
                 self.run(*arguments, part.start, part.stop)
                 self.store[WEIGHTS, : len(before)] = before
         a, dz = (np.split(traces[:, k], ends[:-1], axis=1) for k in range(2))
