@@ -8,7 +8,7 @@ IS_NEW := -c "import sys; sys.exit(sys.version_info < (3, 11))"
 # Python compiles the few modules that it needs when it first imports them, if it may keep them.
 PIP := $(PY) -m pip install --quiet --prefer-binary --disable-pip-version-check $(if $(PYTHONDONTWRITEBYTECODE),,--no-compile)
 
-# A .venv whose Python is gone or too old is made again.
+# If a .venv's Python is gone or too old, it is made again, provided that make made it.
 ifneq ($(shell $(PY) $(IS_NEW) 2> /dev/null && echo usable),usable)
 .PHONY: $(VENV)/ready
 endif
@@ -77,12 +77,16 @@ fingerprints: $(VENV)/ready ## accept your edits to the kernels as the textbook
 	$(PY) -m tools.fingerprints
 
 $(VENV)/ready: pyproject.toml
-	@$(PY) $(IS_NEW) 2> /dev/null && $(PY) -m pip --version > /dev/null 2>&1 || { \
+	@$(PY) $(IS_NEW) 2> /dev/null && { $(PY) -m pip --version || $(PY) -m ensurepip; } > /dev/null 2>&1 || { \
+	    [ -e $(VENV)/made-by-make ] || [ -z "$$(ls -A $(VENV) 2> /dev/null)" ] || { \
+	        echo "$(VENV) has no Python 3.11+ with pip, and make did not make it: remove it," \
+	            "or name another folder, as in make VENV=.venv2" >&2; exit 1; }; \
 	    for python in $(PYTHON) ""; do "$$python" $(IS_NEW) 2> /dev/null && break; done; \
 	    [ -n "$$python" ] || { echo "jitdigits needs Python 3.11 or newer: install it from" \
 	        "python.org, or name yours, as in make PYTHON=python3.12" >&2; exit 1; }; \
 	    echo "Making $(VENV) with $$python..."; \
-	    "$$python" -m venv $(if $(wildcard $(VENV)/pyvenv.cfg),--clear) $(VENV); }
+	    mkdir -p $(VENV) && trap "touch $(VENV)/made-by-make" EXIT; \
+	    "$$python" -m venv --clear $(VENV); }
 	@echo "Installing NumPy, Numba and the rest into $(VENV) (once; some 200 MB to download)..."
 	@$(PIP) --editable .
 	@touch $@

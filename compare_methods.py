@@ -18,14 +18,15 @@ from itertools import product
 from pathlib import Path
 
 from jitdigits import command, data_flags
-from jitdigits.datasets import Dataset, hold_out_last
+from jitdigits.datasets import Dataset
 from jitdigits.errors import InputError, notify, one_line_errors, prefix_errors
 from jitdigits.methods import METHODS, class_of, presets_of
 from jitdigits.settings import Settings, checked, declared, preset
-from jitdigits.support.files import check_outputs
+from jitdigits.splits import hold_out_last
 from jitdigits.support.flags import Parser, from_text, optional, typed, whole
+from jitdigits.support.outputs import check_outputs
 from jitdigits.support.stopwatch import Stopwatch
-from jitdigits.support.threads import core_count
+from jitdigits.support.threads import core_count, default_threads
 from jitdigits.sweep import report, workers
 from jitdigits.sweep.report import OUTPUTS
 from jitdigits.sweep.runs import Run
@@ -150,11 +151,11 @@ def _do_missing(rows: list[Row], data: Dataset, store: Store, args: argparse.Nam
     if not runs:
         return
     # A first look is mostly compilation, which only separate processes can share.
-    jobs = min(len(runs), args.jobs or (min(4, core_count()) if args.quick else 1))
+    jobs = min(len(runs), args.jobs or (min(4, default_threads()) if args.quick else 1))
     if args.scheduler:
         finished = workers.on_cluster(runs, data, args.threads or 1, args.scheduler)
     elif jobs > 1:
-        threads = args.threads or max(1, core_count() // jobs)
+        threads = args.threads or max(1, default_threads() // jobs)
         if jobs * threads > core_count():
             notify(
                 f"{jobs} jobs of {threads} thread(s) share {core_count()} cores, which inflates "
@@ -162,7 +163,7 @@ def _do_missing(rows: list[Row], data: Dataset, store: Store, args: argparse.Nam
             )
         finished = workers.in_processes(runs, data, threads, jobs)
     else:
-        finished = workers.here(runs, data, args.threads or core_count())
+        finished = workers.here(runs, data, args.threads or default_threads())
 
     with contextlib.closing(finished):
         for count, (run, result) in enumerate(finished, 1):

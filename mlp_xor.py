@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 from numba import njit
 
-from jitdigits.engine import compiled
+from jitdigits.engine import check_shapes, compiled
 from jitdigits.errors import one_line_errors
 from jitdigits.kernels.activations import sigmoid, sigmoid_backward
 from jitdigits.kernels.dense import matvec, matvec_backward, sgd_update
@@ -66,6 +66,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     shapes = (HIDDEN, 2), (HIDDEN,), (1, HIDDEN), (1,)  # of W1, b1, W2 and b2
     weights = tuple(rng.uniform(-0.5, 0.5, shape) for shape in shapes)
     with one_line_errors(), Stopwatch(announce=True):
+        check_shapes(train, weights, 0.0, 1)  # an epoch at a rate of 0, which moves nothing
         for done in range(0, args.epochs, REPORT_EVERY):
             epochs = min(REPORT_EVERY, args.epochs - done)
             error = compiled(train)(weights, args.lr, epochs)  # train, with a cache

@@ -19,7 +19,7 @@ from jitdigits import datasets
 from jitdigits.errors import one_line_errors
 from jitdigits.settings import whole
 from jitdigits.support.flags import Parser, typed
-from jitdigits.support.threads import core_count
+from jitdigits.support.threads import default_threads
 
 SUITES = {
     "mlp": mlp.run,
@@ -42,7 +42,7 @@ BLAS_OVERRIDES = "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"  # which would hold the
 def processor() -> str:
     name = cpuinfo.get_cpu_info().get("brand_raw", platform.machine())
     name = name.replace("(R)", "").replace("(TM)", "")
-    return f"{core_count()} cores of an {name} ({llvmlite.binding.get_host_cpu_name()})"
+    return f"{default_threads()} cores of an {name} ({llvmlite.binding.get_host_cpu_name()})"
 
 
 def software() -> str:

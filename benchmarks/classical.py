@@ -11,7 +11,7 @@ from benchmarks.rows import OURS, Fact, Race, Row, time
 from benchmarks.timing import as_floats, has, medians, script, seconds
 from jitdigits.datasets import Dataset
 from jitdigits.features import directions
-from jitdigits.support.threads import core_count
+from jitdigits.support.threads import default_threads
 from knn_mnist import KNN
 from svm_mnist import SVM
 
@@ -21,7 +21,7 @@ def knn(data: Dataset, args: argparse.Namespace) -> Iterator[Row]:
     notes: dict[str, str] = {}
 
     def library(cls: type) -> np.ndarray:
-        return cls(3, algorithm="brute", n_jobs=core_count()).fit(X, y).predict(queries)
+        return cls(3, algorithm="brute", n_jobs=default_threads()).fit(X, y).predict(queries)
 
     def with_faiss() -> np.ndarray:
         import faiss

@@ -23,7 +23,7 @@ from jitdigits import datasets
 from jitdigits.datasets import Dataset
 from jitdigits.engine.buffers import aligned
 from jitdigits.settings import Settings, flag
-from jitdigits.support.threads import core_count
+from jitdigits.support.threads import default_threads
 from mlp_mnist import MLP
 
 EPOCHS = 5  # a time is the mean of this many, since the first has the densest gradients
@@ -75,8 +75,8 @@ def _pytorch(data: Dataset, batch: int) -> dict[str, Callable[[], float]]:
     from benchmarks import pytorch
 
     X, y = pytorch.tensors(data.train)
-    pytorch.mlp_epoch(X[:999], y[:999], batch, core_count())
-    return {"PyTorch": partial(seconds, pytorch.mlp_epoch, X, y, batch, core_count())}
+    pytorch.mlp_epoch(X[:999], y[:999], batch, default_threads())
+    return {"PyTorch": partial(seconds, pytorch.mlp_epoch, X, y, batch, default_threads())}
 
 
 def run(data: Dataset, args: argparse.Namespace) -> Iterator[Row]:
@@ -108,7 +108,7 @@ def run(data: Dataset, args: argparse.Namespace) -> Iterator[Row]:
 def _when_busy(data: Dataset, args: argparse.Namespace) -> float:
     spin = [sys.executable, "-c", "while True: pass"]
     with contextlib.ExitStack() as others:
-        for _ in range(core_count()):
+        for _ in range(default_threads()):
             others.callback(others.enter_context(subprocess.Popen(spin)).kill)
         contenders = {"all": partial(_ours, data), "one": partial(_ours, data, threads=1)}
         times = medians(contenders, args.repeats)

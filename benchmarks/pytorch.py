@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from jitdigits.inputs.arrays import Labelled
-from jitdigits.support.threads import core_count
+from jitdigits.support.threads import default_threads
 
 
 def tensors(part: Labelled) -> tuple[Tensor, Tensor]:
@@ -44,7 +44,7 @@ def mlp_epoch(X: Tensor, y: Tensor, batch: int, threads: int) -> None:
 
 
 def cnn_epoch(X: Tensor, y: Tensor) -> None:
-    torch.set_num_threads(core_count())
+    torch.set_num_threads(default_threads())
     net = nn.Sequential(
         *(nn.Conv2d(1, 6, 5), nn.Sigmoid(), nn.AvgPool2d(2)),
         *(nn.Conv2d(6, 12, 5), nn.Sigmoid(), nn.AvgPool2d(2)),
@@ -59,7 +59,7 @@ def cnn_epoch(X: Tensor, y: Tensor) -> None:
 
 def time_to_99(X: Tensor, y: Tensor, bfloat16: bool = False) -> nn.Module:
     """The one-epoch network and settings of tuomaso/train_mnist_fast."""
-    torch.set_num_threads(core_count())
+    torch.set_num_threads(default_threads())
     net = nn.Sequential(
         *(nn.Conv2d(1, 24, 5), nn.MaxPool2d(2), nn.ReLU()),
         *(nn.Conv2d(24, 32, 3), nn.MaxPool2d(2), nn.ReLU()),

@@ -13,7 +13,6 @@ record of the last fit: the model file holds it, and predictions follow it.
 import contextlib
 import functools
 import math
-import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -22,7 +21,7 @@ import numpy as np
 from numba import config
 from numpy.typing import ArrayLike
 
-from jitdigits import settings
+from jitdigits import learnt, settings
 from jitdigits.augmentation import BLACK_PAPER, Paper, deskew
 from jitdigits.errors import InputError, collecting_notices, notify, prefix_errors
 from jitdigits.inputs import arrays
@@ -31,14 +30,12 @@ from jitdigits.settings import Settings, checked, declared, flag, number
 from jitdigits.storage import migrations, modelfile
 from jitdigits.storage.modelfile import Entries, ModelFile, damaged
 from jitdigits.support.files import Json, PathLike
-from jitdigits.support.threads import core_count
+from jitdigits.support.threads import default_threads
 
 MAX_CLASSES = 4096
 SPATIAL = "deskew", "rotate", "zoom", "shift", "elastic", "flip", "features", "shortlist", "virtual"
 LEAST_LEAD = 0.02  # a model must beat guessing by this and two standard errors
 TRIED_IMAGES = 192
-KNOWN_IMAGES = 128  # of the training set, whose checksums a model keeps, to know them again
-KNOWN_SHARE = 0.03  # of those that a set must hold to count as trained on; fewer may be duplicates
 DARKEST_PAPER = 8  # a background below this grey level counts as black
 PROBE_TOLERANCE = 1e-3  # of the largest answer: far above rounding, on any processor
 
@@ -48,6 +45,7 @@ class Classifier:
     method: ClassVar[str]  # its name in model files and reports
     advice: ClassVar[str] = "try another --lr, more --epochs or more images"  # if it learns nothing
     uses_seed: ClassVar[bool] = True
+    apply_at_once: ClassVar[tuple[str, ...]] = ()  # settings that need no new fit
     ignores_scale: ClassVar[bool] = False  # whether pixels of 0..16 would do as well as 0..255
 
     seed: int = settings.SEED
@@ -111,7 +109,7 @@ class Classifier:
         return values
 
     def thread_count(self) -> int:
-        return 1 if config.DISABLE_JIT else self.threads or core_count()  # for a debugger
+        return 1 if config.DISABLE_JIT else self.threads or default_threads()  # for a debugger
 
     def get_params(self, deep: bool = True) -> Settings:
         return {name: getattr(self, name) for name in declared(type(self))}
@@ -164,10 +162,11 @@ class Classifier:
             )
         self.mark_fitted(False)
         self.describe(values, classes, images.shape[1:], Style.of(images))
-        self.white_, self.data_checksum_ = white, set_checksum(images, targets)
-        self.paper_ = _paper(self.style_)
+        self.white_, self.paper_ = white, _paper(self.style_)
         self.reading_: Settings = {}  # the data flags, which a command fills in
-        self.known_images_ = _checksums(images[:: -(-len(images) // KNOWN_IMAGES)])
+        hashes = learnt.hashes(images)
+        self.learnt_ = learnt.Learnt().with_more(hashes)
+        self.data_checksum_ = learnt.checksum(hashes, targets)
         self.name_features(arrays.column_names(X))
         return images, targets
 
@@ -211,10 +210,9 @@ class Classifier:
         notice_inversion(images, self.style_)
         return images
 
-    def was_trained_on(self, X: ArrayLike) -> bool:
-        """Whether these images include training images, as far as the kept sample can tell."""
-        known = np.isin(self.known_images_, _checksums(self.checked_images(X)))
-        return bool(known.sum() > KNOWN_SHARE * len(known))
+    def has_learnt(self, X: ArrayLike) -> np.ndarray:
+        """For each image, whether the model has been trained on it."""
+        return self.learnt_.includes(self.checked_images(X))
 
     def _notice_changed_settings(self) -> None:
         with contextlib.suppress(InputError):  # a bad value is refused by the next fit
@@ -248,6 +246,9 @@ class Classifier:
                 f"this {type(self).__name__} is not fitted yet; call fit or load first"
             )
         self.check_arrays()
+        for name in self.apply_at_once:
+            check = declared(type(self))[name].check
+            self.settings_ = self.settings_ | {name: checked(name, check, getattr(self, name))}
 
     def check_arrays(self) -> None:
         """Refuse public arrays that a user has replaced with ones that do not fit."""
@@ -296,7 +297,7 @@ class Classifier:
             "style": self.style_._asdict(),
         }
         if with_probe:  # a pickle of format 1 has none of these
-            content |= {"white": self.white_, "known_images": self.known_images_}
+            content |= {"white": self.white_} | self.learnt_.entries()
             content |= {"paper": self.paper_, "reading": self.reading_}
             if hasattr(self, "feature_names_in_"):
                 content["feature_names"] = self.feature_names_in_.astype(str)
@@ -325,7 +326,7 @@ class Classifier:
         arrays.check_size(1, math.prod(shape))
         self.describe(values, classes, shape, _style(stored))
         self.white_ = float(stored.array("white", np.float64, (), least=1, below=256, absent=255))
-        self.known_images_ = stored.array("known_images", np.int64, (None,), absent=[])
+        self.learnt_ = learnt.Learnt.from_file(stored)
         paper = stored.array("paper", np.int64, (2,), least=0, below=256, absent=BLACK_PAPER)
         if paper[0] == paper[1]:
             raise damaged("paper has the shade of its ink")
@@ -381,7 +382,7 @@ def _guarded(fit: Callable[..., object]) -> Any:
             some = np.random.default_rng(0).permutation(len(labels))[: model.tried_images()]
             with collecting_notices():  # which the fit has given
                 predicted = model.predict(images[some])
-            warn_if_useless(arrays.confusion(model.classes_, labels[some], predicted), model.advice)
+            warn_if_useless(confusion(model.classes_, labels[some], predicted)[1], model.advice)
         return model
 
     return guarded_fit
@@ -409,28 +410,33 @@ def _paper(style: Style) -> Paper:
     return Paper(level, 255 if style.ink > style.paper and level < 255 else 0)
 
 
-def warn_if_useless(confusion: np.ndarray, advice: str) -> None:
+def confusion(
+    classes: np.ndarray, true: ArrayLike, predicted: np.ndarray
+) -> tuple[list, np.ndarray]:
+    """The labels, and counts[true, predicted]. Labels that are none of the classes come last."""
+    true = arrays.as_labels(true, len(predicted))
+    rows, columns = arrays.class_numbers(classes, true), arrays.class_numbers(classes, predicted)
+    others, which = np.unique(true[rows < 0], return_inverse=True)
+    rows[rows < 0] = len(classes) + which
+    labels = classes.tolist() + others.tolist()
+    counts = np.zeros((len(labels), len(labels)), np.int64)
+    np.add.at(counts, (rows, columns), 1)
+    return labels, counts
+
+
+def warn_if_useless(counts: np.ndarray, advice: str) -> None:
     """Judged by the mean recall, so that a rare class counts as much as a common one."""
-    true, predicted = confusion.sum(axis=1), confusion.sum(axis=0)
+    true, predicted = counts.sum(axis=1), counts.sum(axis=0)
     occurs = true > 0
     if occurs.sum() < 2 or true.sum() < 10:
         return
-    recall = confusion.diagonal()[occurs] / true[occurs]
+    recall = counts.diagonal()[occurs] / true[occurs]
     chance = predicted[occurs] / true.sum()  # each class's recall, if guesses ignore the image
     error = np.sqrt(np.sum(chance * (1 - chance) / true[occurs])) / occurs.sum()
     if np.count_nonzero(predicted) == 1:
         notify(f"the model predicts one class for every image, which is chance level; {advice}")
     elif recall.mean() < chance.mean() + LEAST_LEAD + 2 * error:
         notify(f"the accuracy is at chance level; check the labels, or {advice}")
-
-
-def set_checksum(images: np.ndarray, targets: np.ndarray) -> int:
-    """Enough of the training set to notice that a resumed run was given another."""
-    return arrays.checksum(images, targets.astype("<i4").tobytes())
-
-
-def _checksums(images: np.ndarray) -> np.ndarray:
-    return np.array([zlib.crc32(image) for image in images], np.int64)
 
 
 def probe_image(shape: tuple[int, ...]) -> np.ndarray:

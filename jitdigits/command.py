@@ -3,11 +3,12 @@
 import argparse
 import atexit
 import gc
-import itertools
+import os
+import shlex
+import subprocess
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from pathlib import Path
 from typing import TypeVar
 
 from jitdigits import data_flags, datasets, interrupts, results
@@ -19,8 +20,10 @@ from jitdigits.jit import cache, edits
 from jitdigits.metrics import evaluate
 from jitdigits.network.base import Examples, Network
 from jitdigits.settings import Presets, Settings, declared, flag, preset
-from jitdigits.support.files import USUAL_LOG, Outputs, check_outputs, protect
+from jitdigits.storage.losslog import USUAL_LOG
+from jitdigits.support import files
 from jitdigits.support.flags import Parser, switch, typed
+from jitdigits.support.outputs import Outputs, check_outputs, protect
 from jitdigits.support.stopwatch import Stopwatch
 
 Model = TypeVar("Model", bound=Classifier)
@@ -44,7 +47,8 @@ def parse(
     cls: type[Model], presets: Presets, description: str | None, argv: Sequence[str] | None
 ) -> tuple[argparse.Namespace, Model]:
     """The flags, and the model that they describe: a new one, or the one to --resume."""
-    args = _parser(cls, presets, description).parse(argv)
+    parser = _parser(cls, presets, description)
+    args = parser.parse_args(words := parser.words(argv), argparse.Namespace(words=words))
     given = {name: value for name, value in vars(args).items() if name in declared(cls)}
     earlier = args.resume or args.start_from
     if args.load and (given.keys() - {"threads"} or args.preset or earlier or args.save):
@@ -116,26 +120,53 @@ def load_data(
 
 def begin(model: Network, data: Dataset, args: argparse.Namespace) -> Examples:
     """Give the network its first weights, or check that it can --resume."""
+    if args.save and not files.is_stream(args.save):
+        _choose_checkpoint(model, args)
     if args.resume:
         examples = model.resume(*data.train)
     else:
         examples = model.initialise(*data.train, args.start_from)
-    model.reading_, args.checkpoint = data.train.reading, args.save and _checkpoint(args)
+    model.reading_ = data.train.reading
     return examples
 
 
-def _checkpoint(args: argparse.Namespace) -> Path:
-    """Where an unfinished run is kept: in --save itself, unless that holds another run's model."""
-    saved = Path(args.save)
-    marks = (f".unfinished{n if n > 1 else ''}" for n in itertools.count(1))
-    paths = itertools.chain([saved], (saved.with_stem(saved.stem + mark) for mark in marks))
-    return next(p for p in paths if not p.is_file() or (args.resume and p.samefile(args.resume)))
+def _choose_checkpoint(model: Network, args: argparse.Namespace) -> None:
+    """Until a run has finished, it is kept beside --save, under a name that no other model has.
+
+    Only the same run may write over the file that it resumes. With other settings it may ruin the
+    model, so that file is kept.
+    """
+    is_same_run = bool(args.resume) and model.checked_settings() == model.settings_
+
+    def is_resumed(path: files.PathLike) -> bool:
+        return bool(args.resume) and os.path.exists(path) and os.path.samefile(path, args.resume)
+
+    names = files.marked_names(args.save, "unfinished")
+    args.checkpoint = next(n for n in names if not n.exists() or (is_same_run and is_resumed(n)))
+    args.keeps_earlier = is_resumed(args.save) and not is_same_run
 
 
 def save_checkpoint(model: Network, args: argparse.Namespace) -> None:
-    if args.save:
+    if args.checkpoint:
         model.save(args.checkpoint)
-        interrupts.last_words[:] = [f"To go on, use --resume {args.checkpoint}"]
+        interrupts.last_words[:] = [f"To go on, use {_flags_to_go_on(args)}"]
+
+
+def _flags_to_go_on(args: argparse.Namespace) -> str:
+    """This run's own, but for the model to begin with."""
+    starts = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    starts.add_argument("--resume", "--start-from")
+    words = ["--resume", str(args.checkpoint), *starts.parse_known_args(args.words)[1]]
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+
+
+def _save_finished(model: Classifier, args: argparse.Namespace) -> None:
+    if args.keeps_earlier:
+        files.Receipt.for_file(args.save).withdraw()  # so that it is moved aside
+    model.save(args.save)
+    interrupts.last_words.clear()
+    if args.checkpoint:
+        files.remove_if_ours(args.checkpoint)
 
 
 def test(
@@ -143,13 +174,10 @@ def test(
 ) -> None:
     """The end of training: save the model, score it on the test set, and show the results."""
     train_seconds = 0.0 if args.load else watch.seconds
+    if args.save:
+        _save_finished(model, args)
     if not args.load and not isinstance(model, Network):
         say(f"Training Time: {train_seconds:.6f}")
-    if args.save:
-        model.save(args.save)
-        interrupts.last_words.clear()
-        if args.checkpoint not in (None, Path(args.save)):
-            args.checkpoint.unlink(missing_ok=True)
     say(f"Testing {name}..." if len(data.test.labels) else "There is no test set to score on.")
     report, _ = evaluate(model, data, train_seconds, watch)
     edits.notice_unused()
@@ -217,7 +245,7 @@ def _parser(cls: type[Classifier], presets: Presets, description: str | None) ->
     add("--report", action="store_true", help="print each class's precision, recall and F1")
     add("--predictions", metavar="FILE.csv", help="write each test image's label and scores")
     add("--plot", metavar="FILE.png", help="draw the curves, confusion matrix and worst mistakes")
-    parser.set_defaults(checkpoint=None, earlier=None)
+    parser.set_defaults(checkpoint=None, keeps_earlier=False, earlier=None)
     parser.set_defaults(onnx=None, log=None, resume=None, start_from=None, check_gradients=False)
     if issubclass(cls, Network):
         add("--onnx", metavar="FILE", help="export the network (needs the onnx package)")

@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from jitdigits.classifier import Classifier
+from jitdigits import learnt
+from jitdigits.classifier import MAX_CLASSES, Classifier
 from jitdigits.errors import InputError, collecting_notices, notify, prefix_errors
 from jitdigits.inputs import arrays, downloads
 from jitdigits.inputs.arrays import Labelled
 from jitdigits.inputs.named_arrays import READING, Guard, NamedArray, Options, Unlabelled
 from jitdigits.inputs.style import Style, refuse_inverted
-from jitdigits.settings import Settings, checked
+from jitdigits.settings import Settings, checked, flag
 from jitdigits.support.files import PathLike
 from jitdigits.support.flags import number, optional, switch, whole
 
@@ -28,7 +29,7 @@ Read = TypeVar("Read")
 Paths = PathLike | Sequence[PathLike] | None
 
 FEWEST_ALIKE = 10  # test labels, to be taken for a placeholder
-HELD_OUT = 0.2  # the share that becomes the test set when there is none
+STRAY_COPIES = 0.03  # a set that shares less with a model's training set is another set
 side = whole(1, math.isqrt(arrays.MAX_PIXELS))  # the check of --resize
 
 
@@ -85,7 +86,9 @@ def load(
     if test is None and not hold_out:
         test = train.take(slice(0))
     elif test is None:
-        train, test = hold_out_share(train, HELD_OUT)
+        from jitdigits.splits import hold_out_share  # plain MNIST does without it
+
+        train, test = hold_out_share(train, model)
         notify(
             f"no test set, so {len(test.labels):,} images are held out as one (seeded, "
             "stratified); see --test-data and --no-hold-out"
@@ -95,7 +98,11 @@ def load(
     test = Labelled(images, test.labels).coming_from(test.origin)
     _check_test_labels(classes := np.unique(train.labels), test.labels)
     train, test = _mixed(train).take(slice(train_limit)), _mixed(test).take(slice(test_limit))
-    train, validation_set = hold_out_last(train, validation) if validation else (train, None)
+    validation_set = None
+    if validation:
+        from jitdigits.splits import hold_out_last
+
+        train, validation_set = hold_out_last(train, validation, model)
 
     if (left := len(np.unique(train.labels))) < len(classes):
         fault = f"{left} of the {len(classes)} classes are left to train on; "
@@ -103,13 +110,11 @@ def load(
         if left < 2:
             raise InputError(f"only {fault}")
         notify(f"only {fault}")
-    firsts = first_copies(train.images, test.images)[len(train.images) :]
-    test.in_training = int(np.count_nonzero(firsts < len(train.images)))
-    if test.in_training:
-        notify(
-            f"{test.in_training:,} of the {len(firsts):,} test images are exact copies of training "
-            "images, which flatters the score"
-        )
+    is_copy = np.isin(learnt.hashes(test.images), learnt.hashes(train.images))
+    if model and len(is_copy):
+        is_copy |= model.has_learnt(test.images)
+    test.in_training = int(is_copy.sum())
+    _notice_copies(is_copy, model)
     train.reading = options.record()
     return Dataset(train, validation_set, test)
 
@@ -124,8 +129,8 @@ def for_scoring(
     guard: Guard = lambda files: None,
     **reading: object,
 ) -> Dataset:
-    """The test set for a saved model. A file that has none is scored whole, unless the model was
-    trained on it: then the images that were held out are scored again."""
+    """The test set for a saved model. A file that has none is scored on what the model has not
+    learnt; if it was trained on that file, these are the images that were held out."""
 
     def read(options: Options) -> tuple[Labelled | None, Labelled]:
         options.follow(model)
@@ -136,16 +141,38 @@ def for_scoring(
     own_test, test = read_like(model, reading, read, [test_data or data])
     if reading.get("invert") is None:
         refuse_inverted(test.images, model.style_)
-    if not own_test and model.was_trained_on(test.images):
-        fifth = hold_out_share(test, HELD_OUT)[1]
-        if not model.was_trained_on(fifth.images):
-            notify("the model was trained on this data; its held-out images are scored")
-            test = fifth
-    test = _mixed(test).take(slice(test_limit))
-    if model.was_trained_on(test.images):
-        notify("the model was trained on these images, so the score is too high; see --test-data")
+    test = test if own_test else _not_learnt(test, model)
+    test = _mixed(test)
+    _notice_copies(model.has_learnt(test.images)[:test_limit], model)
+    test = test.take(slice(test_limit))
     _check_test_labels(model.classes_, test.labels)
     return Dataset(test.take(slice(0)), None, test)
+
+
+def _not_learnt(part: Labelled, model: Classifier) -> Labelled:
+    """Or all of it, if the model has learnt every image."""
+    from jitdigits.splits import hold_out_share
+
+    is_learnt = model.has_learnt(part.images)
+    if is_learnt.sum() > STRAY_COPIES * min(len(is_learnt), len(model.learnt_.hashes)):
+        with contextlib.suppress(InputError):  # none were held out
+            held_out = hold_out_share(part, model)[1]
+            notify("the model was trained on this data; its held-out images are scored")
+            return held_out
+    if is_learnt.all() or not is_learnt.any():
+        return part
+    notify(f"the {is_learnt.sum():,} images that the model has learnt are left out of the score")
+    return part.take(~is_learnt)
+
+
+def _notice_copies(is_copy: np.ndarray, model: Classifier | None) -> None:
+    if is_copy.any():
+        is_count_exact = not (model and len(model.learnt_.sample))
+        count = f"{is_copy.sum():,}" if is_count_exact else "some"
+        notify(
+            f"{count} of the {len(is_copy):,} test images are exact copies of training images, "
+            "so the score is too high; see --test-data"
+        )
 
 
 def read_like(
@@ -153,27 +180,42 @@ def read_like(
 ) -> Read:
     """`read(options)`, with any flags that the model was trained with, if this is the same data.
 
-    Other data may be stored either way round, so there the user must say.
+    Other data may be stored in another way. So if those flags change its pixels, the user must say.
     """
     stored = getattr(model, "reading_", {})
     left_out = {k: stored[k] for k in READING if given.get(k) is None and k in stored}
+    as_given, as_trained = checked_options(**given), checked_options(**given | left_out)
     if not left_out or all(not path or _named_set(path) for path in paths):
-        return read(checked_options(**given))
-    options = checked_options(**given | left_out)
-    with contextlib.suppress(InputError):
-        with collecting_notices() as notices:
-            result = read(options)
-        if not set(options.checksums).isdisjoint(stored["checksums"]):
-            for notice in notices:
-                notify(notice)
+        return read(as_given)
+
+    def read_as_trained() -> tuple[Read, list[str]] | None:
+        with contextlib.suppress(InputError), collecting_notices() as notices:
+            return read(as_trained), notices
+        return None
+
+    attempt = read_as_trained()
+    if not attempt or set(as_trained.checksums).isdisjoint(stored["checksums"]):
+        result = read(as_given)
+        pixel_flags = [name for name in left_out if name != "label_column"]
+        if not (pixel_flags and as_given.checksums):  # photos have none, and take no such flag
             return result
-    result = read(checked_options(**given))
-    if name := min(left_out.keys() & {"transpose", "invert"}, default=None):
-        raise InputError(
-            f"the model's own data was read with --{name}, and this is other data; "
-            f"give --{name} or --no-{name}"
-        )
-    return result
+        if not attempt or as_given.checksums != as_trained.checksums:
+            raise _which_flags({name: left_out[name] for name in pixel_flags})
+    for notice in attempt[1]:
+        notify(notice)
+    return attempt[0]
+
+
+def _which_flags(flags: Settings) -> InputError:
+    used, choices = [], []
+    for name, value in flags.items():
+        figures = ("x" if name == "shape" else " ").join(f"{n:g}" for n in np.ravel(value) * 1)
+        used.append(flag(name) if value is True else f"{flag(name)} {figures}")
+        choices.append(f"--{name} or --no-{name}" if value is True else f"its own {flag(name)}")
+    return InputError(
+        f"the model's own data was read with {' '.join(used)}, and this is other data; "
+        f"give {', and '.join(choices)}"
+    )
 
 
 def checked_options(
@@ -211,6 +253,8 @@ def _check_test_labels(classes: np.ndarray, labels: np.ndarray) -> None:
             f"no test label (such as {labels[0]}) occurs in the training set; "
             "check --data and --test-data"
         )
+    if len(np.unique(labels[unknown])) > MAX_CLASSES:
+        raise InputError(f"the test set has over {MAX_CLASSES:,} classes; check its labels")
     if unknown.any():
         notify(
             f"{unknown.sum():,} test images have labels that the training set lacks (such as "
@@ -311,53 +355,3 @@ def _paths(flag: str, given: Paths) -> list[Path]:
             named = f", or one of {', '.join(downloads.MIRRORS)}" if flag.endswith("data") else ""
             raise InputError(f"{flag} {name}: no such file or folder; give a path{named}")
     return paths
-
-
-# Holding images out, and finding the copies that would flatter a score.
-
-
-def first_copies(*sets: np.ndarray) -> np.ndarray:
-    """For each image of these sets in turn: the number of the first that equals it."""
-    rows = list(map(arrays.as_rows, sets))
-    words = rows[0].shape[1] // 8  # a quick hash of 8 bytes at a time rules out nearly all
-    factors = np.random.default_rng(0).integers(1 << 63, size=words, dtype=np.uint64) * 2 + 1
-    hashes = np.concatenate([some[:, : 8 * words].view(np.uint64) @ factors for some in rows])
-    in_order = np.sort(hashes)
-    is_suspect = np.isin(hashes, in_order[1:][in_order[1:] == in_order[:-1]])
-
-    firsts, start = np.arange(len(hashes)), 0
-    seen: dict[bytes, int] = {}
-    for some in rows:
-        for n in np.flatnonzero(is_suspect[start : start + len(some)]).tolist():
-            firsts[start + n] = seen.setdefault(some[n].tobytes(), start + n)
-        start += len(some)
-    return firsts
-
-
-def hold_out_share(part: Labelled, share: float) -> tuple[Labelled, Labelled]:
-    """Split off a seeded share of each class, but never all of it. Copies go together."""
-    distinct, copy_of = np.unique(first_copies(part.images), return_inverse=True)
-    labels = part.labels[distinct]
-    order = arrays.interleave(labels)
-    by_class = order[np.argsort(labels[order], kind="stable")]
-    is_test = np.zeros(len(order), bool)
-    for group in np.split(by_class, np.cumsum(np.unique(labels, return_counts=True)[1])[:-1]):
-        is_test[group[: min(len(group) - 1, max(1, round(share * len(group))))]] = True
-    if not is_test.any():
-        raise InputError(
-            "no class has two images that differ, so none can be held out; add some, or --test-data"
-        )
-    return part.take(~is_test[copy_of]), part.take(is_test[copy_of])
-
-
-def hold_out_last(part: Labelled, count: int) -> tuple[Labelled, Labelled]:
-    """Split off the last `count` distinct images, with any copies of them."""
-    distinct, copy_of = np.unique(first_copies(part.images), return_inverse=True)
-    if count >= len(distinct):
-        raise InputError(
-            f"--validation {count} leaves none of the {len(distinct):,} training images; lower it"
-        )
-    if len(distinct) == len(copy_of):  # slices take no memory
-        return part.take(slice(-count)), part.take(slice(-count, None))
-    is_validation = copy_of >= len(distinct) - count
-    return part.take(~is_validation), part.take(is_validation)

@@ -8,7 +8,6 @@ from jitdigits.classifier import Classifier
 from jitdigits.engine import on_engine
 from jitdigits.errors import InputError
 from jitdigits.inputs.arrays import as_rows
-from jitdigits.kernels.directions import direction_features
 from jitdigits.settings import Settings, one_of
 from jitdigits.support.threads import in_parallel, pieces
 
@@ -27,6 +26,8 @@ def gaussians(size: int) -> np.ndarray:
 
 
 def directions(images: np.ndarray, threads: int, engine: str = "tuned") -> np.ndarray:
+    from jitdigits.kernels.directions import direction_features  # the main job does without it
+
     count, height, width = images.shape
     features = np.empty((count, GRID, GRID, DIRECTIONS), np.uint8)
     fits = MOST_TUNED[0] >= DIRECTIONS and MOST_TUNED[1] >= GRID

@@ -39,6 +39,9 @@ def quiet_exits() -> Iterator[None]:
         sys.exit(STATUS)
     except BrokenPipeError:  # keep Python's last flush quiet too
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        with contextlib.suppress(OSError):  # stderr may be the same pipe
+            for words in last_words:
+                os.write(2, os.fsencode(f"The output was closed. {words}\n"))
         sys.exit(141)
     finally:
         last_words.clear()

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from jitdigits.classifier import Classifier, warn_if_useless
+from jitdigits.classifier import Classifier, confusion, warn_if_useless
 from jitdigits.datasets import Dataset
-from jitdigits.inputs import arrays
 from jitdigits.support.files import Json
 from jitdigits.support.stopwatch import Stopwatch
 
@@ -15,17 +14,19 @@ def evaluate(
     model: Classifier, data: Dataset, train_seconds: float, watch: Stopwatch
 ) -> tuple[Json, dict[str, np.ndarray]]:
     """Test a trained model. Returns the --json report, and which images it got right."""
-    report = {"format": JSON_FORMAT, "method": model.method, "settings": model.settings_}
+    report: Json = {"format": JSON_FORMAT, "method": model.method, "settings": model.settings_}
     report["classes"], correct, test_seconds = model.classes_.tolist(), {}, 0.0
     if len(labels := data.test.labels):
         start = watch.seconds
         predicted = model.predict(data.test.images)
         test_seconds, correct["test"] = watch.seconds - start, model.correct(predicted, labels)
-        confusion = arrays.confusion(model.classes_, labels, predicted)
-        warn_if_useless(confusion, model.advice)
-        report |= {"accuracy": float(correct["test"].mean()), "confusion": confusion.tolist()}
-        report["balanced_accuracy"] = balanced_accuracy(labels, correct["test"])
-        report["per_class"] = class_scores(model.classes_, confusion, predicted)
+        report["classes"], counts = confusion(model.classes_, labels, predicted)
+        known = slice(len(model.classes_))
+        warn_if_useless(counts[known, known], model.advice)
+        report |= {"accuracy": float(correct["test"].mean()), "confusion": counts.tolist()}
+        report["per_class"] = class_scores(report["classes"], counts)
+        recalls = [scores["recall"] for scores in report["per_class"] if scores["images"]]
+        report["balanced_accuracy"] = float(np.mean(recalls))
         if data.test.in_training is not None:
             report["test_images_in_training"] = data.test.in_training
     if validation := data.validation:
@@ -36,24 +37,19 @@ def evaluate(
     return report | model.facts(), correct
 
 
-def balanced_accuracy(labels: np.ndarray, is_correct: np.ndarray) -> float:
-    """The mean recall of the classes that occur in `labels`."""
-    classes = np.unique(labels, return_inverse=True)[1]
-    return float(np.mean(np.bincount(classes, is_correct) / np.bincount(classes)))
-
-
-def class_scores(classes: np.ndarray, confusion: np.ndarray, predicted: np.ndarray) -> list[Json]:
+def class_scores(labels: list, counts: np.ndarray) -> list[Json]:
     """Precision is right / predicted, recall is right / true, and F1 is their harmonic mean.
 
     Where there is nothing to divide by, the score is 0.
     """
-    right, true = confusion.diagonal(), confusion.sum(axis=1)
-    answered = np.bincount(arrays.class_numbers(classes, predicted), minlength=len(classes))
+    right, true, predicted = counts.diagonal(), counts.sum(axis=1), counts.sum(axis=0)
     columns = {
-        "label": classes,
-        "precision": right / answered.clip(1),
+        "precision": right / predicted.clip(1),
         "recall": right / true.clip(1),
-        "f1": 2 * right / (answered + true).clip(1),
+        "f1": 2 * right / (predicted + true).clip(1),
         "images": true,
     }
-    return [{name: c[k].item() for name, c in columns.items()} for k in range(len(classes))]
+    return [
+        {"label": label} | {name: column[k].item() for name, column in columns.items()}
+        for k, label in enumerate(labels)
+    ]

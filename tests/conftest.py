@@ -31,9 +31,11 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
-def _scratch_folder(tmp_path, monkeypatch):
+def _scratch_folder(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path / "cache" / name)
+    cache = tmp_path_factory.getbasetemp() / "cache"
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda name: cache / name)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(cache))  # for the processes that a test starts
 
 
 @pytest.fixture(autouse=True)
@@ -64,8 +66,8 @@ def small_folder(small, tmp_path_factory):
 
 @pytest.fixture
 def any_kind(monkeypatch):
-    """Leaves only the guard of a run's own inputs, which the check of a file's kind would hide."""
-    monkeypatch.setattr("jitdigits.support.files.check_kind", lambda flag, name: None)
+    """Leaves only the guard of a run's own inputs, which the check of suffixes would hide."""
+    monkeypatch.setattr("jitdigits.support.outputs.check_suffix", lambda flag, name: None)
 
 
 @pytest.fixture
@@ -74,7 +76,7 @@ def released_code(monkeypatch):
     results = [json.loads(file.read_text()) for file in FIXTURES.glob("*/sweep/runs/*/result.json")]
     hashes = {f"{result['method']}_mnist": result["code"] for result in results}
     monkeypatch.setattr("jitdigits.sweep.store.loaded_code", hashes.get)
-    monkeypatch.setattr("compare_methods.core_count", lambda: 1)
+    monkeypatch.setattr("compare_methods.default_threads", lambda: 1)
 
 
 @pytest.fixture

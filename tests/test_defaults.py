@@ -1,16 +1,18 @@
 """An ordinary run gives no wrong result, and loses no file."""
 
 import csv
+import json
 import re
 from pathlib import Path
 
 import numpy as np
 import openpyxl
 import pytest
-from hypothesis import given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
+from sklearn.metrics import confusion_matrix
 
 import compare_methods
 import knn_mnist
@@ -19,11 +21,13 @@ import predict_digits
 import twins
 from ann_mnist import ANN
 from cnn_mnist import CNN, PRESETS
-from helpers import ROOT, assert_refused, flat, random_images, table
+from helpers import ROOT, assert_refused, flat, python, random_images, table
+from jitdigits import classifier
 from jitdigits.errors import Diverged, InputError, Notice
 from jitdigits.network import trainer
 from jitdigits.network.weights import snapshot
 from jitdigits.prediction import sheets
+from jitdigits.support.threads import core_count
 from jitdigits.sweep import uncertainty
 from knn_mnist import KNN
 from mlp_mnist import MLP
@@ -69,20 +73,14 @@ def test_a_failure_replaces_no_result(cli, small_folder):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
-@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.pdf", "a", "a.csv", "a.npz"])
-def test_no_output_replaces_a_file_of_another_kind(cli, few, name):
-    if name == "a.csv":
-        table(name, few.train.labels, flat(few.train.images))
-    elif name == "a.npz":
-        np.savez(name, x=few.train.images, y=few.train.labels)
-    else:
-        Image.fromarray(few.train.images[0]).save(name, "PNG" if name == "a" else None)
-    before = Path(name).read_bytes()
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".pdf"])
+def test_a_forgotten_output_name_spares_the_first_picture(cli, few, suffix):
+    for name in "ab":
+        Image.fromarray(few.train.images[0]).save(name + suffix)
+    before = {path: path.read_bytes() for path in Path().iterdir()}
     for flag in ("--table", "--out", "--json", "--review", "--plot"):
-        assert_refused(cli(predict_digits, flag, name, SAMPLE), flag, name)
-    for flag in ("--save", "--json", "--log", "--plot", "--preview", "--predictions", "--onnx"):
-        assert_refused(cli(mlp_mnist, flag, name), flag, name)
-    assert Path(name).read_bytes() == before
+        assert_refused(cli(predict_digits, flag, "a" + suffix, "b" + suffix), flag, "a" + suffix)
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
 @pytest.mark.parametrize(
@@ -187,10 +185,10 @@ def test_inverted_files_and_forgotten_data_flags_stop_the_run(cli, small, small_
 )
 def test_a_refused_fit_leaves_the_model_as_it_was(model, changes, more):
     X, y = random_images(0, 30, (6, 6))
-    before, settings = model.fit(X, y).confidences(X), model.get_params()
+    before, params = model.fit(X, y).confidences(X), model.get_params()
     with pytest.raises(InputError):
         model.set_params(**changes).fit(X[:9], y[:9] + 1, **more)
-    assert_array_equal(model.set_params(**settings).confidences(X), before)
+    assert_array_equal(model.set_params(**params).confidences(X), before)
 
 
 def test_a_partial_fit_that_diverges_is_undone():
@@ -202,7 +200,7 @@ def test_a_partial_fit_that_diverges_is_undone():
     assert_array_equal(snapshot(model.partial_fit(X, y)), snapshot(twin.partial_fit(X, y)))
 
 
-def test_partial_fit_after_a_schedule_is_gentle_until_a_rate_is_set():
+def test_partial_fit_after_a_schedule_is_gentle_until_the_rate_is_changed():
     X, y = random_images(0, 30, (6, 6))
     MLP(hidden=9, schedule="linear", lr=0.2).fit(X, y).save("m.npz")
 
@@ -211,8 +209,9 @@ def test_partial_fit_after_a_schedule_is_gentle_until_a_rate_is_set():
         return snapshot(MLP.load("next.npz").partial_fit(X, y))
 
     assert_allclose(after_two(), after_two(lr=0.01), atol=1e-6)
-    assert_array_equal(after_two(lr=0.2), after_two(lr=0.2, schedule="constant"))
-    assert np.abs(after_two(lr=0.2) - after_two()).max() > 0.01
+    assert_array_equal(after_two(), after_two(**MLP.load("m.npz").get_params()))
+    assert_array_equal(after_two(lr=0.19), after_two(lr=0.19, schedule="constant"))
+    assert np.abs(after_two(lr=0.19) - after_two()).max() > 0.01
 
 
 @pytest.mark.slow
@@ -368,3 +367,138 @@ def test_a_workbook_holds_numbers_in_columns_that_are_wide_enough():
     assert [(cell.value, cell.number_format) for cell in cells[:6]] == list(numbers.values())
     assert [(c.value, c.fill.fill_type) for c in cells[6:]] == [(words, "solid") for words in texts]
     assert name.value == "12" and sheet.column_dimensions["G"].width > 18
+
+
+@pytest.mark.parametrize(
+    ("flags", "stored", "other_way"),
+    [
+        ("--pixel-range 0 100", lambda X: (X * (100 / 255)).astype("B"), "--pixel-range 0 255"),
+        ("--shape 14x56 --resize 28", flat, "--shape 28x28 --resize 28"),
+    ],
+)
+def test_other_data_needs_every_flag_that_changes_its_pixels(cli, small, flags, stored, other_way):
+    for name, (X, y) in (("own.npz", small.train), ("other.npz", small.test)):
+        np.savez(name, x=stored(X), y=y)
+    trained = cli(knn_mnist, "--data", "own.npz", *flags.split(), "--save", "m.npz")[1]
+    assert cli(knn_mnist, "--load", "m.npz", "--data", "own.npz")[1].endswith(trained[-22:])
+    load = knn_mnist, "--load", "m.npz", "--data", "other.npz"
+    assert_refused(cli(*load), *flags.split())
+    assert_refused(cli(predict_digits, "--model", "m.npz", "other.npz"), *flags.split())
+    assert cli(*load, *flags.split())[0] == cli(*load, *other_way.split())[0] == 0
+
+
+def test_a_flag_that_changes_nothing_in_other_data_is_not_asked_for(cli, small):
+    np.savez("own.npz", x=small.train.images.repeat(2, 1).repeat(2, 2), y=small.train.labels)
+    np.savez("other.npz", x=small.test.images, y=small.test.labels)
+    cli(knn_mnist, "--data", "own.npz", "--resize", 28, "--save", "m.npz")
+    expected = KNN.load("m.npz").score(*small.test)
+    assert f"{expected:.2%}" in cli(knn_mnist, "--load", "m.npz", "--data", "other.npz")[1]
+
+
+def test_a_model_of_inverted_data_reads_a_folder_of_photos(cli, small):
+    np.savez("own.npz", x=255 - small.train.images, y=small.train.labels)
+    cli(knn_mnist, "--data", "own.npz", "--invert", "--save", "m.npz")
+    Path("photos").mkdir()
+    for n in (1, 2):
+        Image.fromarray(255 - small.test.images[n]).resize((90 * n, 90 * n)).save(f"photos/{n}.png")
+    one_by_one = cli(predict_digits, "--model", "m.npz", *sorted(Path("photos").iterdir()))
+    assert cli(predict_digits, "--model", "m.npz", "photos")[:2] == (0, one_by_one[1])
+
+
+@pytest.mark.parametrize(("rule", "share"), [({0: 4}, 0.5), ("balanced", 0.5), (None, 0.2)])
+@pytest.mark.parametrize("size", [1, 3])
+def test_class_weights_hold_across_calls_of_partial_fit(monkeypatch, rule, share, size):
+    X, y = random_images(0, 300, (4, 4))[0], np.minimum(np.arange(300) % 5, 1)
+    model, drawn = MLP(hidden=None, class_weight=rule, epochs=0).fit(X, y), []
+    monkeypatch.setattr(MLP, "train", lambda _, images, labels, __: drawn.extend(labels) or [])
+    for start in range(0, 300, size):
+        model.partial_fit(X[start : start + size], y[start : start + size])
+    assert np.mean(np.equal(drawn, 0)) == pytest.approx(share, abs=0.05) and 270 < len(drawn) < 330
+
+
+CHANGES = [{}, {"momentum": 0.9}, {"momentum": 0}, {"lr": 0.03}, {"class_weight": "balanced"}]
+
+
+@settings(max_examples=12)
+@given(st.lists(st.sampled_from(CHANGES), min_size=2, max_size=4))
+@example([{"momentum": 0}, {"momentum": 0.9}])
+def test_a_model_and_its_saved_copy_go_on_alike(changes):
+    X, y = random_images(0, 30, (6, 6))
+    model = MLP(hidden=9, momentum=0.5, epochs=1, schedule="linear").fit(X, y)
+    for n, change in enumerate(changes):
+        model.save("m.npz")
+        for each in (model, copy := MLP.load("m.npz")):
+            each.set_params(**change).partial_fit(X[n::4], y[n::4])
+        assert_array_equal(snapshot(model), snapshot(copy))
+
+
+@pytest.mark.filterwarnings("error::jitdigits.errors.Notice")
+def test_the_shape_of_the_svms_decisions_needs_no_new_fit(few):
+    model = SVM().fit(*few.train).set_params(decision_function_shape="ovo")
+    model.save("m.npz")
+    for each in (model, SVM.load("m.npz")):
+        assert each.decision_function(few.test.images).shape == (40, 45)
+
+
+@given(st.integers(1, 12), st.integers(2, 30))
+def test_a_p_value_is_never_below_the_exact_tests_on_the_images_that_differ(images, seeds):
+    first, second = np.ones((2, seeds, 500))
+    second[:, :images], second[0, 0] = 0, 1
+    assert uncertainty.paired_test(first, second)[1] >= 2 * 0.5**images * (1 - 1e-9)
+
+
+def test_the_confusion_matrix_counts_every_test_image(cli, small):
+    (X, y), test = small.train, small.test
+    np.savez("d.npz", x_train=X[y != 4], y_train=y[y != 4], x_test=test[0], y_test=test[1])
+    cli(knn_mnist, "--data", "d.npz", "--json", "r.json", "--save", "m.npz")
+    report, predicted = json.loads(Path("r.json").read_text()), KNN.load("m.npz").predict(test[0])
+    assert report["classes"] == [0, 1, 2, 3, 5, 6, 7, 8, 9, 4]
+    assert (
+        report["confusion"]
+        == confusion_matrix(test[1], predicted, labels=report["classes"]).tolist()
+    )
+    assert report["per_class"][-1]["images"] == np.sum(test[1] == 4)
+
+
+def test_layers_without_a_bias_or_a_scale_come_over_from_pytorch():
+    (X, y), rng = random_images(0, 9, (8, 8)), np.random.default_rng(0)
+    model = CNN(layers="conv4x3-norm-relu", output="softmax", epochs=0).fit(X, y)
+    W = [rng.normal(0, 0.5, model.W[0].shape), np.ones(4), rng.normal(0, 0.1, model.W[2].shape)]
+    b, statistics = [np.zeros(4), np.zeros(4), rng.normal(0, 1, 3)], rng.uniform(0.1, 2, (2, 4))
+    state = {"0.weight": W[0], "1.running_mean": statistics[0], "1.running_var": statistics[1]}
+    state |= {"1.num_batches_tracked": 1, "4.weight": W[2], "4.bias": b[2]}
+    expected = twins.cnn_outputs("conv4x3-norm-relu", "softmax", W, b, X, {1: statistics})
+    assert_allclose(manuals_from_pytorch()(model, state).predict_proba(X), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("change", [lambda X: X[:, ::-1], lambda X: np.roll(X, 1, axis=2)])
+def test_the_export_checks_the_deskewing_that_it_writes(few, monkeypatch, change):
+    model, deskew = MLP(hidden=9, deskew=True).fit(*few.train), classifier.deskew
+    model.to_onnx("sound.onnx")
+    monkeypatch.setattr(classifier, "deskew", lambda *given: change(deskew(*given)).copy())
+    with pytest.raises(InputError, match="other answers"):
+        model.to_onnx("edited.onnx")
+    assert not Path("edited.onnx").exists()
+
+
+@pytest.mark.parametrize(
+    ("limit", "cores", "threads"),
+    [("2", 8, 2), ("4,2", 8, 4), ("9", 3, 3), ("", 3, 3), ("0", 3, 3)],
+)
+def test_the_default_threads_follow_the_quota_and_openmp(monkeypatch, limit, cores, threads):
+    monkeypatch.setenv("OMP_NUM_THREADS", limit)
+    monkeypatch.delenv("NUMBA_NUM_THREADS", raising=False)
+    monkeypatch.setattr("joblib.cpu_count", lambda: cores)
+    monkeypatch.setattr("jitdigits.support.threads.core_count", core_count.__wrapped__)
+    assert (MLP().thread_count(), MLP(threads=5).thread_count()) == (threads, 5)
+
+
+@pytest.mark.parametrize(("backend", "kept"), [("only_jupyter_knows_it", "None"), ("svg", "svg")])
+def test_a_plot_from_a_notebooks_shell_command(backend, kept):
+    code = (
+        "from jitdigits import plots; import matplotlib, os\n"
+        "plots.save(plots.figures.new_figure(1, 1), 'p.png')\n"
+        "print(os.environ['MPLBACKEND'], matplotlib.rcParams._get_backend_or_none())"
+    )
+    out, _ = python("-c", code, PYTHONPATH=str(ROOT), MPLBACKEND=backend)
+    assert out.split() == [backend, kept] and Path("p.png").exists()

@@ -20,6 +20,8 @@ needs_make = pytest.mark.skipif(not shutil.which("make") or os.name == "nt", rea
 PYTHON = """#!/bin/sh
 case "$1 $2" in
     -c*) exit {status};;
+    "-m pip") [ ! -e .venv/no-pip ];;
+    "-m ensurepip") rm .venv/no-pip;;
     "-m venv") rm -rf .venv; mkdir -p .venv/bin; cp "$0" .venv/bin/python;;
     mlp_xor*) echo trained by {version};;
 esac
@@ -44,6 +46,22 @@ def test_make_finds_a_new_enough_python_and_rebuilds_an_unusable_venv():
     shutil.copy("python3", ".venv/bin/python")  # too old, though the venv looks finished
     rebuilt = make(**{"python3.13": True}).stdout
     assert "Installing" in rebuilt and "trained by python3.13" in rebuilt
+
+
+@needs_make
+@pytest.mark.parametrize("python", ["usable", "too old", "absent"])
+def test_make_clears_no_folder_that_it_did_not_make(python):
+    Path(".venv/bin").mkdir(parents=True)
+    Path(".venv/notes.txt").write_text("mine")
+    Path(".venv/no-pip").touch()  # as uv makes it
+    if python != "absent":
+        Path(".venv/bin/python").write_text(
+            PYTHON.format(version="uv", status=int(python != "usable"))
+        )
+        Path(".venv/bin/python").chmod(0o755)
+    done = make(python3=True)
+    assert "trained by uv" in done.stdout if python == "usable" else "VENV=" in done.stderr
+    assert Path(".venv/notes.txt").exists() and not Path(".venv/made-by-make").exists()
 
 
 def test_isal_and_the_heic_library_are_not_needed_for_the_rest():

@@ -93,7 +93,7 @@ def test_an_interrupted_run_resumes_bit_for_bit(cli, small_folder, monkeypatch, 
         patch.setattr(command, "say", interrupt)
         assert cli(script, *flags, "--save", "part.npz")[0] == 130
     assert len(losslog.read("training_loss.txt")) == 2
-    cli(script, "--data", small_folder, "--resume", "part.npz", "--save", "part.npz")
+    cli(script, "--data", small_folder, "--resume", "part.unfinished.npz", "--save", "part.npz")
     for name in set(np.load("whole.npz")) - {"history"}:
         assert_array_equal(np.load("whole.npz")[name], np.load("part.npz")[name])
     logs = [np.loadtxt(name, delimiter=",")[:, :2] for name in ("whole.txt", "training_loss.txt")]
@@ -128,7 +128,9 @@ def test_ctrl_c_leaves_a_model_and_its_log(small_folder, script):
     process.send_signal(signal.SIGINT)
     err = process.communicate()[1]
     assert process.returncode == 130 and "Traceback" not in err
-    assert len(load_model("m.npz").history_) >= len(losslog.read("training_loss.txt")) >= 3
+    assert (
+        len(load_model("m.unfinished.npz").history_) >= len(losslog.read("training_loss.txt")) >= 3
+    )
 
 
 @pytest.mark.parametrize(

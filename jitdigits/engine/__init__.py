@@ -11,6 +11,8 @@ from jitdigits.errors import notify
 from jitdigits.jit import edits
 from jitdigits.jit.compiler import NO_SWAPS, Options, Swaps, options_of, rebuilt
 from jitdigits.jit.stamps import Function, as_written, with_callees
+from jitdigits.kernels.activations import ACTIVATIONS
+from jitdigits.kernels.losses import LOSSES
 
 # The name in the textbook: the module of its stand-in, which is imported when it is first needed.
 STAND_INS = {
@@ -27,6 +29,18 @@ STAND_INS = {
 }
 # Bounds checks would slow these tenfold. The shapes that edited code gives them are checked apart.
 MATRIX_KERNELS = "matvec", "matvec_backward", "sgd_update"
+# The axes of each array that a kernel takes. In those of the tables, all are alike.
+AXES = {"matvec": "ji i j j", "matvec_backward": "ji j i", "sgd_update": "ji j i j"}
+AXES |= {f.__name__: "j j j" for entry in ACTIVATIONS.values() for f in entry[:2]}
+AXES |= {f.__name__: "j j j" for entry in LOSSES.values() for f in entry[:3]}
+
+
+def check_shapes(function: Function, *args: object) -> None:
+    """Run edited code once on these arguments, and stop if a kernel's arrays do not fit."""
+    if edits.edited_in(function):
+        from jitdigits.jit.rehearsal import rehearse
+
+        rehearse(function, args, AXES)
 
 
 def may_stand_in(*functions: Function) -> bool:

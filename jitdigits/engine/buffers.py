@@ -19,6 +19,8 @@ from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import NativeValue, models, register_model, unbox
 from numpy.typing import DTypeLike
 
+from jitdigits.jit.stamps import digest
+
 CACHE_LINE = 64  # bytes
 
 
@@ -108,7 +110,7 @@ class Share(NamedTuple):
 class PackedType(types.Type):
     def __init__(self, name: str, fields: dict[str, Type]) -> None:
         self.fields = fields
-        super().__init__(name)
+        super().__init__(f"{name}_{digest(fields)[:12]}")  # caches know a type by its name
 
 
 @register_model(PackedType)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 
@@ -211,6 +212,8 @@ def from_hdf5(path: Path) -> list[NamedArray]:
 
 
 SHARD = re.compile(r"(.*)-\d+-of-(\d+).*")  # as in train-00000-of-00002.parquet
+PARTITION = re.compile(rf"(?i)({'|'.join(names.LABEL_NAMES)})=(.*)")  # a folder, as in label=3
+NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 BATCH_CELLS = 1 << 22
 
 
@@ -223,6 +226,8 @@ def columns_of(path: Path) -> list[NamedArray]:
     groups = [header.row_group(g) for header in headers for g in range(header.num_row_groups)]
     check_bytes(sum(group.total_byte_size for group in groups))
     schema, rows = pyarrow.parquet.read_schema(path), sum(header.num_rows for header in headers)
+    if partition := PARTITION.fullmatch(path.parent.name):  # whose files lack the label's column
+        path, schema = path.parent.parent, schema.append(pyarrow.field(partition[1], "string"))
 
     def batches(columns: list[str]) -> Iterator[Any]:
         expected = SHARD.match(path.name)
@@ -230,7 +235,14 @@ def columns_of(path: Path) -> list[NamedArray]:
             notify(f"{path}: only {len(shards)} of its {int(expected[2])} shards are here")
         for shard in shards:
             with pyarrow.parquet.ParquetFile(shard, pre_buffer=False) as file:
-                yield from file.iter_batches(max(1, BATCH_CELLS // len(columns)), columns=columns)
+                for batch in file.iter_batches(
+                    max(1, BATCH_CELLS // len(columns)), columns=columns
+                ):
+                    if partition and partition[1] in columns:
+                        label = unquote(shard.parent.name.partition("=")[2])
+                        cells = [None if label == NO_VALUE else label] * len(batch)
+                        batch = batch.append_column(partition[1], pyarrow.array(cells, "string"))
+                    yield batch
 
     def read_column(name: str, _: Options) -> Content:
         with library_errors(path):
@@ -261,6 +273,8 @@ def _shards(path: Path) -> list[Path]:
     def set_of(file: Path) -> object:
         return (shard := SHARD.match(file.name)) and (shard.groups(), file.suffix)
 
+    if partition := PARTITION.fullmatch(path.parent.name):
+        return sorted(path.parent.parent.glob(f"{partition[1]}=*/[!._]*{path.suffix}"))
     same = (file for file in folders.entries(path.parent) if set_of(file) == set_of(path))
     return list(same) if set_of(path) else [path]
 

@@ -223,6 +223,10 @@ def as_labels(array: ArrayLike | None, count: int) -> np.ndarray:
         labels = labels.astype(np.int64)
     if labels.dtype.kind not in "buiU" or labels.ndim != 1:
         raise InputError(f"labels are whole numbers or words, not {labels.dtype}")
+    if labels.dtype.kind == "U":
+        from jitdigits.support.spelling import spelt_like  # numbers do without it
+
+        return spelt_like(labels[:0], labels)
     return labels
 
 
@@ -242,9 +246,9 @@ def fit_shape(images: np.ndarray, shape: tuple[int, ...], was_flat: bool = False
     return images.reshape(len(images), *shape)
 
 
-def checksum(images: np.ndarray, more: bytes = b"") -> int:
-    """Of a sample that is enough to know a set again."""
-    return zlib.crc32(images[:: max(1, len(images) // 256)].tobytes() + more)
+def checksum(images: np.ndarray) -> int:
+    """Of a sample that is enough to tell how a set was read."""
+    return zlib.crc32(images[:: max(1, len(images) // 256)].tobytes())
 
 
 def as_rows(images: np.ndarray) -> np.ndarray:
@@ -258,25 +262,29 @@ def class_numbers(classes: np.ndarray, labels: np.ndarray) -> np.ndarray:
         classes, labels = classes.astype(str), labels.astype(str)
     order = np.argsort(classes)
     found = order[np.searchsorted(classes, labels, sorter=order).clip(max=len(classes) - 1)]
-    return np.where(classes[found] == labels, found, -1)
+    is_known = classes[found] == labels
+    if classes.dtype.kind == "U" and not is_known.all():
+        from jitdigits.support.spelling import spelt_like
+
+        respelt = spelt_like(classes, labels)
+        if (respelt != labels).any():
+            return class_numbers(classes, respelt)
+    return np.where(is_known, found, -1)
 
 
-def confusion(classes: np.ndarray, true: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-    """counts[true class, predicted class]. Images of a class not in `classes` are left out."""
-    rows, columns = class_numbers(classes, true), class_numbers(classes, predicted)
-    counts = np.zeros((len(classes), len(classes)), np.int64)
-    np.add.at(counts, (rows[rows >= 0], columns[rows >= 0]), 1)
-    return counts
-
-
-def class_weights(targets: np.ndarray, classes: np.ndarray, rule: str | dict | None) -> np.ndarray:
-    """For each class: 1, or its weight in a dict. "balanced" is n / (classes x its own images)."""
+def class_weights(
+    targets: np.ndarray, classes: np.ndarray, rule: str | dict | None, earlier: np.ndarray | int = 0
+) -> np.ndarray:
+    """For each class: 1, or its weight in a dict. "balanced" is n / (classes x its own images),
+    which include so many `earlier` ones."""
     if isinstance(rule, str):  # "balanced"
-        counts = np.bincount(targets, minlength=len(classes))
-        return len(targets) / (np.count_nonzero(counts) * counts.clip(1))
-    if unknown := set(rule or ()) - set(map(str, classes)):
-        raise InputError(f"--class-weight: there is no class {min(unknown)}; check its labels")
-    return np.array([(rule or {}).get(str(label), 1.0) for label in classes])
+        counts = np.bincount(targets, minlength=len(classes)) + earlier
+        return counts.sum() / (np.count_nonzero(counts) * counts.clip(1))
+    weights, names = np.ones(len(classes)), np.array(list(rule or ()), str)
+    if (named := class_numbers(classes, names)).min(initial=0) < 0:
+        raise InputError(f"--class-weight: there is no class {names[named < 0][0]}; check it")
+    weights[named] = list((rule or {}).values())
+    return weights
 
 
 def is_grouped(labels: np.ndarray) -> bool:

@@ -66,7 +66,7 @@ def kind_of(file: Path) -> str | None:
         return "packed" if PACKED.match(stream.read(8)) and kind not in MAY_BE_PACKED else kind
 
 
-NOT_DATA = re.compile(r"(?i)\.(md|json|ipynb|py|html?|xml|svg|onnx)$|submission|_loss\.txt$")
+NOT_DATA = re.compile(r"(?i)\.(md|json|ipynb|py|html?|xml|svg|onnx)$|submission|_loss\..*txt$")
 READERS: dict[str, Callable[[Path], list[NamedArray]]] = {
     "npz": array_files.from_npz,
     "npy": array_files.from_npy,

@@ -1,20 +1,22 @@
 """The named data sets, and fetching them: `python -m jitdigits.inputs.downloads fashion`."""
 
-import errno
 import os
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import platformdirs
 
 import idx
-from jitdigits.errors import InputError, one_line_errors, prefix_errors
+from jitdigits.errors import InputError, describe, one_line_errors, prefix_errors
 from jitdigits.inputs.arrays import Labelled
 from jitdigits.inputs.named_arrays import Guard
 from jitdigits.support.files import replacing, scratch_folder
 from jitdigits.support.flags import Parser
 
 RETRIES = 2  # of each mirror, a second or two apart
+PASSING = 408, 429  # statuses below 500 that may be gone at the next try
 FILES = (
     "train-images-idx3-ubyte.gz",
     "train-labels-idx1-ubyte.gz",
@@ -68,8 +70,6 @@ def folder(name: str) -> Path:
         chosen = Path(root, name)
         return shipped if name == "mnist" and not chosen.is_dir() else chosen
     if installed and name != "mnist":
-        import platformdirs  # slow to import
-
         return platformdirs.user_cache_path("jitdigits") / name
     return shipped
 
@@ -98,33 +98,44 @@ def read(name: str, part: str, guard: Guard) -> Labelled:
         return Labelled.checked(images, labels).coming_from({"index": np.arange(len(images))})
 
 
+class _Refused(Exception):
+    """Pooch would try again after any of the library's own errors."""
+
+
+def _refuse_for_good(response: Any, **_: object) -> None:
+    if 400 <= response.status_code < 500 and response.status_code not in PASSING:
+        raise _Refused(f"HTTP {response.status_code} {response.reason}")
+
+
 def _download(mirrors: list[str], checksum: str, path: Path) -> None:
     import pooch  # slow to import, and most runs need no download
+    from requests import HTTPError, RequestException
 
     pooch.get_logger().setLevel("ERROR")
-    path.parent.mkdir(parents=True, exist_ok=True)
     print(f"Downloading {path.name} into {path.parent}...", file=sys.stderr)
-    faults = []
+    faults, registry = [], {path.name: f"sha256:{checksum}"}
     for mirror in mirrors:
+        get = pooch.HTTPDownloader(sys.stderr.isatty(), hooks={"response": _refuse_for_good})
         try:
-            registry = {path.name: f"sha256:{checksum}"}
+            path.parent.mkdir(parents=True, exist_ok=True)
             with scratch_folder() as scratch:
                 store = pooch.Pooch(scratch, mirror, registry, retry_if_failed=RETRIES)
-                fetched = Path(store.fetch(path.name, progressbar=sys.stderr.isatty()))
+                fetched = Path(store.fetch(path.name, downloader=get))
                 with replacing(path) as file:  # pooch's own file is readable by its owner alone
                     file.write(fetched.read_bytes())
             return
-        except OSError as error:
-            if path.exists():  # another run was quicker, and Windows replaces no file in use
-                return
-            if error.errno in (errno.ENOSPC, errno.EACCES):  # no other mirror would help
-                raise
-            faults.append(f"{mirror}: {type(error).__name__}")
+        except (_Refused, HTTPError) as error:
+            faults.append(f"{mirror}: {str(error).partition(' for url')[0]}")
+        except RequestException as error:
+            faults.append(f"{mirror}: {type(error).__name__}, so check the network")
         except ValueError:
             faults.append(f"{mirror}: wrong checksum")
+        except OSError as error:  # of the disk, so no other mirror would help
+            if path.exists():  # another run was quicker, and Windows replaces no file in use
+                return
+            raise InputError(f"{describe(error)} (see JITDIGITS_DATA)") from None
     raise InputError(
-        f"could not download {path.name} ({', '.join(faults)}); "
-        f"check the network, or put the file in {path.parent}"
+        f"could not download {path.name} ({'; '.join(faults)}); put the file in {path.parent}"
     )
 
 

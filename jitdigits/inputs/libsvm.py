@@ -8,6 +8,7 @@ import numpy as np
 from jitdigits.errors import InputError
 from jitdigits.inputs import arrays, containers
 from jitdigits.inputs.named_arrays import TABLE, Content, Options
+from jitdigits.inputs.style import SAMPLE
 from jitdigits.support import text
 
 
@@ -20,11 +21,14 @@ def read(path: Path, options: Options) -> Content:
         others = {array.path for array in containers.relatives(path) if array.kind == TABLE}
         first = 0 if options.counts_from_0 or 0 in map(_first_index, others) else 1
     options.counts_from_0 = (first := min(first, int(every.min()))) == 0
-    pixels = _pixel_count(int(every.max()) + 1 - first, len(every) / len(rows), options.pixels)
+    highest = int(every.max()) + 1 - first
+    pixels = _pixel_count(highest, len(every) / len(rows), options.pixels)
     arrays.check_size(len(rows), pixels)
     images = np.zeros((len(rows), pixels), np.float32)
     for image, where, shades in zip(images, indices, values, strict=True):
         image[where - first] = shades
+    if pixels not in (highest, options.pixels) and not _are_squares(images):
+        images = np.pad(images, [(0, 0), (0, 1)])  # no square now, so a need for one names --shape
     return Content(images, np.array(labels))
 
 
@@ -56,3 +60,10 @@ def _pixel_count(highest: int, filled: float, known: int | None) -> int:
     if arrays.colour_side(highest) and 2 * filled > highest:
         return highest
     return known if known and known >= highest else (math.isqrt(highest - 1) + 1) ** 2
+
+
+def _are_squares(rows: np.ndarray) -> bool:
+    """A pixel is most like the one below it, which lies one width further on in the row."""
+    side, some = math.isqrt(rows.shape[1]), rows[:: 1 + rows.size // SAMPLE]
+    widths = range(side // 2 + 1, min(2 * side, side * side))
+    return side == min(widths, key=lambda w: np.abs(some[:, w:] - some[:, :-w]).sum())

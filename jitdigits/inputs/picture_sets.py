@@ -58,7 +58,7 @@ def decode(sources: np.ndarray, options: Options) -> tuple[np.ndarray, list[int]
 
 def _page(source: Path | bytes | np.ndarray) -> pictures.Page:
     if isinstance(source, Path | bytes):
-        return next(pictures.pages(source, flatten=False))
+        return pictures.page(source, flatten=False)
     return pictures.given(source, pictures.MAX_PIXELS)  # an array in a MATLAB cell
 
 

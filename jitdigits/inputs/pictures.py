@@ -5,19 +5,19 @@ import functools
 import io
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from PIL import Image, ImageOps, ImageStat
+from PIL import Image, ImageOps, ImageStat, TiffImagePlugin, UnidentifiedImageError
 
 from jitdigits.errors import PASSED_ON, InputError, notify
 from jitdigits.inputs import folders
 
 MAX_PIXELS = 120_000_000
-FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "HEIF")
+FORMATS = ("PNG", "JPEG", "BMP", "GIF", "WEBP", "PPM", "AVIF", "HEIF")
 HEIC = re.compile(rb"(?s).{4}ftyp(?!.*avi[fs])")
 PHOTOMETRIC, WHITE_IS_ZERO = 262, 0  # a tag of TIFF, and one of its values
 PDF_DPI, PDF_LONGEST = 200, 2400  # how a page is drawn, and its most pixels a side
@@ -30,7 +30,6 @@ Given = Image.Image | ArrayLike
 class Page(NamedTuple):
     picture: Image.Image  # of mode L or RGB, and perhaps shrunk
     size: tuple[int, int]  # its full width and height
-    number: int = 1
     of: int = 1  # pages in its file
 
 
@@ -42,32 +41,52 @@ def find(folder: Path) -> list[Path]:
     return sorted(tree.all_pictures(), key=lambda path: list(map(folders.natural, path.parts)))
 
 
-def pages(source: Path | bytes, longest: int | None = None, flatten: bool = True) -> Iterator[Page]:
-    """Each page of a TIFF or PDF, or the one picture of any other file.
+@contextlib.contextmanager
+def pages(
+    source: Path | bytes, longest: int | None = None, flatten: bool = True
+) -> Iterator[list[Callable[[], Page]]]:
+    """What decodes each page of a TIFF or PDF, or the one picture of any other file. One page may
+    be refused, and the others still read.
 
     Without `flatten`, a picture keeps its own mode, depth and transparency.
     """
-    path = "its picture" if isinstance(source, bytes) else source
+    name = "its picture" if isinstance(source, bytes) else source
+
+    def decoded(number: int) -> Page:
+        with _decoding(name if count == 1 else f"{name}#page={number}"):
+            if not isinstance(document, Image.Image):
+                return Page(picture := _drawn(document[number - 1], longest), picture.size, count)
+            document.seek(number - 1)
+            picture, size = _decoded(document, longest)
+            return Page(shrunk(flattened(picture), longest) if flatten else picture, size, count)
+
     with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
-        try:
-            is_pdf = file.read(4) == b"%PDF"
-            file.seek(0)
-            yield from _pdf_pages(file, longest) if is_pdf else _image_pages(file, longest, flatten)
-        except Image.DecompressionBombError:
-            raise InputError(
-                f"{path}: over the limit of {MAX_PIXELS:,} pixels; shrink it"
-            ) from None
-        except PASSED_ON:
-            raise
-        except Exception:  # each decoder fails in its own way
-            raise InputError(f"{path}: not a readable image; save it as PNG or JPEG") from None
+        with _decoding(name):
+            document, count = _opened(file)
+        with contextlib.closing(document):
+            yield [functools.partial(decoded, number) for number in range(1, count + 1)]
 
 
-def page(path: Path, number: int = 1, longest: int | None = None) -> Page:
-    for found in pages(path, longest):
-        if found.number == number:
-            return found
-    raise InputError(f"{path}: there is no page {number}")
+@contextlib.contextmanager
+def _decoding(name: object) -> Iterator[None]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except Image.DecompressionBombError:
+        raise InputError(f"{name}: over the limit of {MAX_PIXELS:,} pixels; shrink it") from None
+    except PASSED_ON:
+        raise
+    except Exception:  # each decoder fails in its own way
+        raise InputError(f"{name}: not a readable image; save it as PNG or JPEG") from None
+
+
+def page(
+    source: Path | bytes, number: int = 1, longest: int | None = None, flatten: bool = True
+) -> Page:
+    with pages(source, longest, flatten) as each:
+        if not 1 <= number <= len(each):
+            raise InputError(f"{source!s}: there is no page {number}")
+        return each[number - 1]()
 
 
 def given(picture: Given, longest: int) -> Page:
@@ -78,19 +97,29 @@ def given(picture: Given, longest: int) -> Page:
     return Page(shrunk(flattened(image), longest), image.size)
 
 
-def _image_pages(file: BinaryIO, longest: int | None, flatten: bool) -> Iterator[Page]:
-    is_heic = bool(HEIC.match(file.read(32)))
+def _opened(file: BinaryIO) -> tuple[Any, int]:
+    """Pillow's image or else PDFium's document, and its number of pages."""
+    head = file.read(32)
     file.seek(0)
-    with warnings.catch_warnings(action="ignore"):
-        image = Image.open(file, formats=_formats(is_heic))
-        count = getattr(image, "n_frames", 1) if image.format == "TIFF" else 1  # not a GIF's frames
-    for index in range(count):
-        with warnings.catch_warnings(action="ignore"):
-            if index:
-                image.seek(index)
-            picture, size = _decoded(image, longest)
-            picture = shrunk(flattened(picture), longest) if flatten else picture
-        yield Page(picture, size, index + 1, count)
+    if head.startswith(tuple(TiffImagePlugin.PREFIXES)):  # Image.open would judge it by page 1
+        tiff, count = TiffImagePlugin.TiffImageFile(file), 1
+        while _has_page(tiff, count):
+            count += 1
+        tiff.seek(0)
+        return tiff, count
+    with contextlib.suppress(UnidentifiedImageError):
+        return Image.open(file, formats=_formats(bool(HEIC.match(head)))), 1  # not a GIF's frames
+    import pypdfium2
+
+    document = pypdfium2.PdfDocument(file)
+    document.init_forms()  # or what is written in a form's fields is not drawn
+    return document, len(document)
+
+
+def _has_page(tiff: Image.Image, index: int) -> bool:
+    with contextlib.suppress(Exception):  # at the end, or at a page that Pillow cannot decode
+        tiff.seek(index)
+    return tiff.tell() == index
 
 
 @functools.cache
@@ -121,14 +150,9 @@ def _decoded(image: Image.Image, longest: int | None) -> tuple[Image.Image, tupl
     return image, size
 
 
-def _pdf_pages(file: BinaryIO, longest: int | None) -> Iterator[Page]:
-    import pypdfium2
-
-    with contextlib.closing(pypdfium2.PdfDocument(file)) as document:
-        for number, sheet in enumerate(document, 1):
-            scale = min(PDF_DPI / 72, (longest or PDF_LONGEST) / max(sheet.get_size()))
-            picture = sheet.render(scale).to_pil().convert("RGB")
-            yield Page(picture, picture.size, number, len(document))
+def _drawn(sheet: Any, longest: int | None) -> Image.Image:
+    scale = min(PDF_DPI / 72, (longest or PDF_LONGEST) / max(sheet.get_size()))
+    return sheet.render(scale).to_pil().convert("RGB")
 
 
 def upright(image: Image.Image) -> Image.Image:

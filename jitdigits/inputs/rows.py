@@ -7,7 +7,6 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from jitdigits.errors import InputError
 from jitdigits.inputs import arrays, columns
 from jitdigits.inputs.columns import Row, as_number
 from jitdigits.inputs.named_arrays import FEWEST_PIXELS, Options
+from jitdigits.support import text
 from jitdigits.support.text import LONGEST_LINE, Line
 
 WIDEST_FOR_ARROW = 1 << 13  # columns; Arrow spends about 10 KB on each, however few the rows
@@ -32,53 +32,46 @@ def filled_lines(lines: Iterator[Line]) -> Iterator[Line]:
             yield number, line.strip(" ")
 
 
-def spread_out(lines: Iterator[Line]) -> Iterator[Line]:
-    """If one cell holds all of an image's pixels, give each pixel a cell of its own."""
-
-    def split(line: str, mark: str) -> Row:
-        with contextlib.suppress(csv.Error):
-            return next(csv.reader([line], delimiter=mark, skipinitialspace=True))
-        return []
-
-    def pixels(cell: str) -> Row:
-        return re.findall(r"[-+.\deE]+", cell) if _NUMBERS.fullmatch(cell) else []
-
-    def spread(line: str) -> str:
-        if len(cells := split(line, mark)) == len(counts):
-            cells[at : at + 1] = pixels(cells[at]) or [f"pixel{i}" for i in range(counts[at])]
-        return "\t".join(cells)
-
-    head = list(islice(lines, 16))
-    for mark in "\t;|," if head else "":
-        counts = [len(pixels(cell)) for cell in split(head[-1][1], mark)]
-        at = int(np.argmax([*counts, 0]))
-        if 1 < len(counts) < FEWEST_PIXELS <= counts[at] > sum(counts) - len(counts):
-            return ((number, spread(line)) for number, line in chain(head, lines))
-    return chain(head, lines)
-
-
 class Dialect:
     """The separator and the decimal mark, worked out from some of the lines."""
 
     def __init__(self, head: list[Line]) -> None:
-        counts = {mark: sum(line.count(mark) for _, line in head) for mark in "\t;|,"}
-        most = max(counts.values())
-        marks = [mark for mark in counts if 2 * counts[mark] >= most >= len(head)]
-        self.separator = marks[0] if marks else None  # None: spaces, as numpy.savetxt writes
+        self.list_cell: int | None = None  # the place of a cell that holds all of an image's pixels
+        self.separator = text.separator([line for _, line in head])  # None: spaces
+        for mark in text.SEPARATORS:  # the pixels in such a cell outnumber the true separators
+            counts = [len(_listed(cell)) for cell in _cells(head[-1][1], mark)]
+            most = max(counts, default=0)
+            if 1 < len(counts) < FEWEST_PIXELS <= most > sum(counts) - len(counts):
+                self.separator, self.list_cell, self.counts = mark, counts.index(most), counts
+                break
         has_commas = any(re.search(r"\d,\d", line) for _, line in head)
-        self.decimal_comma = has_commas and self.separator != ","
+        self.decimal_comma = has_commas and self.separator != "," and self.list_cell is None
 
     def plain(self, line: str) -> str:
-        line = line if self.separator else " ".join(line.split())
+        """With decimal points, single spaces as separators, and a cell for each pixel."""
+        if self.separator is None:
+            line = " ".join(line.split())
+        elif (at := self.list_cell) is not None:
+            cells = _cells(line, self.separator)
+            cells = [cell.replace('"', '""').join('""') for cell in cells]  # in quotes again
+            if len(cells) == len(self.counts):
+                pixels = _listed(cells[at][1:-1])
+                cells[at : at + 1] = pixels or [f"pixel{i}" for i in range(self.counts[at])]
+            line = self.separator.join(cells)
         return line.replace(",", ".") if self.decimal_comma else line
 
     def split(self, line: str) -> Row:
-        lines = [self.plain(line)]
-        reader = csv.reader(lines, delimiter=self.separator or " ", skipinitialspace=True)
-        try:
-            return [_bare(cell) for cell in next(reader)]
-        except csv.Error:
-            raise InputError("this is not a text table; save it as CSV in UTF-8") from None
+        return list(map(_bare, _cells(self.plain(line), self.separator or " ")))
+
+
+def _cells(line: str, mark: str) -> Row:
+    with contextlib.suppress(csv.Error):  # a cell that is too long, as with a wrong separator
+        return next(csv.reader([line], delimiter=mark, skipinitialspace=True))
+    return []
+
+
+def _listed(cell: str) -> Row:
+    return re.findall(r"[-+.\deE]+", cell) if _NUMBERS.fullmatch(cell) else []
 
 
 class Layout(Dialect):

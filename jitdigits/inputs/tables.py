@@ -13,10 +13,10 @@ from jitdigits.errors import InputError
 from jitdigits.inputs import arrays, columns, matching
 from jitdigits.inputs.columns import Row, as_number
 from jitdigits.inputs.named_arrays import Content, Options
-from jitdigits.inputs.rows import Layout, compact, filled_lines, pixel, split_batch, spread_out
+from jitdigits.inputs.rows import Layout, compact, filled_lines, pixel, split_batch
 from jitdigits.inputs.style import BYTE, ROUNDING
 from jitdigits.support.text import Line
-from jitdigits.support.threads import core_count, in_background
+from jitdigits.support.threads import default_threads, in_background
 
 BATCH_CELLS = 1 << 21
 HEAD_ROWS = 72  # that the layout is worked out from
@@ -24,7 +24,7 @@ MISSING = ("na", "n/a", "#n/a", "nan", "null", "none", "?")
 
 
 def read(every: Iterator[Line], options: Options) -> Content:
-    lines = spread_out(filled_lines(every))
+    lines = filled_lines(every)
     head = list(islice(lines, 8))
     if not head:
         raise InputError("the file is empty; give one image in each row")
@@ -39,7 +39,7 @@ def read(every: Iterator[Line], options: Options) -> Content:
             arrays.check_size(len(numbers), layout.pixel_count)
             yield batch
 
-    blocks = in_background(layout.parse, batches(), min(2, core_count()), prefetch=1)
+    blocks = in_background(layout.parse, batches(), min(2, default_threads()), prefetch=1)
     return _content(blocks, layout, numbers, options)
 
 

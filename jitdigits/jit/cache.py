@@ -36,6 +36,12 @@ OPTIONS: dict[str, object] = {
     "forceinline": True,  # so that small kernels with good names cost nothing to call
     "no_cfunc_wrapper": True,
 }
+# Numba's settings that change the machine code. Each has a variable such as NUMBA_OPT.
+SHAPING_THE_CODE = (
+    *("OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "LLVM_REFPRUNE_PASS", "LLVM_REFPRUNE_FLAGS"),
+    *("DISABLE_INTEL_SVML", "BOUNDSCHECK", "DEBUGINFO_DEFAULT", "EXTEND_VARIABLE_LIFETIMES"),
+    *("DEBUG_JIT", "DEBUG_NRT", "ENABLE_PROFILING"),
+)
 
 
 class _Compiler(Compiler):
@@ -92,7 +98,7 @@ def _keep_for_callers(library: CodeLibrary) -> None:
 
 OPTIONS["pipeline_class"] = _Compiler
 INNER_OPTIONS = OPTIONS | {"no_cpython_wrapper": True}  # for code that only kernels call
-_COMPILER = Path(__file__).read_bytes() + numba.__version__.encode()
+_COMPILER = Path(__file__).read_bytes() + f"{numba.__version__} {llvm.llvm_version_info}".encode()
 
 
 def with_cache(compiled: Dispatcher, variant: str, stamp: str) -> Dispatcher:
@@ -124,7 +130,8 @@ class _DiskCache:
         self.cache_path = self.packer.locator.get_cache_path()
 
     def path(self, signature: object, codegen: Codegen) -> Path:
-        target = repr((signature, codegen.magic_tuple(), config.BOUNDSCHECK, sys.version))
+        choices = [getattr(config, name) for name in SHAPING_THE_CODE]
+        target = repr((signature, codegen.magic_tuple(), choices, sys.version))
         name = f"{self.function.__module__}.{self.function.__name__}"
         digest = hashlib.sha256((self.variant + target).encode()).hexdigest()
         return Path(self.cache_path, f"{name}.{digest[:16]}.nbc")

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jitdigits import augmentation, settings
-from jitdigits.classifier import Classifier, set_checksum
+from jitdigits import augmentation, learnt, settings
+from jitdigits.classifier import Classifier
 from jitdigits.errors import Diverged, InputError, notify, prefix_errors
 from jitdigits.features import refuse_features
 from jitdigits.inputs import arrays
@@ -22,8 +22,10 @@ from jitdigits.jit.stamps import Function, with_callees
 from jitdigits.kernels.losses import LOSSES, Loss
 from jitdigits.kernels.optimisers import OPTIMISERS, Optimiser, descend
 from jitdigits.network import weights
+from jitdigits.network.trainer import drawn_by_weight
 from jitdigits.network.weights import Arrays, Kept, Loader, OptimiserState, Shapes, Thing
 from jitdigits.settings import Settings, declared, flag, number, one_of, setting, switch, whole
+from jitdigits.storage import migrations
 from jitdigits.storage.losslog import Epoch, history_entries, history_from, sentence
 from jitdigits.storage.modelfile import Entries, ModelFile
 from jitdigits.support.files import Json, PathLike
@@ -196,11 +198,6 @@ class Network(Classifier):
             predictor.loaded = checked
         return predictor
 
-    def __setattr__(self, name: str, value: object) -> None:
-        if name == "lr" and self.__sklearn_is_fitted__():  # a rate that the user sets is obeyed
-            self.is_annealed_ = False
-        super().__setattr__(name, value)
-
     def fit(
         self,
         X: ArrayLike,
@@ -212,6 +209,11 @@ class Network(Classifier):
     ) -> Self:
         """`validation` is (X, y) too, and is scored after each epoch. `start_from` is a trained
         network, or its file. Images are drawn in proportion to their `sample_weight`."""
+        if start_from is not None:
+            from jitdigits.network import fine_tuning
+
+            start_from = fine_tuning.source_for(self, start_from)
+            validation = fine_tuning.new_to(start_from, _pair(validation))
         images, targets = self.initialise(X, y, start_from, sample_weight)
         try:
             for epoch in self.train(images, targets, validation):
@@ -236,7 +238,10 @@ class Network(Classifier):
         images, targets = self.begin_fit(X, y)
         if start_from is not None:
             targets = fine_tuning.add_classes(self, source, targets)
-            self.data_checksum_ = set_checksum(images, targets)
+        if self.epochs == 0:
+            self.learnt_ = learnt.Learnt()
+        if start_from is not None:
+            self.learnt_ = source.learnt_.with_more(self.learnt_.hashes)
         self.check_trainable(len(images))
         self._weigh(targets, sample_weight)
         weights.allocate(self)
@@ -255,6 +260,7 @@ class Network(Classifier):
     def _weigh(self, targets: np.ndarray, sample_weight: ArrayLike | None = None) -> None:
         """How often each image is drawn. To lengthen a rare image's step instead would ruin SGD."""
         rule, self.draw_weights_ = self.settings_["class_weight"], None
+        self.class_counts_ = np.bincount(targets, minlength=len(self.classes_))
         if rule or sample_weight is not None:
             own = np.ones(len(targets)) if sample_weight is None else np.asarray(sample_weight, "d")
             if own.shape != targets.shape or not (own.min() >= 0 and 0 < own.sum() < np.inf):
@@ -262,6 +268,19 @@ class Network(Classifier):
                     "sample_weight needs a weight of 0 or more for each image, not all zero"
                 )
             self.draw_weights_ = own * arrays.class_weights(targets, self.classes_, rule)[targets]
+
+    def _drawn_by_class_weight(self, targets: np.ndarray) -> np.ndarray | slice:
+        """For `partial_fit`, whose images may all be of one class. They are weighed against all
+        the images so far, and so a call may draw more images than it was given, or fewer."""
+        rule, earlier = self.settings_["class_weight"], self.class_counts_
+        self.class_counts_ = counts = earlier + np.bincount(targets, minlength=len(earlier))
+        if not rule:
+            return slice(None)
+        weights = arrays.class_weights(targets, self.classes_, rule, earlier)
+        draws = weights[targets] / np.average(weights, weights=counts)  # expected, of each image
+        rng = np.random.default_rng([self.seed, 0, counts.sum()])
+        count = int(draws.sum() + rng.random())
+        return drawn_by_weight(np.arange(len(targets)), draws, rng, count)
 
     def resume(self, X: ArrayLike, y: ArrayLike) -> Examples:
         """Check that a trained network can go on with this data."""
@@ -271,11 +290,15 @@ class Network(Classifier):
             if self.epochs < len(self.history_):
                 raise InputError(done)
             images, targets = self._go_on_with(X, y)
-            if set_checksum(images, targets) != self.data_checksum_:
+            hashes = learnt.hashes(images)
+            checksum = learnt.checksum(hashes, np.unique(np.ravel(y), return_inverse=True)[1])
+            if self.data_checksum_ not in (checksum, migrations.sampled_checksum(images, targets)):
                 raise InputError(
                     "these are other training images; repeat --data and the flags that go with "
                     f"it or, {advice}"
                 )
+        self.data_checksum_, self.learnt_ = checksum, self.learnt_.with_more(hashes)
+        self._weigh(targets)
         now = weights.snapshot(self)
         if self.epochs == len(self.history_):
             notify(f"nothing is trained: {done}")
@@ -295,6 +318,11 @@ class Network(Classifier):
             if not self.__sklearn_is_fitted__():
                 self._first_partial_fit(X, y, classes)
             images, targets = self._go_on_with(X, y)
+            drawn = self._drawn_by_class_weight(targets)
+            images, targets = images[drawn], targets[drawn]
+            if not len(images):
+                return self
+            self.learnt_ = self.learnt_.with_more(learnt.hashes(images))
             fitted, before = self.settings_, weights.snapshot(self)
             once = {"epochs": len(self.history_) + 1, "schedule": "constant", "patience": 0}
             once["lr"] = fitted["lr"] * (ANNEALED_SHARE if self.is_annealed_ else 1)
@@ -308,7 +336,7 @@ class Network(Classifier):
                 weights.go_back_to(self, before)
                 raise
             finally:
-                self.settings_, self.draw_weights_ = fitted, None
+                self.settings_ = fitted
         return self
 
     def _first_partial_fit(self, X: ArrayLike, y: np.ndarray, classes: Any) -> None:
@@ -322,6 +350,7 @@ class Network(Classifier):
             )
         self.initialise(images[np.arange(len(every)) % len(images)], every)
         self.name_features(arrays.column_names(X))
+        self.class_counts_ = np.zeros_like(self.class_counts_)
 
     def _go_on_with(self, X: ArrayLike, y: ArrayLike) -> Examples:
         wanted = self.checked_settings()
@@ -337,9 +366,13 @@ class Network(Classifier):
                 "the data has classes that the model lacks; give the same --data or, at the first "
                 "partial_fit, all the classes"
             )
-        self.settings_ = wanted
+        if wanted["lr"] != self.settings_["lr"]:  # a rate that the user has changed is obeyed
+            self.is_annealed_ = False
+        if self._saved_state() is None:  # SGD without momentum has no velocity to hand on
+            state = self.optimiser_state_
+            self.optimiser_state_ = OptimiserState(state.steps, np.zeros_like(state.values))
+        self.settings_, self.draw_weights_ = wanted, None
         self.check_trainable(len(images))
-        self._weigh(targets)
         return images, targets
 
     # The pieces of a script's epoch loop.
@@ -393,10 +426,8 @@ class Network(Classifier):
         """`record(loss, accuracy, seconds)`, which ends each epoch of training on these images."""
         some = np.random.default_rng(0).permutation(len(images))[:MEASURED_IMAGES]
         norms = self.gradient_norms(self.deskewed(images[some]), targets[some])
-        if validation is None:
+        if (validation := _pair(validation)) is None:
             return partial(self._record, norms, dict)
-        if not isinstance(validation, tuple | list) or len(validation) != 2:
-            raise InputError("validation is a pair (X, y); hold some images out of X for it")
         with prefix_errors("validation"):
             checked = self.prepare(validation[0])
             labels = self.known_classes(validation[1], len(checked))
@@ -501,6 +532,7 @@ class Network(Classifier):
     def forget_training(self) -> None:
         weights.forget_training(self)
         self.best_ = self.last_ = self.start_loss_ = None
+        self.class_counts_ = np.zeros(len(self.classes_), np.int64)
         self.is_annealed_ = self.all_settings["schedule"] != "constant"
 
     def _saved_state(self) -> np.ndarray | None:
@@ -515,6 +547,7 @@ class Network(Classifier):
         optional |= {"best_weights": self.best_, "last_weights": self.last_}
         entries = weights.entries(self) | history_entries(self.history_, len(self.W))
         entries |= {"data_checksum": self.data_checksum_, "annealed": int(self.is_annealed_)}
+        entries["class_counts"] = self.class_counts_
         optional["start_loss"] = self.start_loss_
         return entries | {name: values for name, values in optional.items() if values is not None}
 
@@ -523,6 +556,10 @@ class Network(Classifier):
         if (state := self._saved_state()) is not None:
             state[...] = stored.array(self.optimiser.saved_as, np.float32, state.shape)
         self.data_checksum_ = int(stored.array("data_checksum", np.int64, ()))
+        unknown = np.zeros(len(self.classes_))
+        self.class_counts_ = stored.array(
+            "class_counts", np.int64, unknown.shape, 0, absent=unknown
+        )
         self.history_, self.draw_weights_ = history_from(stored, len(self.W)), None
         self.start_loss_ = float(stored.array("start_loss", np.float64, (), absent=NEVER_BEST))
         had_schedule = int(self.all_settings["schedule"] != "constant" and bool(self.history_))
@@ -533,6 +570,14 @@ class Network(Classifier):
             else None
             for key in ("best_weights", "last_weights")
         )
+
+
+def _pair(validation: Validation) -> Validation:
+    if validation is not None and not (
+        isinstance(validation, tuple | list) and len(validation) == 2
+    ):
+        raise InputError("validation is a pair (X, y); hold some images out of X for it")
+    return validation
 
 
 def _with_optimiser(network: Network) -> list[Function]:

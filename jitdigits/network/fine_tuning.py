@@ -6,10 +6,11 @@ import os
 import numpy as np
 
 from jitdigits.errors import InputError, notify, prefix_errors
-from jitdigits.inputs.arrays import as_numbers_if_all_are, class_numbers
+from jitdigits.inputs.arrays import as_labels, as_numbers_if_all_are, class_numbers
 from jitdigits.inputs.style import notice_inversion
-from jitdigits.network.base import Network
+from jitdigits.network.base import Network, Validation
 from jitdigits.settings import declared, flag
+from jitdigits.splits import FEWEST_NEW
 from jitdigits.support.files import PathLike
 
 
@@ -22,6 +23,20 @@ def source_for(network: Network, given: Network | PathLike) -> Network:
             raise InputError(f"give a trained {type(network).__name__}, or its file")
         given.require_fitted()
         return copy.copy(given)
+
+
+def new_to(source: Network, validation: Validation) -> Validation:
+    """Without the images that the source has learnt, on which nothing could beat it."""
+    if validation is None:
+        return None
+    with prefix_errors("validation"):
+        is_new = ~source.has_learnt(validation[0])
+        if is_new.all():
+            return validation
+        if is_new.sum() < FEWEST_NEW:
+            raise InputError("the model to start from has learnt these images; give new ones")
+        notify(f"{np.sum(~is_new):,} validation images have been learnt already, and are left out")
+        return np.asarray(validation[0])[is_new], as_labels(validation[1], len(is_new))[is_new]
 
 
 def add_classes(network: Network, source: Network, targets: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from jitdigits.augmentation import BLACK_PAPER
 from jitdigits.classifier import probe_image
 from jitdigits.errors import InputError
 from jitdigits.features import refuse_features
+from jitdigits.inputs.arrays import scaled_to_bytes
 from jitdigits.kernels import norm
 from jitdigits.kernels.activations import ACTIVATIONS, Activation
 from jitdigits.kernels.losses import LOSSES, Loss
@@ -20,10 +21,12 @@ from jitdigits.network.base import Network
 from jitdigits.network.layered_network import LayeredNetwork
 from jitdigits.network.weights import Weights
 from jitdigits.settings import Settings
-from jitdigits.support.files import PathLike, check_suffix, replacing
+from jitdigits.support.files import PathLike, replacing
+from jitdigits.support.outputs import check_suffix
 
 OPSET, IR_VERSION = 17, 8  # of 2022, so that older runtimes open the file too
 TOLERANCE = 0.002  # between the graph's scores and ours
+PREPARED = "prepared"  # the graph's name for the bytes that the first layer gets
 SIGMOIDS: Settings = {"activation": "sigmoid", "loss": "squared", "slope": 1.0}
 
 
@@ -94,31 +97,52 @@ def write(network: Network, path: PathLike) -> None:
     refuse_features(network.settings_, "an ONNX file")
     require_onnx()
     check_suffix("--onnx", path)
-    from onnx.reference import ReferenceEvaluator
-
-    # The graph's operators are ONNX's own, so an edit to a kernel cannot reach them.
-    probe = probe_image(network.image_shape_)
-    graph = ReferenceEvaluator(_model(network, False, 255))
-    theirs = graph.run(None, {"images": probe})
-    if not np.allclose(theirs[0], network.scores(probe), atol=TOLERANCE):
-        raise InputError("the exported network would give other answers; undo the edit to a kernel")
     white = network.white_ if network.white_ > 1 else 255  # a byte cannot count from 0 to 1
-    model = _model(network, network.settings_["deskew"], white)
+    model = _model(network, white)
+    _check(model, network, white)
     with replacing(path) as file:
         file.write(model.SerializeToString())
 
 
-def _model(network: Network, deskew: bool, white: float) -> Any:
+def _check(model: Any, network: Network, white: float) -> None:
+    """The graph's operators are ONNX's own, so an edit to a kernel cannot reach them.
+
+    Its deskewing may round a pixel the other way. So its two halves are compared with ours apart.
+    """
+    from onnx.reference import ReferenceEvaluator
+
+    images = np.rint(_probes(network) * (white / 255)).clip(0, white).astype(np.uint8)
+    pixels, scores = ReferenceEvaluator(model).run([PREPARED, "scores"], {"images": images})
+    ours = network.deskewed(scaled_to_bytes(images, white))
+    is_prepared_alike = np.abs(pixels[:, 0] - ours).max() <= 1
+    our_scores = network.scores(pixels[:, 0].astype(np.uint8))
+    if not (is_prepared_alike and np.allclose(scores, our_scores, atol=TOLERANCE)):
+        raise InputError("the exported network would give other answers; undo the edit to a kernel")
+
+
+def _probes(network: Network) -> np.ndarray:
+    """Ink all over, and two slanted strokes beside the middle, which deskewing has to move."""
+    (height, width), (paper, full_ink) = network.image_shape_, network.paper_
+    v, u = np.meshgrid(np.linspace(-1, 1, height), np.linspace(-1, 1, width), indexing="ij")
+    strokes = [(1 - 3 * abs(u - side * (0.2 + 0.4 * v))) * (1 + side * v) / 2 for side in (1, -1)]
+    ink = np.array([probe_image(network.image_shape_)[0] / 255, *strokes]).clip(0, 1)
+    return paper + ink * (full_ink - paper)
+
+
+def _model(network: Network, white: float) -> Any:
     node, (height, width) = Graph(), network.image_shape_
     helper, types = node.onnx.helper, node.onnx.TensorProto
     x = node("Unsqueeze", node("Cast", "images", to=types.FLOAT), [1])  # (n, 1, height, width)
     if white != 255:
         x = node("Round", node("Clip", node("Mul", x, 255 / white), 0.0, 255.0))
+    deskew = network.settings_["deskew"]
     if deskew and (paper := network.paper_) != BLACK_PAPER:
         x = node("Mul", node("Sub", x, float(paper.level)), paper.gain)
         x = node("Round", node("Clip", x, 0.0, 255.0))
-    x = node("Div", _deskewed(node, x, height, width) if deskew else x, 255.0)
-    _add_scores(network, node, x)
+    if deskew:
+        _deskewed(node, x, height, width)
+    node.nodes[-1].output[0] = PREPARED
+    _add_scores(network, node, node("Div", PREPARED, 255.0))
     node.nodes[-1].output[0] = "scores"
 
     images = helper.make_tensor_value_info("images", types.UINT8, ["n", height, width])

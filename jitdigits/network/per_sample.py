@@ -24,10 +24,8 @@ from jitdigits.inputs.arrays import as_rows
 from jitdigits.jit import edits
 from jitdigits.jit.compiler import Kernel, Swaps, kernel, rebuilt
 from jitdigits.jit.stamps import Function, with_callees
-from jitdigits.kernels.activations import ACTIVATIONS
 from jitdigits.kernels.dense import scaled_pixels
 from jitdigits.kernels.dropout import Mask
-from jitdigits.kernels.losses import LOSSES
 from jitdigits.kernels.optimisers import descend
 from jitdigits.network.trainer import (
     BATCH,
@@ -48,11 +46,6 @@ if TYPE_CHECKING:
 WEIGHTS, MOVES, STATE = 0, 1, 2  # rows of the store; the optimiser's state takes the rest
 BUFFER_GAP = 64  # floats. Buffers that lie closer make a compiled loop drop its vectors
 ALWAYS = kernel(lambda *_: True)
-
-# The axes of each array that a kernel takes. In those of the tables, all are alike.
-AXES = {"matvec": "ji i j j", "matvec_backward": "ji j i", "sgd_update": "ji j i j"}
-AXES |= {f.__name__: "j j j" for entry in ACTIVATIONS.values() for f in entry[:2]}
-AXES |= {f.__name__: "j j j" for entry in LOSSES.values() for f in entry[:3]}
 
 
 class Buffers(NamedTuple):
@@ -113,10 +106,8 @@ class Runner:
         self.network, self.shapes, self.dtype = network, network.shapes(), dtype
         self.edited = edits.edited_in(function)
         if self.edited and not config.DISABLE_JIT:
-            from jitdigits.jit.rehearsal import rehearse
-
             self._lay_out(TextbookLayout(self.shapes, dtype))
-            rehearse(rebuilt(function, {"goes_on": ALWAYS}), self._example(), AXES)
+            engine.check_shapes(rebuilt(function, {"goes_on": ALWAYS}), *self._example())
 
         replaced = [f for f in with_callees(function) if f.__name__ in engine.STAND_INS]
         may_tune = may_tune and engine.may_stand_in(*replaced)

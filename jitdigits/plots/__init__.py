@@ -1,5 +1,6 @@
 """Every figure of the scripts and the notebooks. Each function returns a Matplotlib Figure."""
 
+import jitdigits.support.backend  # noqa: F401
 from jitdigits.plots.curves import gradient_norms, learning_curves, training
 from jitdigits.plots.figures import save
 from jitdigits.plots.models import confusion, first_layer, mistakes, preview, readings, summary

@@ -32,11 +32,10 @@ def new_figure(width: float, height: float) -> Figure:
 
 
 def save(figure: Figure, path: PathLike) -> None:
-    """As PNG, PDF or SVG, by its name. It is signed, so that a later run may replace it."""
+    """As PNG, PDF or SVG, by its name."""
     kind = Path(path).suffix.lower()[1:] or "png"
     with replacing(path) as file:
-        signature = {"Software" if kind == "png" else "Creator": "jitdigits"}
-        figure.savefig(file, format=kind, metadata=signature)
+        figure.savefig(file, format=kind)
 
 
 def logarithmic(axes: Axes, name: str) -> None:

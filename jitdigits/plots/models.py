@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure, FigureBase
 from matplotlib.patches import Rectangle
 
+from jitdigits import classifier
 from jitdigits.classifier import Classifier
 from jitdigits.inputs import arrays
 from jitdigits.inputs.arrays import Labelled
@@ -47,17 +48,17 @@ def confusion(model: Classifier, images: np.ndarray, labels: np.ndarray) -> Figu
 def _confusion(
     figure: FigureBase, model: Classifier, labels: np.ndarray, predicted: np.ndarray
 ) -> None:
-    counts = arrays.confusion(model.classes_, labels, predicted)
+    classes, counts = classifier.confusion(model.classes_, labels, predicted)
     axes = figure.subplots()
     mistakes = counts - np.diag(counts.diagonal())
     shades = axes.imshow(mistakes, cmap="Reds", vmax=1.5 * mistakes.max() + 1)
     figure.colorbar(shades, label="mistakes")
     title = f"{counts.trace() / len(labels):.2%} correct"
-    if unknown := len(labels) - counts.sum():
+    if unknown := counts[len(model.classes_) :].sum():
         title += f"\n{unknown:,} of {len(labels):,} images belong to no class of the model"
     axes.set(xlabel="predicted", ylabel="true", title=title)
     if len(counts) <= 62:
-        names = [one_line(label)[:24] for label in model.classes_]
+        names = [one_line(label)[:24] for label in classes]
         axes.set_xticks(range(len(names)), names, rotation=90 * (max(map(len, names)) > 2))
         axes.set_yticks(range(len(names)), names)
     for row, column in np.argwhere(counts) if len(counts) <= 16 else []:

@@ -22,7 +22,8 @@ from jitdigits.inputs.style import refuse_inverted
 from jitdigits.photo import corrections, reader
 from jitdigits.photo.finder.network import Finder
 from jitdigits.photo.reading import UNSURE, Reading
-from jitdigits.support.files import Json, Outputs, Overwrite, protect
+from jitdigits.support.files import Json
+from jitdigits.support.outputs import Outputs, Overwrite, protect
 
 MNIST_SIZE = 28, 28
 
@@ -64,15 +65,24 @@ class Answer(NamedTuple):
 
 
 def _for_picture(path: Path, file: str, model: Model | None, least: float) -> Iterator[Answer]:
-    for page in pictures.pages(path, longest_side(model)):
-        name = corrections.page_name(file, page.number, page.of)
-        with prefix_errors(name):
-            reading = read_page(page, model)
-        reading.min_confidence = least
-        entry = {"file": file, "page": page.number, "text": reading.text}
-        entry |= {key: getattr(reading, key) for key in ("confidence", "turn", "numbers", "digits")}
-        checksum = hashlib.sha256(page.picture.tobytes()).hexdigest()[:24]
-        yield Answer(name, entry, reading, checksum=checksum)
+    """A page that cannot be read is reported, and the rest go on."""
+    with pictures.pages(path, longest_side(model)) as pages:
+        for number, decode in enumerate(pages, 1):
+            name = corrections.page_name(file, number, len(pages))
+            try:
+                page = decode()
+                with prefix_errors(name):
+                    reading = read_page(page, model)
+            except USER_ERRORS as error:
+                failure = _failure(file, error, path).entry
+                yield Answer(name, failure | {"page": number})
+                continue
+            reading.min_confidence = least
+            entry = {"file": file, "page": number, "text": reading.text}
+            for key in ("confidence", "turn", "numbers", "digits"):
+                entry[key] = getattr(reading, key)
+            checksum = hashlib.sha256(page.picture.tobytes()).hexdigest()[:24]
+            yield Answer(name, entry, reading, checksum=checksum)
 
 
 def _for_set(content: Content, file: str, model: Model | None, args: argparse.Namespace) -> Answer:

@@ -9,7 +9,7 @@ from jitdigits.errors import InputError, notify, prefix_errors
 from jitdigits.inputs import pictures
 from jitdigits.photo import corrections, reader, views
 from jitdigits.photo.finder.network import Finder
-from jitdigits.support.files import check_outputs
+from jitdigits.support.outputs import check_outputs
 from jitdigits.support.threads import progress
 
 

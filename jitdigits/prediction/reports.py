@@ -2,14 +2,16 @@
 
 import argparse
 import os
+from pathlib import Path
 
 from jitdigits import methods
-from jitdigits.errors import notify
+from jitdigits.errors import InputError, notify
 from jitdigits.photo.reading import Reading
 from jitdigits.prediction import review, sheets
 from jitdigits.prediction.answers import for_files, outputs
 from jitdigits.support import text
-from jitdigits.support.files import Json, check_outputs, write_json
+from jitdigits.support.files import Json, is_precious, write_json
+from jitdigits.support.outputs import check_outputs
 
 JSON_FORMAT = 1
 MOST_PLOTTED = 24
@@ -18,9 +20,11 @@ MOST_PLOTTED = 24
 def predict(args: argparse.Namespace) -> bool:
     """Returns whether every file could be read."""
     check_outputs(outputs(args), [*args.files, args.model])
+    if args.plot and Path(args.plot).suffix == Path(args.files[0]).suffix:
+        _refuse_first_picture(args.plot)
     model = None if args.model is None else methods.load_model(args.model)
 
-    count = 0  # of images in tables
+    count = 0  # of images in data sets, whose --out is a submission for a site to read
     entries: list[Json] = []
     plotted: list[tuple[str, Reading]] = []
     labels: list[tuple[object, str]] = []  # for --out
@@ -54,7 +58,7 @@ def predict(args: argparse.Namespace) -> bool:
     if args.json and (failures < len(entries) or not os.path.isfile(args.json)):
         write_json(args.json, {"format": JSON_FORMAT, "files": entries})
     if args.out and labels:
-        text.write_csv(args.out, [(heading, "Label"), *labels])
+        text.write_csv(args.out, [(heading, "Label"), *labels], for_excel=not count)
     if tables:
         sheets.write(args.table, tables)
     if args.review and (failures < len(entries) or not os.path.isfile(args.review)):
@@ -62,6 +66,12 @@ def predict(args: argparse.Namespace) -> bool:
     if args.plot:
         _plot(args.plot, plotted, len(entries))
     return not failures
+
+
+def _refuse_first_picture(plot: str) -> None:
+    """The shell turns `--plot *.png` into a plot that has the first picture's name."""
+    if is_precious(plot):
+        raise InputError(f"--plot {plot}: this may be a picture to read; choose another name")
 
 
 def _plot(path: str, plotted: list[tuple[str, Reading]], files: int) -> None:

@@ -4,27 +4,34 @@ The log has `epoch,loss,seconds` per line, then any validation loss and accuracy
 """
 
 import contextlib
-import functools
 import os
-import re
 from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import TextIO
 
 import numpy as np
 
 from jitdigits.errors import InputError, notify, prefix_errors
 from jitdigits.storage.modelfile import Entries, ModelFile
-from jitdigits.support.files import Json, PathLike
+from jitdigits.support.files import Json, PathLike, Receipt, is_stream, open_stream, replacing
 
 COLUMNS = ("epoch", "loss", "seconds", "validation_loss", "validation_accuracy")
+USUAL_LOG = "training_loss.txt"
+SMALL_LOSS = 0.001  # below it, six decimals would keep fewer than four digits
 UNKNOWN = -1  # in a model file
 Epoch = Json  # the COLUMNS, and what else docs/formats.md lists
 
 
 def line(epoch: Epoch) -> str:
-    figures = [f"{epoch[name]:.6f}" for name in COLUMNS[1:] if name in epoch]
-    return ",".join([str(epoch["epoch"]), *figures]) + "\n"
+    cells = [str(epoch["epoch"])]
+    for name in filter(epoch.__contains__, COLUMNS[1:]):
+        if name.endswith("loss") and 0 < abs(epoch[name]) < SMALL_LOSS:
+            cells.append(np.format_float_positional(epoch[name], precision=4, fractional=False))
+        else:
+            cells.append(f"{epoch[name]:.6f}")
+    return ",".join(cells) + "\n"
+
+
+def lines(epochs: list[Epoch]) -> bytes:
+    return "".join(map(line, epochs)).encode()
 
 
 def sentence(epoch: Epoch, with_accuracy: bool = False) -> str:
@@ -38,35 +45,44 @@ def sentence(epoch: Epoch, with_accuracy: bool = False) -> str:
 
 
 @contextlib.contextmanager
-def writing(path: PathLike, epochs: list[Epoch]) -> Iterator[Callable[[Epoch], None]]:
+def writing(path: PathLike, epochs: list[Epoch]) -> Iterator[Callable[[Epoch], object]]:
     """Gives what adds an epoch to a log of these. An old log stays until the first is added."""
-    with contextlib.ExitStack() as files:
-        earlier = list(epochs)
-        log = functools.cache(lambda: files.enter_context(_opened(path, earlier)))
-        yield lambda epoch: print(line(epoch), end="", file=log())
-        log()
+    if is_stream(path):
+        with open_stream(path) as stream:
+            stream.write(lines(epochs))
+            yield lambda epoch: (stream.write(lines([epoch])), stream.flush())
+    else:
+        log = _LogFile(path, lines(epochs))
+        yield lambda epoch: log.add(lines([epoch]))
+        log.add(b"")  # a run of no epochs has a log too
 
 
-@contextlib.contextmanager
-def _opened(path: PathLike, epochs: list[Epoch]) -> Iterator[TextIO]:
-    """A new file, so a run that is still writing to the old one cannot mix its lines in."""
-    target = Path(path).resolve() if os.path.isfile(path) else Path(path)
-    mode = target.stat().st_mode if target.is_file() else None
-    is_device = target.is_symlink() or (target.exists() and not mode)
-    if mode:
-        target.unlink(missing_ok=True)
-    try:
-        log = open(target, "w" if is_device else "x", buffering=1, encoding="ascii")  # noqa: SIM115
-    except FileExistsError:
-        raise InputError(f"another run is writing {path}; give each run its own --log") from None
-    with log:
-        if mode:
-            with contextlib.suppress(OSError):  # some file systems have no modes
-                target.chmod(mode)
-        log.writelines(map(line, epochs))
-        yield log
-        if not (target.exists() and os.path.samestat(target.stat(), os.fstat(log.fileno()))):
-            notify(f"{path} no longer holds this run's log; give each run its own --log")
+class _LogFile:
+    """It is open only while a line is added, since Windows lets no other run replace an open file.
+    If another run has replaced it, this one adds no more, so that their lines never mix."""
+
+    def __init__(self, path: PathLike, start: bytes) -> None:
+        self.path, self.start, self.receipt = path, start, Receipt(path)
+        self.left_as: tuple[int, int] | None = None
+
+    def _state(self) -> tuple[int, int] | None:
+        with contextlib.suppress(FileNotFoundError):
+            status = os.stat(self.path)
+            return status.st_ino, status.st_size
+        return None
+
+    def add(self, content: bytes) -> None:
+        if self.left_as is None:
+            content = self.start + content
+            with replacing(self.path) as file:
+                file.write(content)
+        elif self._state() == self.left_as:
+            with open(self.path, "ab") as file:
+                file.write(content)
+        else:
+            return notify(f"{self.path} no longer holds this run's log; give each its own --log")
+        self.receipt.extend(content)
+        self.left_as = self._state()
 
 
 def read(path: PathLike) -> list[Epoch]:
@@ -76,14 +92,13 @@ def read(path: PathLike) -> list[Epoch]:
     epochs: list[Epoch] = []
     with prefix_errors(path):
         content = text.read(path)
-    rows = content.replace('"', "").splitlines()
+    rows = [row.strip().rstrip(",;\t ") for row in content.replace('"', "").splitlines()]
+    separator = text.separator([row for row in rows if row[:1].isdigit()]) or ","
     for number, row in enumerate(rows, 1):
-        row = row.strip().rstrip(",;\t ")
         if not row or (not epochs and not row[0].isdigit()):
             continue
-        cells = re.split("[;\t]" if re.search("[;\t]", row) else ",", row)
         try:
-            figures = [float(cell.replace(",", ".")) for cell in cells]
+            figures = [float(cell.replace(",", ".")) for cell in row.split(separator)]
         except ValueError:
             figures = []
         is_unfinished = number == len(rows) and not content.endswith(("\n", "\r"))

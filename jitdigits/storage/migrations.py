@@ -1,6 +1,7 @@
 """Opening what earlier releases stored, where an absent entry's default is not enough."""
 
 import sys
+import zlib
 from types import ModuleType
 from typing import Any, Self
 
@@ -20,6 +21,12 @@ def adopt_pickle_of_format_1(model: Any, attributes: dict[str, Any], style: type
     if "_moments" in attributes:  # a CNN
         state = model.optimiser_state_
         state.steps, state.values[:] = model._steps, model._moments[: len(state.values)]
+
+
+def sampled_checksum(images: np.ndarray, targets: np.ndarray) -> int:
+    """The `data_checksum` of formats 1 to 4."""
+    sample = images[:: max(1, len(images) // 256)]
+    return zlib.crc32(sample.tobytes() + targets.astype("<i4").tobytes())
 
 
 def add_class_to_finder(stored: ModelFile, layers: int, place: int) -> None:

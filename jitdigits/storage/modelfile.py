@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from jitdigits.errors import InputError
-from jitdigits.support.files import Json, PathLike, check_suffix, replacing
+from jitdigits.support.files import Json, PathLike, replacing
+from jitdigits.support.outputs import check_suffix
 
-FORMAT = 4
+FORMAT = 5
 
 Entries = dict[str, ArrayLike | dict]  # a dict is stored as JSON
 

@@ -1,56 +1,33 @@
-"""Opening files, and writing them so that a failure never costs the user what was there."""
+"""Opening files, and writing them so that the user never loses what was there.
+
+A file is destroyed only if we can prove that it is our own unedited result. The proof is a
+*receipt*: an empty file in the user's cache, named by a hash of the result's path and content.
+Any other file is moved aside before a result takes its name.
+"""
 
 import contextlib
+import hashlib
+import itertools
 import json
 import os
 import re
 import shutil
+import sys
 import tempfile
 import uuid
-import zipfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
+
+import platformdirs
 
 from jitdigits import interrupts
-from jitdigits.errors import PASSED_ON, InputError
+from jitdigits.errors import PASSED_ON, InputError, notify
 
 PathLike = str | os.PathLike[str]
-Outputs = Mapping[str, PathLike | None]  # file names, by their flags
 Json = dict[str, Any]  # docs/formats.md lists the keys of each kind of report
 
-USUAL_LOG = "training_loss.txt"
-LONGEST_NAME = 200  # characters, which leaves room for a prefix
-
-
-class Kind(NamedTuple):
-    name: str
-    suffixes: str
-    sign: bytes  # a pattern for a file's first and last SIGN_BYTES, joined
-
-
-SIGN_BYTES = 1 << 16
-PLOT = Kind("a plot", ".png .pdf .svg", rb"(\x89PNG|%PDF|<\?xml).*jitdigits")
-KINDS = {
-    "--save": Kind("a model", ".npz .zip", rb"PK.*method\.npy"),
-    "--onnx": Kind("an ONNX file", ".onnx", rb"\x08.{,9}jitdigits"),
-    "--json": Kind("a JSON report", ".json .txt", rb'\s*\{\s*"'),
-    "--log": Kind("a loss log", ".txt .csv", rb"\d+(,[\d.]+){2,4}\s"),
-    "--predictions": Kind("a CSV of predictions", ".csv .txt", rb"\W*index\W[^\n]*predicted"),
-    "--out": Kind("a CSV of labels", ".csv .txt", rb"[^\n,]*,Label\s"),
-    "--table": Kind("a table", ".csv .xlsx .txt", rb'PK.*xl/workbook|([-\d.,?"]{,999}|\w+)\r?\n'),
-    "--review": Kind("a review page", ".html .htm", rb"<!doctype html>.*<title>Check the digits"),
-    "--plot": PLOT,
-    "--preview": PLOT,
-}
-# Suffixes that promise a format, with any advice beyond choosing the flag's own.
-FORMATS = dict.fromkeys(" ".join(kind.suffixes for kind in KINDS.values()).split(), "")
-FORMATS |= dict.fromkeys(re.findall(r"\S+", """
-    .jpg .jpeg .jfif .bmp .gif .tif .tiff .webp .avif .heic .heif .pbm .pgm .ppm .pnm .tsv .xls .ods
-    .h .hpp .c .cpp .js .py .pt .pth .ckpt .safetensors .h5 .hdf5 .keras .pb .tflite .mlmodel .npy
-    .mat .parquet .pkl .pickle .joblib .gz"""), "")  # fmt: skip
-FORMATS[".onnx"] = "a network is exported by --onnx"
-
+SIGN_BYTES = 1 << 10  # at the start of a file, which show whether it is one of these
 FOREIGN = {
     rb"PK.{28}[^\0]{,255}/data\.pkl|\x80\x02\x8a\nl\xfc\x9cF": "this is a PyTorch file, whose "
     "pickle could run code; open it with torch.load, and save its data with "
@@ -60,10 +37,6 @@ FOREIGN = {
     rb"PK.{28}(indices|row)\.npy": "this is a sparse matrix of SciPy; save "
     "scipy.sparse.load_npz(path).toarray() with numpy.save",
 }
-
-
-class Overwrite(InputError):
-    """An output would take the place of an input."""
 
 
 @contextlib.contextmanager
@@ -95,11 +68,85 @@ def scratch_folder() -> Iterator[Path]:
         yield folder
 
 
+class Receipt:
+    """For a file at this path, with the content that has been added so far."""
+
+    def __init__(self, path: PathLike) -> None:
+        self.digest = hashlib.sha256(os.fsencode(Path(path).resolve()) + b"\0")
+
+    @classmethod
+    def for_file(cls, path: PathLike, draft: Path | None = None) -> "Receipt":
+        """With the file's present content, or with that of a draft that will take its place."""
+        receipt = cls(path)
+        with open(draft or path, "rb") as file:
+            hashlib.file_digest(file, lambda: receipt.digest)
+        return receipt
+
+    @property
+    def file(self) -> Path:
+        return platformdirs.user_cache_path("jitdigits") / "written" / self.digest.hexdigest()
+
+    def issue(self) -> None:
+        with contextlib.suppress(OSError):  # with no cache to write to, every old file is kept
+            self.file.parent.mkdir(parents=True, exist_ok=True)
+            self.file.touch()
+
+    def withdraw(self) -> None:
+        with contextlib.suppress(OSError):
+            self.file.unlink()
+
+    def extend(self, content: bytes) -> None:
+        """For a file that has grown by these bytes."""
+        self.withdraw()
+        self.digest.update(content)
+        self.issue()
+
+
+def is_precious(path: PathLike) -> bool:
+    """Whether this is a file that holds anything but our own unedited result."""
+    has_content = os.path.isfile(path) and os.path.getsize(path) > 0
+    return has_content and not os.path.exists(Receipt.for_file(path).file)
+
+
+def remove_if_ours(path: PathLike) -> None:
+    if os.path.isfile(path) and not is_precious(path):
+        Receipt.for_file(path).withdraw()
+        os.remove(path)
+
+
+def marked_names(path: PathLike, mark: str) -> Iterator[Path]:
+    """model.MARK.npz, model.MARK2.npz, model.MARK3.npz, ..."""
+    path = Path(path)
+    for n in itertools.count(1):
+        yield path.with_name(f"{path.stem}.{mark}{n if n > 1 else ''}{path.suffix}")
+
+
+def _descriptor(path: PathLike) -> int | None:
+    """If the shell has opened this file for us, as in `--json /dev/stdout >> all.txt`."""
+    named = re.findall(r"^/(?:dev|proc/self)/fd/(\d+)$", os.fspath(path))
+    for number in (*map(int, named), 1, 2):
+        with contextlib.suppress(OSError):
+            if os.path.isfile(path) and os.path.samestat(os.stat(path), os.fstat(number)):
+                return number
+    return None
+
+
+def is_stream(path: PathLike) -> bool:
+    """A device, a pipe or our own standard output. It is written to, and never replaced."""
+    return (os.path.exists(path) and not os.path.isfile(path)) or _descriptor(path) is not None
+
+
+def open_stream(path: PathLike) -> BinaryIO:
+    sys.stdout.flush()
+    number = _descriptor(path)
+    return open(path if number is None else os.dup(number), "wb")
+
+
 @contextlib.contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """Write beside `path`, and take its place only when the block has finished."""
-    if Path(path).exists() and not Path(path).is_file():  # a device or a pipe cannot be replaced
-        with open(path, "wb") as stream:
+    if is_stream(path):
+        with open_stream(path) as stream:
             yield stream
         return
     target = Path(path).resolve()
@@ -113,86 +160,30 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            draft.replace(target)
+            aside = _take_place(draft, target)
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+    if aside:
+        shown = aside if os.path.islink(path) else Path(path).with_name(aside.name)
+        notify(f"{path} has been written anew; what it held before is now in {shown}")
+
+
+def _take_place(draft: Path, target: Path) -> Path | None:
+    """Returns the new name of the file that was there, if it had to be kept."""
+    new, aside = Receipt.for_file(target, draft), None
+    old = Receipt.for_file(target) if target.exists() and target.stat().st_size else new
+    is_lost = old.file != new.file  # whether the draft would destroy anything
+    if is_lost and not os.path.exists(old.file):
+        names = marked_names(target, "earlier")
+        aside = target.rename(next(name for name in names if not os.path.lexists(name)))
+    new.issue()
+    draft.replace(target)
+    if is_lost:
+        old.withdraw()
+    return aside
 
 
 def write_json(path: PathLike, content: object) -> None:
     with replacing(path) as file:
         text = json.dumps(content, ensure_ascii=False) + "\n"
         file.write(text.encode(errors="backslashreplace"))
-
-
-def check_suffix(flag: str, name: PathLike) -> None:
-    """Refuse a name that promises another format than the flag writes."""
-    kind, suffix = KINDS[flag], Path(name).suffix.lower()
-    is_free = suffix not in FORMATS and kind is not PLOT  # a plot's name chooses its format
-    if suffix not in kind.suffixes.split() and not is_free:
-        advice = FORMATS.get(suffix) or f"end its name in {kind.suffixes.split()[0]}"
-        raise InputError(f"{flag} {name}: it writes {kind.name}, and not {suffix}; {advice}")
-
-
-def check_kind(flag: str, name: PathLike) -> None:
-    """Refuse to replace a file of another kind, as when `--table *.jpg` lacks its own name."""
-    is_cut_short = Path(name).suffix == ".npz" and not zipfile.is_zipfile(name)  # and so of no use
-    is_spare = is_cut_short or Path(name).name == USUAL_LOG
-    if not is_spare and os.path.isfile(name) and (size := os.path.getsize(name)):
-        with open(name, "rb") as file:
-            head = file.read(SIGN_BYTES)
-            file.seek(max(len(head), size - SIGN_BYTES))
-            if not re.match(KINDS[flag].sign, head + file.read(), re.DOTALL):
-                raise InputError(
-                    f"{flag} {name}: this file is not {KINDS[flag].name} that we wrote, and may be "
-                    "an input; choose another name, or remove it"
-                )
-    check_suffix(flag, name)
-
-
-def check_outputs(outputs: Outputs, inputs: Iterable[PathLike | None] = ()) -> None:
-    """Refuse, before any work is done, an output that is unwritable, or would overwrite a file of
-    another kind or another file of the run."""
-    protect(outputs, inputs)
-    mark = f".{uuid.uuid4().hex[:8]}"
-    probes: dict[str, Path] = {}
-    with contextlib.ExitStack() as cleanup:
-        for flag, name in outputs.items():
-            if name is None:
-                continue
-            path = Path(name)
-            if path.is_dir() or os.fspath(name).endswith(("/", os.sep)):
-                raise InputError(f"{flag} {name}: this is a folder; name a file")
-            if path.exists() and not path.is_file():
-                continue
-            if flag in KINDS:
-                check_kind(flag, name)
-            path = path.resolve()
-            if not path.parent.is_dir():
-                raise InputError(
-                    f"{flag} {name}: its folder does not exist; create it or choose another"
-                )
-            # A probe with the name's own letters lets the file system say which names are one.
-            probe = path.with_name(mark + path.name[-LONGEST_NAME:])
-            for other, its_probe in probes.items():
-                if probe.exists() and probe.samefile(its_probe):
-                    raise InputError(
-                        f"{flag} {name}: this file is also {other}; choose another name"
-                    )
-            try:
-                probes[flag] = cleanup.enter_context(interrupts.leaving_nothing(probe))
-                probe.touch()
-                if path.exists():
-                    path.open("ab").close()
-            except OSError as error:
-                raise InputError(
-                    f"{flag} {name}: cannot write there ({error.strerror}); choose another place"
-                ) from None
-
-
-def protect(outputs: Outputs, inputs: Iterable[PathLike | None]) -> None:
-    """Refuse an output that is one of the inputs, under whatever name, link or letter case."""
-    existing = {flag: name for flag, name in outputs.items() if name and os.path.isfile(name)}
-    for path in inputs if existing else ():
-        for flag, name in existing.items():
-            if path and os.path.isfile(path) and os.path.samefile(path, name):
-                raise Overwrite(f"{flag} {name}: this file is also an input; choose another name")

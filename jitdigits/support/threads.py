@@ -5,6 +5,8 @@ each piece is short, because Ctrl-C has to wait for a running kernel.
 """
 
 import contextlib
+import functools
+import os
 import sys
 import threading
 from collections import deque
@@ -13,6 +15,7 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from operator import length_hint
 from typing import TypeVar
 
+import joblib
 import numpy as np
 from numba import config
 
@@ -22,9 +25,18 @@ Result = TypeVar("Result")
 _worker = threading.local()
 
 
+@functools.cache
 def core_count() -> int:
-    """The cores that this process may use. NUMBA_NUM_THREADS overrides it."""
-    return int(config.NUMBA_NUM_THREADS)
+    """The cores that this process may use, within any container's quota."""
+    if "NUMBA_NUM_THREADS" in os.environ:
+        return int(config.NUMBA_NUM_THREADS)
+    return joblib.cpu_count()
+
+
+def default_threads() -> int:
+    """One for each core, or as few as OMP_NUM_THREADS says, which schedulers of jobs set."""
+    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(core_count(), int(limit)) if limit.isdecimal() and int(limit) else core_count()
 
 
 def pieces(count: int, size: int) -> list[slice]:

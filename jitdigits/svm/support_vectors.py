@@ -24,6 +24,8 @@ TRIED_PAIRS, FEWEST_TRIED = 1 << 18, 16  # decisions and images, in the trial af
 
 @dataclass(kw_only=True, eq=False)
 class SupportVectors(OnFeatures):
+    apply_at_once = ("decision_function_shape",)
+
     decision_function_shape: str = setting(
         "ovr",
         lambda value: choice("ovr", "ovo")(value or "ovr"),  # a model that never chose holds None

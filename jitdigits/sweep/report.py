@@ -63,7 +63,7 @@ def _put_aside(paths: list[Path]) -> None:
     place = next(place for place in places if not place.exists())
     place.mkdir(parents=True)
     for path in filter(Path.is_file, paths):
-        shutil.copy2(path, place)
+        shutil.move(path, place)
     print(f"The tables of the sweep before are now in {place}.", file=sys.stderr)
 
 

@@ -8,7 +8,7 @@ from jitdigits.classifier import Classifier
 from jitdigits.datasets import Dataset
 from jitdigits.errors import InputError, notify
 from jitdigits.storage import losslog
-from jitdigits.support.files import Json, write_json
+from jitdigits.support.files import Json, replacing, write_json
 from jitdigits.sweep.runs import Result, Run, correct_images, loaded_code
 
 FORMAT = 1
@@ -70,11 +70,13 @@ class Store:
         folder = self.folder / self.key(run)
         folder.mkdir(exist_ok=True)
         if result["epochs"]:
-            (folder / "training_loss.txt").write_text("".join(map(losslog.line, result["epochs"])))
+            with replacing(folder / losslog.USUAL_LOG) as file:
+                file.write(losslog.lines(result["epochs"]))
         lines = [f"{run.cls.method} {json.dumps(run.settings)}", *result["messages"]]
         lines += [f"Test Accuracy: {score['accuracy']:.2%}" for score in result["scores"]]
         lines += [result["error"] or result["status"], ""]
-        (folder / "run.log").write_text("\n".join(lines), "utf-8", "backslashreplace")
+        with replacing(folder / "run.log") as file:
+            file.write("\n".join(lines).encode(errors="backslashreplace"))
         write_json(folder / "result.json", {"format": FORMAT, **self._identity(run), **result})
 
 

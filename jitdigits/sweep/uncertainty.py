@@ -26,9 +26,10 @@ def paired_test(first: np.ndarray, second: np.ndarray) -> tuple[str, float]:
 
     gain = first.astype(float) - second
     seeds, images = gain.shape
+    wins, changes = int((gain.sum(axis=0) > 0).sum()), np.count_nonzero(gain.sum(axis=0))
+    exact = "McNemar's exact test", stats.binomtest(wins, changes).pvalue if changes else 1.0
     if seeds == 1 or not np.ptp(gain, axis=0).any():
-        wins, changes = int((gain[0] > 0).sum()), np.count_nonzero(gain[0])
-        return "McNemar's exact test", stats.binomtest(wins, changes).pvalue if changes else 1.0
+        return exact
     by_image = gain.mean(axis=0).var(ddof=min(1, images - 1)) / images
     by_seed = gain.mean(axis=1).var(ddof=1) / seeds
 
@@ -41,6 +42,8 @@ def paired_test(first: np.ndarray, second: np.ndarray) -> tuple[str, float]:
     if not gain.sum():
         return "paired t-test over images and seeds", 1.0
     log_p = LEAST_LOG_P if excess(LEAST_LOG_P) > 0 else optimize.brentq(excess, LEAST_LOG_P, 0)
+    if np.exp(log_p) < exact[1]:  # t overrates a few images, and more seeds add no images
+        return exact
     return "paired t-test over images and seeds", float(np.exp(log_p))
 
 

@@ -4,25 +4,30 @@ import contextlib
 import multiprocessing
 import os
 import pickle
+import re
 import signal
 import sys
 import threading
+import time
 import warnings
 from collections.abc import Generator, Iterator
-from concurrent.futures import Future, as_completed
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
-from pebble import ProcessPool
+from loky.backend.context import LokyContext
+from loky.process_executor import ProcessPoolExecutor, TerminatedWorkerError
 from threadpoolctl import threadpool_limits
 
 from jitdigits.datasets import Dataset
-from jitdigits.errors import InputError
+from jitdigits.errors import InputError, describe
 from jitdigits.support.files import scratch_folder
 from jitdigits.sweep.runs import Result, Run, code_on_disk, crashed, execute, loaded_code
 
 Finished = Generator[tuple[Run, Result], None, None]
-PATIENCE = 60  # seconds to wait for a first worker
+PATIENCE = 60  # seconds to wait for a worker of a cluster
+POLL = 0.1  # seconds between two looks at whether it has one
 
 
 def here(runs: list[Run], data: Dataset, threads: int) -> Finished:
@@ -31,21 +36,48 @@ def here(runs: list[Run], data: Dataset, threads: int) -> Finished:
 
 
 def in_processes(runs: list[Run], data: Dataset, threads: int, jobs: int) -> Finished:
-    """A process that dies costs its own run only, and another takes its place."""
-    pool = ProcessPool(jobs, context=multiprocessing.get_context("spawn"))
-    with scratch_folder() as scratch:
-        (file := scratch / "data").write_bytes(pickle.dumps(data))
-        work = partial(_execute_here, threads=threads, file=file)
-        try:
-            with _deaf_to_ctrl_c():  # which the processes inherit, even while they import
-                futures: list[Future] = [pool.schedule(work, [run]) for run in runs]
-            run_of = dict(zip(futures, runs, strict=True))
-            for future in as_completed(futures):
-                died = crashed("its process died, perhaps for lack of memory")
-                yield run_of[future], died if future.exception() else future.result()
-        finally:
-            pool.stop()
-            pool.join()
+    """Each process is a pool of its own, so one that dies costs its own run only."""
+    waiting = runs[::-1]
+    busy: dict[Future, tuple[ProcessPoolExecutor, Run | None]] = {}  # None: it is starting
+    with contextlib.ExitStack() as cleanup:
+        file = cleanup.enter_context(scratch_folder()) / "data"
+        file.write_bytes(pickle.dumps(data))
+        lifeline, _ = map(cleanup.enter_context, multiprocessing.Pipe(duplex=False))
+
+        def start_process() -> None:
+            with _deaf_to_ctrl_c():  # which the process inherits, even while it imports
+                pool = ProcessPoolExecutor(
+                    max_workers=1,
+                    context=LokyContext(),  # and not that of joblib's own copy of loky
+                    initializer=_settle_in,
+                    initargs=(threads, lifeline),
+                )
+                cleanup.callback(pool.shutdown, kill_workers=True)
+                busy[pool.submit(os.getpid)] = pool, None
+
+        for _ in range(jobs):
+            start_process()
+        while busy:
+            future = wait(busy, return_when=FIRST_COMPLETED).done.pop()
+            (pool, run), error = busy.pop(future), future.exception()
+            if error and run is None:
+                raise InputError(f"--jobs: a process {_fate(error)} as it started; try --jobs 1")
+            if waiting and error:
+                start_process()
+            elif waiting:
+                following = waiting.pop()
+                busy[pool.submit(_execute_here, following, threads, file)] = pool, following
+            if run:
+                yield run, crashed(f"its process {_fate(error)}") if error else future.result()
+
+
+def _fate(error: BaseException) -> str:
+    if not isinstance(error, TerminatedWorkerError):
+        return f"failed with {type(error).__name__} ({describe(error)})"
+    status = "".join(re.findall(r"{(.*)}", str(error)))  # as in SIGSEGV(-11), but not on Windows
+    if "SIGKILL" in status:
+        return "was killed, perhaps for lack of memory"
+    return f"died with {status}" if status else "died"
 
 
 @contextlib.contextmanager
@@ -58,22 +90,25 @@ def _deaf_to_ctrl_c() -> Iterator[None]:
         yield
 
 
-def _execute_here(run: Run, threads: int, file: Path) -> Result:
-    return execute(run, threads, _settle_in(threads, file))
-
-
-@cache
-def _settle_in(threads: int, file: Path) -> Dataset:
-    """Once in each process."""
+def _settle_in(threads: int, lifeline: Any) -> None:
+    """Once in each process. The lifeline is a pipe that closes when the sweep ends, however."""
 
     def end_with_parent() -> None:
-        multiprocessing.parent_process().join()  # type: ignore[union-attr]
+        with contextlib.suppress(EOFError, OSError):
+            lifeline.recv()
         os._exit(1)
 
     threading.Thread(target=end_with_parent, daemon=True).start()
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # or stopping would wait for a kernel
     sys.stderr = open(os.devnull, "w")  # noqa: SIM115 (progress bars would overwrite each other)
     threadpool_limits(threads)
+
+
+def _execute_here(run: Run, threads: int, file: Path) -> Result:
+    return execute(run, threads, _data_in(file))
+
+
+@cache
+def _data_in(file: Path) -> Dataset:
     return pickle.loads(file.read_bytes())
 
 
@@ -93,24 +128,24 @@ def on_cluster(runs: list[Run], data: Dataset, threads: int, address: str) -> Fi
 
     hashes = {run.cls.__module__: loaded_code(run.cls.__module__) for run in runs}
     with client:
-        try:
+        with _answering(address):
             client.wait_for_workers(1, PATIENCE)
             for worker, is_same in client.run(_has_code, hashes).items():
                 if not is_same:
                     raise _other_code(worker)
-        except ImportError:
-            raise InputError(f"--scheduler {address}: install jitdigits on every worker") from None
-        except (OSError, RuntimeError):
-            raise InputError(
-                f"--scheduler {address}: no worker answers; start one with `dask worker {address}`"
-            ) from None
         with warnings.catch_warnings(action="ignore"):  # that the task is large
             shared = client.submit(pickle.loads, pickle.dumps(data), pure=False)
         tasks = [partial(_execute_there, hashes, run, threads) for run in runs]
         futures = {
             client.submit(t, shared, pure=False): r for t, r in zip(tasks, runs, strict=True)
         }
-        for future in distributed.as_completed(futures, loop=client.loop):
+        completed = distributed.as_completed(futures, loop=client.loop)
+        while not completed.is_empty():
+            while not completed.has_ready():  # Dask itself would wait for a worker for ever
+                with _answering(address):
+                    client.wait_for_workers(1, PATIENCE)
+                time.sleep(POLL)
+            future = next(completed)
             try:
                 result = future.result()
             except InputError:
@@ -118,6 +153,18 @@ def on_cluster(runs: list[Run], data: Dataset, threads: int, address: str) -> Fi
             except Exception as error:
                 result = crashed(f"the cluster lost it ({type(error).__name__})")
             yield futures[future], result
+
+
+@contextlib.contextmanager
+def _answering(address: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError:
+        raise InputError(f"--scheduler {address}: install jitdigits on every worker") from None
+    except (OSError, RuntimeError):
+        raise InputError(
+            f"--scheduler {address}: no worker answers; start one with `dask worker {address}`"
+        ) from None
 
 
 def _has_code(hashes: dict[str, str]) -> bool:

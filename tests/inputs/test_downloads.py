@@ -1,5 +1,6 @@
 """Against a server on the loopback interface only."""
 
+import errno
 import hashlib
 import socket
 import threading
@@ -30,7 +31,7 @@ def mirrors(small_folder, tmp_path, monkeypatch):
                 kind = "good" if self.path in asked else kind.removesuffix("-once")
                 asked.add(self.path)
             body = b"<html>Quota exceeded</html>" if kind == "html" else files[name]
-            self.send_response({"missing": 404, "busy": 503}.get(kind, 200))
+            self.send_response({"missing": 404, "busy": 503, "forbidden": 403}.get(kind, 200))
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
             self.wfile.write(body[:100] if kind == "cut" else body)
@@ -76,6 +77,25 @@ def test_a_lone_mirror_is_tried_again_and_others_may_read_the_files(mirrors, tmp
     (tmp_path / "usual").touch()
     modes = {path.stat().st_mode for path in (tmp_path / "fashion").iterdir()}
     assert modes == {(tmp_path / "usual").stat().st_mode}
+
+
+@pytest.mark.parametrize(("fault", "status"), [("forbidden-once", "403"), ("busy", "503")])
+def test_a_status_is_named_and_a_refusal_is_not_tried_again(mirrors, fault, status):
+    mirrors(fault)
+    with pytest.raises(InputError, match=rf"/: (HTTP )?{status} ") as caught:
+        downloads.fetch("fashion")
+    assert "network" not in str(caught.value)
+
+
+@pytest.mark.parametrize(("name", "words"), [("EDQUOT", "quota"), ("EROFS", "write elsewhere")])
+def test_a_fault_of_the_disk_is_not_blamed_on_the_network(mirrors, monkeypatch, name, words):
+    def fail(_):
+        raise OSError(getattr(errno, name), "no")
+
+    mirrors("good")
+    monkeypatch.setattr("os.fsync", fail)
+    with pytest.raises(InputError, match=f"{words}.*JITDIGITS_DATA"):
+        downloads.fetch("fashion")
 
 
 def test_https_comes_first():

@@ -7,6 +7,7 @@ import numba
 import pytest
 
 from helpers import ROOT, copy_project, python, start
+from jitdigits.engine.buffers import PackedType
 
 # The sum of ReLU's output, as a kernel in another file sees it.
 PROBE = """
@@ -50,6 +51,17 @@ def test_first_runs_at_once_then_damage_then_an_edit():
         dense.read_text("utf-8").replace("max(z[j], ZERO)", "max(z[j], z[j] / 2)"), "utf-8"
     )
     assert probe() == ["2.0", "0"]
+
+
+@pytest.mark.slow
+def test_code_of_another_optimiser_setting_is_kept_apart():
+    assert probe(NUMBA_OPT="1") == probe(NUMBA_LOOP_VECTORIZE="0") == probe() == ["3.0", "0"]
+    assert probe(NUMBA_OPT="1") == probe() == ["3.0", "1"]
+
+
+def test_packed_types_differ_by_their_fields():
+    first, second = (PackedType("Pair", {"values": kind}) for kind in (numba.f4[:], numba.f8[:]))
+    assert first != second and repr(first) != repr(second)
 
 
 @pytest.mark.slow

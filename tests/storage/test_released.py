@@ -25,7 +25,7 @@ def expected(version, name, file="scores.json"):
 
 
 @pytest.mark.filterwarnings("error::jitdigits.errors.Notice")
-@pytest.mark.parametrize("version", [1, 2, 3, 4])
+@pytest.mark.parametrize("version", [1, 2, 3, 4, 5])
 @pytest.mark.parametrize("method", METHODS)
 def test_model_files_and_pickles_still_open(version, method, mnist):
     stored = FIXTURES / f"format{version}" / method

@@ -2,6 +2,8 @@
 
 import errno
 import os
+import shlex
+import subprocess
 import sys
 from pathlib import Path
 
@@ -11,9 +13,12 @@ import pytest
 import knn_mnist
 import mlp_mnist
 import predict_digits
-from helpers import NAMES, assert_refused, write_idx_set, write_pictures
+from helpers import NAMES, ROOT, assert_refused, start, write_idx_set, write_pictures
+from jitdigits import command
 from jitdigits.errors import Notice
 from jitdigits.storage import losslog
+from jitdigits.support import files, text
+from mlp_mnist import MLP
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs signals and file modes")
 
@@ -37,7 +42,6 @@ def test_no_file_that_is_read_is_overwritten(cli, small, tmp_path, monkeypatch, 
     assert Path(output).read_bytes() == before
 
 
-@posix
 def test_two_runs_leave_one_whole_log():
     def line(n, loss):
         return {"epoch": n, "loss": loss, "seconds": 1.0}
@@ -80,3 +84,133 @@ def test_a_latin_1_file_name_is_plotted(cli, small):
     assert cli(knn_mnist, "--data", "set", *outputs, "--report")[0] == 0
     os.rename("set/b/1.png", name + ".png")
     assert cli(predict_digits, name + ".png", "--model", "m.npz", "--plot", "p.png")[0] == 0
+
+
+def contents():
+    return {path.name: path.read_bytes() for path in Path().iterdir()}
+
+
+@pytest.mark.parametrize(
+    ("script", "flags"),
+    [
+        (mlp_mnist, "--save m.npz --json r.json --log l.csv --predictions p.csv --onnx m.onnx"),
+        (mlp_mnist, "--preview p.svg --log training_loss.txt"),
+        (predict_digits, "--table t.xlsx --out o.csv --json r.json --review r.html"),
+    ],
+)
+def test_only_our_own_unedited_results_are_destroyed(cli, small_folder, script, flags):
+    given = ["--data", small_folder, "--epochs", 1, "--test-limit", 20]
+    given = given if script is mlp_mnist else [ROOT / "docs" / "sample.jpg"]
+    names = flags.split()[1::2]
+    for seed in (1, 2):
+        more = ["--seed", seed] if script is mlp_mnist else []
+        status, _, err = cli(script, *given, *flags.split(), *more)
+        assert status == 0 and "earlier" not in err and set(contents()) == set(names)
+    for mark in ("earlier", "earlier2"):
+        edited = {name: content + mark.encode() for name, content in contents().items()}
+        for name in names:
+            Path(name).write_bytes(edited[name])
+        status, _, err = cli(script, *given, *flags.split())
+        for name in names:
+            aside = name.replace(".", f".{mark}.")
+            assert status == 0 and aside in err and Path(aside).read_bytes() == edited[name]
+    assert len(contents()) == 3 * len(names)
+
+
+def test_saving_from_python_keeps_a_data_set_and_leaves_one_receipt(few, monkeypatch, tmp_path):
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path / "cache")
+    np.savez("d.npz", x=few.train.images)
+    with pytest.warns(Notice, match="d.earlier.npz") as notices:
+        for seed in range(3):
+            MLP(epochs=0, seed=seed).fit(*few.train).save("d.npz")
+    assert len(notices) == len(os.listdir("cache/written")) == 1
+    assert list(np.load("d.earlier.npz")) == ["x"] and MLP.load("d.npz").seed == 2
+
+
+def test_without_a_cache_nothing_is_lost(monkeypatch, tmp_path):
+    (tmp_path / "file").touch()
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path / "file" / name)
+    with pytest.warns(Notice):
+        for content in (1, 1, 2):
+            files.write_json("r.json", content)
+    assert contents() == {"file": b"", "r.earlier.json": b"1\n", "r.json": b"2\n"}
+
+
+@posix
+@pytest.mark.parametrize("name", ["/dev/stdout", "/dev/fd/1", "all.txt"])
+@pytest.mark.parametrize("mode", ["a", "w"])
+def test_a_redirected_output_is_added_to(name, mode):
+    Path("all.txt").write_text("before\n")
+    code = (
+        "import sys; from jitdigits.storage import losslog; from jitdigits.support import files\n"
+        "print('first'); files.write_json(sys.argv[1], 7)\n"
+        "with losslog.writing(sys.argv[1], []) as log: log(dict(epoch=1, loss=2, seconds=3))\n"
+        "print('last')"
+    )
+    with open("all.txt", mode) as out:
+        env = os.environ | {"PYTHONPATH": str(ROOT)}
+        subprocess.run([sys.executable, "-c", code, name], stdout=out, env=env, check=True)
+    expected = "before\n" * (mode == "a") + "first\n7\n1,2.000000,3.000000\nlast\n"
+    assert contents() == {"all.txt": expected.encode()}
+
+
+def stopped_in_epoch_2(cli, monkeypatch, *flags):
+    def say(line):
+        if line.startswith("Epoch 2"):
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(command, "say", say)
+        return cli(mlp_mnist, *flags)[2].splitlines()[-1]
+
+
+@posix
+def test_the_advice_after_ctrl_c_finishes_the_run(cli, small, monkeypatch):
+    MLP(hidden=9).fit(*small.test).save("base.npz")
+    write_idx_set("my set", small.train, small.test)
+    flags = "--data", "my set", "--start-from=base.npz", "--epochs", 4, "--validation", 50, "--save"
+    cli(mlp_mnist, *flags, "whole.npz")
+    advice = stopped_in_epoch_2(cli, monkeypatch, *flags, "m.npz")
+    assert not Path("m.npz").exists()
+    assert cli(mlp_mnist, *shlex.split(advice.partition("use ")[2]))[0] == 0
+    assert (MLP.load("m.npz").W[0] == MLP.load("whole.npz").W[0]).all()
+    assert sorted(map(str, Path().glob("*.npz"))) == ["base.npz", "m.npz", "whole.npz"]
+
+
+@pytest.mark.parametrize("source", ["m.npz", "m.unfinished.npz"])
+@pytest.mark.parametrize("lr", [5, 1e9])
+def test_resuming_with_other_settings_keeps_the_good_model(cli, small, small_folder, source, lr):
+    MLP(hidden=9, epochs=2).fit(*small.train).save(source)
+    good = Path(source).read_bytes()
+    flags = "--data", small_folder, "--epochs", 4, "--lr", lr
+    cli(mlp_mnist, *flags, "--resume", source, "--save", "m.npz")
+    assert good in contents().values()
+
+
+@posix
+def test_a_closed_pipe_leaves_no_unfinished_model_under_the_final_name(small_folder):
+    flags = "--data", small_folder, "--epochs", 10**6, "--save", "m.npz"
+    with start(mlp_mnist.__file__, *flags) as process:
+        next(line for line in process.stdout if line.startswith("Epoch 2"))
+        process.stdout.close()
+        assert "--resume m.unfinished.npz" in process.stderr.read()
+    assert sorted(contents()) == ["m.unfinished.npz", "training_loss.txt"]
+
+
+def test_a_small_loss_keeps_its_digits_in_the_log():
+    losses = [0.25, 0.001, 3.14159e-4, 3e-7, 2.5e-30, 0]
+    with losslog.writing("log", []) as log:
+        for n, loss in enumerate(losses, 1):
+            log(dict(zip(losslog.COLUMNS, [n, loss, 1, loss, 1], strict=True)))
+    for name in ("loss", "validation_loss"):
+        assert [e[name] for e in losslog.read("log")] == pytest.approx(losses, rel=1e-3, abs=0)
+
+
+def test_a_csv_beyond_ascii_opens_in_excel_but_a_submission_stays_plain(cli, few):
+    for word, start_of_file in (("zero", b"zero"), ("zéro", b"\xef\xbb\xbfz")):
+        text.write_csv("t.csv", [[word]])
+        assert Path("t.csv").read_bytes().startswith(start_of_file)
+    knn_mnist.KNN().fit(few.train.images, np.array(["é", "ü"])[few.train.labels % 2]).save("m.npz")
+    np.save("test.npy", few.test.images)
+    cli(predict_digits, "test.npy", "--model", "m.npz", "--out", "submission.csv")
+    assert Path("submission.csv").read_bytes().startswith(b"ImageId,Label\n1,\xc3")

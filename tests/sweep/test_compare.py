@@ -1,7 +1,11 @@
 import csv
 import json
 import multiprocessing
+import os
 import shutil
+import signal
+import subprocess
+import sys
 import threading
 import time
 from pathlib import Path
@@ -13,8 +17,9 @@ from scipy import stats
 
 import compare_methods
 from ann_mnist import ANN
-from helpers import FIXTURES, ROOT, assert_refused, copy_project, edit, start, write_idx_set
+from helpers import FIXTURES, ROOT, assert_refused, copy_project, edit, python, start, write_idx_set
 from jitdigits import plots
+from jitdigits.errors import InputError
 from jitdigits.sweep import table, uncertainty, workers
 from jitdigits.sweep.runs import Run
 from knn_mnist import KNN
@@ -131,11 +136,60 @@ def test_paired_tests():
 def test_a_dead_process_costs_only_its_own_run(small):
     runs = [Run(MLP, MLP(epochs=epochs).checked_settings()) for epochs in (1, 10**6, 1)]
     finished = workers.in_processes(runs, small, 1, jobs=1)
+    others = set(multiprocessing.active_children())  # which joblib keeps
     statuses = [next(finished)[1]["status"]]
-    [worker] = multiprocessing.active_children()
+    [worker] = set(multiprocessing.active_children()) - others
     time.sleep(0.5)  # for it to take the next run
-    worker.kill()
+    worker.terminate()
     assert statuses + [result["status"] for _, result in finished] == ["done", "crashed", "done"]
+
+
+def test_a_process_that_dies_as_it_starts_stops_the_sweep(cli, small_folder, monkeypatch, tmp_path):
+    Path("sitecustomize.py").write_text(
+        "import os, sys\nif any('popen_loky' in word for word in sys.orig_argv): os._exit(3)"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    flags = "--methods", "knn", "--grid", "k=1,3", "--data", small_folder, "--jobs", 2
+    status, _, err = cli(compare_methods, *flags)
+    assert status == 1 and "as it started" in err and "memory" not in err
+
+
+def test_a_caller_needs_no_main_guard(small_folder):
+    flags = ["--methods", "knn", "--grid", "k=1,3", "--data", str(small_folder), "--jobs", "2"]
+    Path("mine.py").write_text(
+        f"import compare_methods; print('top'); compare_methods.main({flags})"
+    )
+    assert python("mine.py", PYTHONPATH=str(ROOT))[0].count("top\n") == 1
+    assert [row[-1] for row in results().values()] == ["done", "done"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("delay", [0.1, 0.3, 2])
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_no_process_outlives_the_sweep_or_prints_a_traceback(small_folder, delay, ending):
+    flags = "--methods mlp --grid epochs=999999 --seeds 3 --jobs 2 --data".split()
+    command = [sys.executable, ROOT / "compare_methods.py", *flags, small_folder]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, process_group=0) as sweep:
+        next(line for line in sweep.stderr if "runs are already" in line)
+        time.sleep(delay)
+        (os.killpg if ending == signal.SIGINT else os.kill)(sweep.pid, ending)
+        said = sweep.communicate(timeout=30)[1]  # which waits for all who hold the pipe
+    assert ending == signal.SIGKILL or (sweep.returncode, said) == (130, "Interrupted.\n")
+
+
+@pytest.mark.slow
+def test_a_cluster_that_loses_its_last_worker_is_an_error(small, monkeypatch):
+    import distributed
+
+    monkeypatch.setattr(workers, "PATIENCE", 1)
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    with distributed.LocalCluster(n_workers=1, **local) as cluster:
+        runs = [Run(MLP, MLP(epochs=300, seed=seed).checked_settings()) for seed in range(200)]
+        finished = workers.on_cluster(runs, small, 1, cluster.scheduler_address)
+        next(finished)
+        cluster.scale(0)
+        with pytest.raises(InputError, match="no worker answers"):
+            list(finished)
 
 
 def test_a_worker_with_other_code_is_refused(cli, small_folder):

@@ -11,7 +11,7 @@ from jitdigits.network.workspace import Stack
 from jitdigits.photo.finder import network
 from jitdigits.photo.finder.network import Finder
 from jitdigits.photo.scenes.canvas import SHAPE
-from jitdigits.support.threads import core_count, in_background
+from jitdigits.support.threads import default_threads, in_background
 
 ROUND = 1536  # scenes that are rendered, and then learnt from
 PASSES = 2  # over each round, since a scene takes nearly as long to render as to learn
@@ -27,7 +27,7 @@ def train(
     stack = Stack(finder, layers, network.backpropagate, len(scene()), "tuned")
     stack.shard_size = SCENES_IN_SHARD
     rng, no_labels = np.random.default_rng(0), np.zeros(ROUND, int)  # a scene holds its own
-    trainer = MinibatchTrainer(stack, SETTINGS, no_labels, core_count())
+    trainer = MinibatchTrainer(stack, SETTINGS, no_labels, default_threads())
     rendered = in_background(lambda _: np.array([scene() for _ in range(ROUND)]), range(rounds), 1)
     for epoch in range(rounds * PASSES):
         if epoch % PASSES == 0:

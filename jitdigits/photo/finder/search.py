@@ -11,7 +11,7 @@ from jitdigits.network import layer_list
 from jitdigits.photo.finder import cells
 from jitdigits.photo.finder.cells import CELL, CLASSES, NOTHING
 from jitdigits.photo.finder.network import MARGIN, Finder
-from jitdigits.support.threads import core_count, in_background, pieces
+from jitdigits.support.threads import default_threads, in_background, pieces
 
 ZOOM_RATIO = 2 ** (
     1 / 3
@@ -92,7 +92,7 @@ def votes(grey: np.ndarray, finder: Finder, sizes: list[float]) -> Votes:
         sized = x / across, y / down, height / down, width / across
         return Votes(np.full(len(x), zoom), *sized, is_print, ink, p[:, rows, columns].T)
 
-    parts = list(in_background(read, strips(), core_count()))
+    parts = list(in_background(read, strips(), default_threads()))
     none = Votes(*[np.empty(0)] * 7, np.empty((0, CLASSES)))  # type: ignore[call-arg]
     return Votes(*map(np.concatenate, zip(none, *parts, strict=True)))
 

@@ -8,6 +8,7 @@ from random import Random
 
 import numpy as np
 
+import jitdigits.support.backend  # noqa: F401
 from jitdigits.photo.finder import cells
 from jitdigits.photo.finder.cells import CELL, IGNORED, Symbol
 from jitdigits.photo.scenes import layouts

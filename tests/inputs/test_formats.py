@@ -188,3 +188,70 @@ def test_a_long_table_is_read_in_batches(mnist, monkeypatch, name):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 3 * X.nbytes
+
+
+@pytest.mark.parametrize("block", [40, 1 << 22])
+def test_one_encoding_holds_for_the_whole_file(monkeypatch, block):
+    monkeypatch.setattr(text, "BLOCK", block)
+    plain = b"1,zero\n" * 30
+    Path("late.csv").write_bytes(plain + "2,zéro\n".encode("cp1252"))
+    assert text.read("late.csv").endswith("2,zéro\n")
+    Path("mixed.csv").write_bytes("1,zéro\n".encode() + plain + "2,zéro\n".encode("cp1252"))
+    with pytest.raises(InputError, match="row 32 is not in the encoding"):
+        text.read("mixed.csv")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-8"])
+@pytest.mark.parametrize("first", ["", "a", "ab", "七"])
+def test_a_byte_order_mark_is_believed(encoding, first):
+    Path("t.csv").write_bytes(f"\ufeff{first}\n1,é\n".encode(encoding))
+    assert text.read("t.csv") == f"{first}\n1,é\n"
+
+
+def test_a_composed_and_a_decomposed_letter_are_one_class(few):
+    X, y = few.train.images, few.train.labels % 3
+    composed, decomposed = np.array(["thé", "a", "A"])[y], np.array(["the\u0301", "a", "A"])[y]
+    mixed = np.where(np.arange(60) % 2, composed, decomposed)
+    model = knn_mnist.KNN(k=1).fit(X, mixed)
+    assert len(model.classes_) == 3 and model.score(X, composed) == model.score(X, decomposed) == 1
+    assert_array_equal(model.fit(X, decomposed).predict(X), decomposed)
+    assert MLP(class_weight={"thé": 2}, epochs=0).fit(X, decomposed)
+
+
+@pytest.mark.parametrize("other", ["ZÉRO", "zéro ", "zÃ©ro"])
+def test_labels_that_may_be_one_word_are_refused(cli, few, other):
+    X, words = few.train.images, np.array(["zéro", "un"] * 30, object)
+    odd = np.array([*words[1:], other])
+    np.savez("d.npz", x=X, y=odd)
+    assert_refused(cli(knn_mnist, "--data", "d.npz"), "letter case", other)
+    np.savez("d.npz", x_train=X, y_train=words.astype(str), x_test=X[:2], y_test=odd[-2:])
+    assert_refused(cli(knn_mnist, "--data", "d.npz"), "letter case", other)
+
+
+@pytest.mark.parametrize("padding", [[(2, 2), (2, 2)], [(0, 0), (3, 3)], [(4, 4), (0, 0)]])
+def test_libsvm_rows_are_never_sheared(cli, few, padding):
+    X = np.pad(few.train.images, [(0, 0), *padding])
+    dump_svmlight_file(flat(X) * 1.0, few.train.labels * 1.0, "d.svm", zero_based=False)
+    assert_refused(cli(knn_mnist, "--data", "d.svm", "--deskew"), "--shape")
+    assert cli(knn_mnist, "--data", "d.svm")[0] == 0
+    assert_array_equal(read_set("d.svm", shape=X.shape[1:]).images, X)
+
+
+@pytest.mark.parametrize("form", ["columns", "lists"])
+def test_parquet_that_is_partitioned_by_its_label(few, form):
+    words = np.array(["0", "ankle boot", "a/b"])
+    for part, X, y in parts(few):
+        pixels = dict(zip(HEADER, flat(X).T, strict=False))
+        pixels = pixels if form == "columns" else {"image": flat(X).tolist()}
+        content = pyarrow.table(pixels | {"label": words[y % 3]})
+        pyarrow.parquet.write_to_dataset(content, f"set/{part}", ["label"])
+    data = datasets.load("set")
+    for ours, (_, X, y) in zip((data.train, data.test), parts(few), strict=True):
+        assert sorted(zip(map(bytes, ours.images), ours.labels, strict=True)) == sorted(
+            zip(map(bytes, X), words[y % 3], strict=True)
+        )
+
+
+def test_plain_ascii_is_read_without_a_word(caplog):
+    Path("t.csv").write_text("1,2\n")
+    assert text.read("t.csv") == "1,2\n" and not caplog.records
