@@ -20,7 +20,6 @@ from numpy.typing import ArrayLike
 
 from jitdigits import command, settings
 from jitdigits.engine import compiled, on_engine
-from jitdigits.inputs.arrays import class_weights
 from jitdigits.kernels.smo import (
     best_partner,
     extremes,
@@ -30,6 +29,7 @@ from jitdigits.kernels.smo import (
     pairwise_scores,
     smo_step,
 )
+from jitdigits.sampling import class_weights
 from jitdigits.settings import Presets, choice, number, setting, whole
 from jitdigits.support.threads import checkpoint
 from jitdigits.svm.pairs import Pairs, Problem, check_gamma, formula_of, gamma_for

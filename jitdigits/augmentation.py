@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from jitdigits.engine import compiled
-from jitdigits.kernels.resampling import moments, resample
 from jitdigits.settings import Settings
 from jitdigits.support.threads import in_parallel, pieces
 
@@ -55,7 +54,10 @@ class Augmentation:
         self.limits = np.array([np.radians(rotate), zoom, zoom, shift, shift])
         self.is_random = bool(self.limits.any() or elastic or self.flip)
         self.is_active = self.is_random or self.deskew
-        self.resample = compiled(resample) if self.is_active else resample
+        if self.is_active:
+            from jitdigits.kernels.resampling import resample  # the main job does without it
+
+            self.resample = compiled(resample)
         self.fields = np.zeros((1, *shape), np.float32)
         if elastic:
             self.fields = elastic_fields(shape, rng) * np.float32(elastic * min(shape))
@@ -129,6 +131,8 @@ def deskew_backward(
 
     Each deskewed pixel is a blend of four, and hands its gradient back in the same shares.
     """
+    from jitdigits.kernels.resampling import moments
+
     _, height, width = images.shape
     v, u = np.indices((height, width)) - np.reshape([height - 1, width - 1], (2, 1, 1)) / 2
     result, moments_of = np.zeros_like(gradient), compiled(moments)

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from jitdigits import learnt
+from jitdigits import learnt, sampling
 from jitdigits.classifier import MAX_CLASSES, Classifier
 from jitdigits.errors import InputError, collecting_notices, notify, prefix_errors
 from jitdigits.inputs import arrays, downloads
 from jitdigits.inputs.arrays import Labelled
 from jitdigits.inputs.named_arrays import READING, Guard, NamedArray, Options, Unlabelled
-from jitdigits.inputs.style import Style, refuse_inverted
+from jitdigits.inputs.style import BYTE, SIXTEEN, Style, refuse_inverted
 from jitdigits.settings import Settings, checked, flag
 from jitdigits.support.files import PathLike
 from jitdigits.support.flags import number, optional, switch, whole
@@ -115,7 +115,9 @@ def load(
         is_copy |= model.has_learnt(test.images)
     test.in_training = int(is_copy.sum())
     _notice_copies(is_copy, model)
-    train.reading = options.record()
+    # What a model keeps, so that it can read the same data in the same way.
+    if used := {name: getattr(options, name) for name in READING if getattr(options, name)}:
+        train.reading = used | {"checksums": options.checksums}
     return Dataset(train, validation_set, test)
 
 
@@ -133,7 +135,7 @@ def for_scoring(
     learnt; if it was trained on that file, these are the images that were held out."""
 
     def read(options: Options) -> tuple[Labelled | None, Labelled]:
-        options.follow(model)
+        follow(model, options)
         with _Files(data, test_data, labels, test_labels, options, guard) as files:
             own_test = files.test_set()
             return own_test, own_test or _with_real_labels(files.training_set(), files.main[1][0])
@@ -173,6 +175,14 @@ def _notice_copies(is_copy: np.ndarray, model: Classifier | None) -> None:
             f"{count} of the {len(is_copy):,} test images are exact copies of training images, "
             "so the score is too high; see --test-data"
         )
+
+
+def follow(model: Classifier, options: Options) -> None:
+    """Tell the readers what a trained model has settled."""
+    options.classes = model.classes_
+    options.pixels = options.pixels or (None if options.resize else model.n_features_in_)
+    brightest = max(model.style_.paper, model.style_.ink)
+    options.stays_dim = model.white_ == BYTE and brightest <= SIXTEEN
 
 
 def read_like(
@@ -263,7 +273,7 @@ def _check_test_labels(classes: np.ndarray, labels: np.ndarray) -> None:
 
 
 def _mixed(part: Labelled) -> Labelled:
-    return part.take(arrays.interleave(part.labels)) if arrays.is_grouped(part.labels) else part
+    return part.take(sampling.interleave(part.labels)) if sampling.is_grouped(part.labels) else part
 
 
 class _Files(contextlib.ExitStack):

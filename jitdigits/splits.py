@@ -8,10 +8,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jitdigits import learnt
+from jitdigits import learnt, sampling
 from jitdigits.classifier import Classifier
 from jitdigits.errors import InputError
-from jitdigits.inputs import arrays
 from jitdigits.inputs.arrays import Labelled
 
 HELD_OUT = 0.2  # of each class, which becomes the test set when there is none
@@ -31,7 +30,7 @@ def hold_out_share(part: Labelled, model: Classifier | None = None) -> Split:
     """A seeded share of each class, but never all of it."""
     places, copy_of = distinct(part.images)
     labels = part.labels[places]
-    order = arrays.interleave(labels)
+    order = sampling.interleave(labels)
     by_class = order[np.argsort(labels[order], kind="stable")]
     classes = np.split(by_class, np.cumsum(np.unique(labels, return_counts=True)[1])[:-1])
 

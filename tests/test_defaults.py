@@ -22,7 +22,7 @@ import twins
 from ann_mnist import ANN
 from cnn_mnist import CNN, PRESETS
 from helpers import ROOT, assert_refused, flat, python, random_images, table
-from jitdigits import classifier
+from jitdigits import classifier, sampling
 from jitdigits.errors import Diverged, InputError, Notice
 from jitdigits.network import trainer
 from jitdigits.network.weights import snapshot
@@ -305,7 +305,7 @@ def test_a_shard_has_16_images_on_every_processor(batch):
 @given(st.lists(st.sampled_from([0, 0.1, 1, 40]), min_size=1, max_size=99).filter(any))
 def test_images_are_drawn_by_their_weight_and_spread_out(weights):
     weights, rng = np.array(weights, float), np.random.default_rng(0)
-    drawn = trainer.drawn_by_weight(rng.permutation(len(weights)), weights, rng)
+    drawn = sampling.drawn_by_weight(rng.permutation(len(weights)), weights, rng)
     counts = np.bincount(drawn, minlength=len(weights))
     assert np.abs(counts - len(weights) * weights / weights.sum()).max() < 1 + 1e-9
     assert not counts[weights == 0].any()

@@ -15,7 +15,6 @@ from jitdigits.support.threads import pieces
 
 MAX_PIXELS = 1 << 20
 SMALLEST_SIDE = 4  # of a row that is taken for a colour image
-FEW_RUNS = 0.25  # of the runs of equal labels that shuffled data would have
 _REMEDY = "give the raw pixels, as 0..255 or 0..1, and clip any noise to that range"
 _LUMA = np.array([19595, 38470, 7471], np.uint32)  # ITU-R 601 in 16 bits, as Pillow has it
 
@@ -30,7 +29,7 @@ class Labelled(_Pair):
 
     # Where each image came from, as columns by their headings: its index, and any id or file name.
     origin: dict[str, np.ndarray] = {}
-    reading: Json = {}  # of a training set: see Options.record
+    reading: Json = {}  # of a training set: the flags that it was read with
     in_training: int | None = None  # of a test set: how many of its images are training images too
 
     @classmethod
@@ -270,38 +269,3 @@ def class_numbers(classes: np.ndarray, labels: np.ndarray) -> np.ndarray:
         if (respelt != labels).any():
             return class_numbers(classes, respelt)
     return np.where(is_known, found, -1)
-
-
-def class_weights(
-    targets: np.ndarray, classes: np.ndarray, rule: str | dict | None, earlier: np.ndarray | int = 0
-) -> np.ndarray:
-    """For each class: 1, or its weight in a dict. "balanced" is n / (classes x its own images),
-    which include so many `earlier` ones."""
-    if isinstance(rule, str):  # "balanced"
-        counts = np.bincount(targets, minlength=len(classes)) + earlier
-        return counts.sum() / (np.count_nonzero(counts) * counts.clip(1))
-    weights, names = np.ones(len(classes)), np.array(list(rule or ()), str)
-    if (named := class_numbers(classes, names)).min(initial=0) < 0:
-        raise InputError(f"--class-weight: there is no class {names[named < 0][0]}; check it")
-    weights[named] = list((rule or {}).values())
-    return weights
-
-
-def is_grouped(labels: np.ndarray) -> bool:
-    """Whether each class comes as one run or a few, as in a file sorted by class."""
-    runs = np.count_nonzero(labels[1:] != labels[:-1]) + 1
-    shares = np.unique(labels, return_counts=True)[1] / len(labels)
-    runs_if_shuffled = len(labels) * (1 - np.square(shares).sum())
-    is_few = runs == len(shares) or runs < FEW_RUNS * runs_if_shuffled
-    return bool(1 < runs < len(labels) and is_few)
-
-
-def interleave(labels: np.ndarray) -> np.ndarray:
-    """A seeded order in which every stretch holds each class in proportion."""
-    rng = np.random.default_rng(0)  # not --seed: every run and method sees the same data
-    _, first, counts = np.unique(labels, return_index=True, return_counts=True)
-    groups = np.split(np.argsort(labels, kind="stable"), np.cumsum(counts)[:-1])
-    place = np.empty(len(labels))
-    for group in (groups[c] for c in np.argsort(first)):  # by appearance, whatever the names
-        place[group] = (rng.permutation(len(group)) + rng.random(len(group))) / len(group)
-    return np.argsort(place, kind="stable")

@@ -3,14 +3,12 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
 from jitdigits.errors import InputError
 from jitdigits.inputs import names
-from jitdigits.inputs.style import BYTE, SIXTEEN, Style
-from jitdigits.support.files import Json
 
 READING = "label_column", "pixel_range", "transpose", "invert", "resize", "shape"  # as in Options
 FEWEST_PIXELS = 16  # a row with fewer numbers is not taken for an image, unless a flag names it
@@ -26,15 +24,6 @@ Guard = Callable[[Iterable[Path]], object]
 
 class Unlabelled(InputError):
     """These images come with no labels."""
-
-
-class Trained(Protocol):
-    """What reading needs to know of a model."""
-
-    classes_: np.ndarray
-    n_features_in_: int
-    white_: float
-    style_: Style
 
 
 @dataclass
@@ -60,17 +49,6 @@ class Options:
     expects_labels: bool = True  # False if a table's labels are elsewhere, or are not needed
 
     checksums: list[int] = field(default_factory=list)  # of each array of images that was read
-
-    def record(self) -> Json:
-        """What a model keeps, so that it can read the same data in the same way."""
-        flags = {name: getattr(self, name) for name in READING if getattr(self, name)}
-        return flags and flags | {"checksums": self.checksums}
-
-    def follow(self, model: Trained) -> None:
-        self.classes = model.classes_
-        self.pixels = self.pixels or (None if self.resize else model.n_features_in_)
-        brightest = max(model.style_.paper, model.style_.ink)
-        self.stays_dim = model.white_ == BYTE and brightest <= SIXTEEN
 
     @property
     def converts(self) -> bool:

@@ -102,9 +102,10 @@ def _opened(file: BinaryIO) -> tuple[Any, int]:
     head = file.read(32)
     file.seek(0)
     if head.startswith(tuple(TiffImagePlugin.PREFIXES)):  # Image.open would judge it by page 1
-        tiff, count = TiffImagePlugin.TiffImageFile(file), 1
-        while _has_page(tiff, count):
-            count += 1
+        tiff, count = TiffImagePlugin.TiffImageFile(file), 0
+        while tiff.tell() == count:
+            with contextlib.suppress(Exception):  # past the end, or at a page that is undecodable
+                tiff.seek(count := count + 1)
         tiff.seek(0)
         return tiff, count
     with contextlib.suppress(UnidentifiedImageError):
@@ -114,12 +115,6 @@ def _opened(file: BinaryIO) -> tuple[Any, int]:
     document = pypdfium2.PdfDocument(file)
     document.init_forms()  # or what is written in a form's fields is not drawn
     return document, len(document)
-
-
-def _has_page(tiff: Image.Image, index: int) -> bool:
-    with contextlib.suppress(Exception):  # at the end, or at a page that Pillow cannot decode
-        tiff.seek(index)
-    return tiff.tell() == index
 
 
 @functools.cache

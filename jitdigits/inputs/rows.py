@@ -54,7 +54,7 @@ class Dialect:
         elif (at := self.list_cell) is not None:
             cells = _cells(line, self.separator)
             cells = [cell.replace('"', '""').join('""') for cell in cells]  # in quotes again
-            if len(cells) == len(self.counts):
+            if len(cells) == len(self.counts) and cells[at] != '""':  # as it is in a title
                 pixels = _listed(cells[at][1:-1])
                 cells[at : at + 1] = pixels or [f"pixel{i}" for i in range(self.counts[at])]
             line = self.separator.join(cells)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jitdigits import augmentation, learnt, settings
+from jitdigits import augmentation, learnt, sampling, settings
 from jitdigits.classifier import Classifier
 from jitdigits.errors import Diverged, InputError, notify, prefix_errors
 from jitdigits.features import refuse_features
@@ -22,7 +22,6 @@ from jitdigits.jit.stamps import Function, with_callees
 from jitdigits.kernels.losses import LOSSES, Loss
 from jitdigits.kernels.optimisers import OPTIMISERS, Optimiser, descend
 from jitdigits.network import weights
-from jitdigits.network.trainer import drawn_by_weight
 from jitdigits.network.weights import Arrays, Kept, Loader, OptimiserState, Shapes, Thing
 from jitdigits.settings import Settings, declared, flag, number, one_of, setting, switch, whole
 from jitdigits.storage import migrations
@@ -80,9 +79,9 @@ def learning_rates(lr: float, schedule: str, epoch: int, epochs: int, count: int
 
 def file_order(targets: np.ndarray) -> np.ndarray:
     """0, 1, 2, ..., unless the images are sorted by class, which SGD cannot learn from."""
-    if len(targets) >= SORTED_RUN * (targets.max() + 1) and arrays.is_grouped(targets):
+    if len(targets) >= SORTED_RUN * (targets.max() + 1) and sampling.is_grouped(targets):
         notify("the images are sorted by class, so they are interleaved for unshuffled training")
-        return arrays.interleave(targets)
+        return sampling.interleave(targets)
     return np.arange(len(targets))
 
 
@@ -267,7 +266,7 @@ class Network(Classifier):
                 raise InputError(
                     "sample_weight needs a weight of 0 or more for each image, not all zero"
                 )
-            self.draw_weights_ = own * arrays.class_weights(targets, self.classes_, rule)[targets]
+            self.draw_weights_ = own * sampling.class_weights(targets, self.classes_, rule)[targets]
 
     def _drawn_by_class_weight(self, targets: np.ndarray) -> np.ndarray | slice:
         """For `partial_fit`, whose images may all be of one class. They are weighed against all
@@ -276,11 +275,11 @@ class Network(Classifier):
         self.class_counts_ = counts = earlier + np.bincount(targets, minlength=len(earlier))
         if not rule:
             return slice(None)
-        weights = arrays.class_weights(targets, self.classes_, rule, earlier)
+        weights = sampling.class_weights(targets, self.classes_, rule, earlier)
         draws = weights[targets] / np.average(weights, weights=counts)  # expected, of each image
         rng = np.random.default_rng([self.seed, 0, counts.sum()])
         count = int(draws.sum() + rng.random())
-        return drawn_by_weight(np.arange(len(targets)), draws, rng, count)
+        return sampling.drawn_by_weight(np.arange(len(targets)), draws, rng, count)
 
     def resume(self, X: ArrayLike, y: ArrayLike) -> Examples:
         """Check that a trained network can go on with this data."""

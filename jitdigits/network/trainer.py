@@ -17,6 +17,7 @@ from jitdigits.engine.team import Job, Team
 from jitdigits.jit.compiler import Kernel, rebuilt
 from jitdigits.kernels.optimisers import Optimiser, descend
 from jitdigits.network.weights import Weights
+from jitdigits.sampling import drawn_by_weight
 from jitdigits.settings import Settings
 from jitdigits.support.threads import pieces
 
@@ -44,21 +45,6 @@ def batch_records(count: int, size: int) -> np.ndarray:
     batches["first"] = np.arange(0, count, size)
     batches["size"] = np.minimum(size, count - batches["first"])
     return batches
-
-
-def drawn_by_weight(
-    order: np.ndarray, weights: np.ndarray, rng: np.random.Generator, count: int | None = None
-) -> np.ndarray:
-    """An order as long, or of `count` draws, in which each image's share is that of its weight,
-    give or take one draw.
-
-    The draws of one image are spread evenly over the epoch, from its place in `order` on.
-    """
-    n, totals = len(order) if count is None else count, np.cumsum(weights[order])
-    places = np.searchsorted(totals[:-1], (np.arange(n) + rng.random()) / n * totals[-1], "right")
-    repeat = np.arange(n) - np.searchsorted(places, places)  # 0, 1, ... for the draws of an image
-    times = (places / len(order) + repeat / np.bincount(places)[places]) % 1
-    return order[places[np.argsort(times, kind="stable")]]
 
 
 def descend_with(optimiser: Optimiser) -> Kernel:

@@ -126,7 +126,7 @@ def _for_path(
         source = Source([path], options, scratch, functools.partial(protect, outputs(args)))
         if source.listings[0].holds_pictures() and not options.converts:
             return source.listings[0].place
-        options.follow(_classifier(model))
+        datasets.follow(_classifier(model), options)
         return source.unlabelled(source.first_images("FILE", prefer_test=True))
 
     path = Path(name)

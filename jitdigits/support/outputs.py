@@ -54,6 +54,8 @@ def check_suffix(flag: str, name: PathLike) -> None:
     is_free = suffix not in SUFFIXES and kind is not PLOT  # a plot's name chooses its format
     if suffix not in kind.suffixes.split() and not is_free:
         advice = SUFFIXES.get(suffix) or f"end its name in {kind.suffixes.split()[0]}"
+        if os.path.isfile(name):  # as when `--table *.jpg` lacks a name of its own
+            advice = f"that file may be an input, so {advice}"
         raise InputError(f"{flag} {name}: it writes {kind.name}, and not {suffix}; {advice}")
 
 

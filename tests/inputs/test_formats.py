@@ -77,6 +77,7 @@ def test_arff(few):
     ("header", "row"),
     [
         ("label,pixels", "{y},{spaced}"),
+        ("My digits,\nlabel,pixels", "{y},{spaced}"),
         ("", '"{spaced}";{y}'),
         ("id,image,digit", '1{y},"{nested}",{y}'),
     ],
