@@ -137,13 +137,10 @@ def _choose_checkpoint(model: Network, args: argparse.Namespace) -> None:
     model, so that file is kept.
     """
     is_same_run = bool(args.resume) and model.checked_settings() == model.settings_
-
-    def is_resumed(path: files.PathLike) -> bool:
-        return bool(args.resume) and os.path.exists(path) and os.path.samefile(path, args.resume)
-
+    own_file = args.resume if is_same_run else None
     names = files.marked_names(args.save, "unfinished")
-    args.checkpoint = next(n for n in names if not n.exists() or (is_same_run and is_resumed(n)))
-    args.keeps_earlier = is_resumed(args.save) and not is_same_run
+    args.checkpoint = next(n for n in names if not n.exists() or files.is_same_file(n, own_file))
+    args.keeps_earlier = files.is_same_file(args.save, args.resume) and not is_same_run
 
 
 def save_checkpoint(model: Network, args: argparse.Namespace) -> None:
@@ -162,7 +159,7 @@ def _flags_to_go_on(args: argparse.Namespace) -> str:
 
 def _save_finished(model: Classifier, args: argparse.Namespace) -> None:
     if args.keeps_earlier:
-        files.Receipt.for_file(args.save).withdraw()  # so that it is moved aside
+        files.keep(args.save)
     model.save(args.save)
     interrupts.last_words.clear()
     if args.checkpoint:

@@ -9,6 +9,7 @@ from jitdigits.errors import InputError, notify, prefix_errors
 from jitdigits.inputs import pictures
 from jitdigits.photo import corrections, reader, views
 from jitdigits.photo.finder.network import Finder
+from jitdigits.support.files import is_same_file, keep
 from jitdigits.support.outputs import check_outputs
 from jitdigits.support.threads import progress
 
@@ -34,5 +35,8 @@ def teach(args: argparse.Namespace, scratch: ExitStack) -> None:
             notify(f"passed over {error}")
     if not lessons:
         raise InputError(f"{args.teach}: none of its pictures can be taught")
-    teaching.teach(finder, lessons, *datasets.load().train).save(args.save)
+    taught = teaching.teach(finder, lessons, *datasets.load().train)
+    if is_same_file(args.model, args.save):  # a lesson may do harm
+        keep(args.save)
+    taught.save(args.save)
     print(f"Learnt from {len(lessons)} of {len(rows)} pictures. Use --model {args.save}")

@@ -108,6 +108,18 @@ def is_precious(path: PathLike) -> bool:
     return has_content and not os.path.exists(Receipt.for_file(path).file)
 
 
+def keep(path: PathLike) -> None:
+    """Have a result of ours moved aside, and not destroyed, when another takes its name."""
+    Receipt.for_file(path).withdraw()
+
+
+def is_same_file(first: PathLike | None, second: PathLike | None) -> bool:
+    """Under whatever name, link or letter case."""
+    if not (first and second and os.path.isfile(first) and os.path.isfile(second)):
+        return False
+    return os.path.samefile(first, second)
+
+
 def remove_if_ours(path: PathLike) -> None:
     if os.path.isfile(path) and not is_precious(path):
         Receipt.for_file(path).withdraw()

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from jitdigits import interrupts
 from jitdigits.errors import InputError
-from jitdigits.support.files import PathLike, is_stream
+from jitdigits.support.files import PathLike, is_same_file, is_stream
 
 Outputs = Mapping[str, PathLike | None]  # file names, by their flags
 
@@ -98,11 +98,11 @@ def check_outputs(outputs: Outputs, inputs: Iterable[PathLike | None] = ()) -> N
 
 
 def protect(outputs: Outputs, inputs: Iterable[PathLike | None]) -> None:
-    """Refuse an output that is one of the inputs, under whatever name, link or letter case."""
+    """Refuse an output that is one of the inputs."""
     existing = {flag: name for flag, name in outputs.items() if name and os.path.isfile(name)}
     if not existing:
         return
     for path in inputs:
         for flag, name in existing.items():
-            if path and os.path.isfile(path) and os.path.samefile(path, name):
+            if is_same_file(path, name):
                 raise Overwrite(f"{flag} {name}: this file is also an input; choose another name")

@@ -214,3 +214,16 @@ def test_a_csv_beyond_ascii_opens_in_excel_but_a_submission_stays_plain(cli, few
     np.save("test.npy", few.test.images)
     cli(predict_digits, "test.npy", "--model", "m.npz", "--out", "submission.csv")
     assert Path("submission.csv").read_bytes().startswith(b"ImageId,Label\n1,\xc3")
+
+
+def test_teaching_a_reader_more_keeps_the_one_before(cli, monkeypatch):
+    def teach(finder, *_):
+        finder.b[0][:] += 1
+        return finder
+
+    monkeypatch.setattr("jitdigits.photo.finder.teaching.teach", teach)
+    Path("c.csv").write_text(f"ImageId,Label\n{ROOT / 'docs/sample.jpg'},721015000314202648963\n")
+    reader.default_finder().save("mine.npz")
+    before = Path("mine.npz").read_bytes()
+    assert cli(predict_digits, *"--teach c.csv --model mine.npz --save mine.npz".split())[0] == 0
+    assert Path("mine.earlier.npz").read_bytes() == before != Path("mine.npz").read_bytes()
