@@ -95,7 +95,7 @@ def with_free_ports(page):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("page", MANUAL, ids=lambda page: page.name)
-def test_commands_and_python_examples(page, small, small_folder, monkeypatch):
+def test_commands_and_python_examples(page, mnist, small, small_folder, monkeypatch):
     copy_project()
     for name in ("Makefile", "pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, ".")
@@ -105,7 +105,8 @@ def test_commands_and_python_examples(page, small, small_folder, monkeypatch):
     monkeypatch.delenv("JITDIGITS_DATA", raising=False)
     Path("scans").mkdir()
     shutil.copy("docs/sample.jpg", "scans")
-    rows = np.column_stack([small.train.labels, small.train.images.reshape(600, -1)])
+    own = mnist.train.take(slice(600, 1200))  # new to a model of the small set
+    rows = np.column_stack([own.labels, own.images.reshape(600, -1)])
     np.savetxt("my_digits.csv", rows, "%d", ",")
     np.savetxt("test.csv", rows[:, 1:], "%d", ",")
     np.savez("digits.npz", images=small.train.images, labels=small.train.labels)

@@ -71,7 +71,7 @@ def test_inspect_model(small, has_test_file):
     kinds, printed = run("inspect_model", MODEL="model.npz", DATA="mine.csv", TEST_DATA=test_file)
     assert kinds.count("image/png") == 2 and ".py:" not in printed
     assert (f"{model.score(*small.test):.2%} of 200" in printed) == has_test_file
-    assert ("Note: the model was trained on these images" in printed) != has_test_file
+    assert ("600 test images are exact copies of training images" in printed) != has_test_file
 
 
 @pytest.mark.slow

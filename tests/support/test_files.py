@@ -16,6 +16,7 @@ import predict_digits
 from helpers import NAMES, ROOT, assert_refused, start, write_idx_set, write_pictures
 from jitdigits import command
 from jitdigits.errors import Notice
+from jitdigits.photo import reader
 from jitdigits.storage import losslog
 from jitdigits.support import files, text
 from mlp_mnist import MLP
