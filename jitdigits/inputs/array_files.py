@@ -226,22 +226,22 @@ def columns_of(path: Path) -> list[NamedArray]:
     groups = [header.row_group(g) for header in headers for g in range(header.num_row_groups)]
     check_bytes(sum(group.total_byte_size for group in groups))
     schema, rows = pyarrow.parquet.read_schema(path), sum(header.num_rows for header in headers)
-    if partition := PARTITION.fullmatch(path.parent.name):  # whose files lack the label's column
-        path, schema = path.parent.parent, schema.append(pyarrow.field(partition[1], "string"))
+    partition = PARTITION.fullmatch(path.parent.name)
+    path = path.parent.parent if partition else path
+    if in_folders := partition and partition[1] not in schema.names and partition[1]:
+        schema = schema.append(pyarrow.field(in_folders, "string"))  # a column that the files lack
 
     def batches(columns: list[str]) -> Iterator[Any]:
-        expected = SHARD.match(path.name)
+        expected, size = SHARD.match(path.name), max(1, BATCH_CELLS // len(columns))
         if expected and int(expected[2]) != len(shards):
             notify(f"{path}: only {len(shards)} of its {int(expected[2])} shards are here")
         for shard in shards:
             with pyarrow.parquet.ParquetFile(shard, pre_buffer=False) as file:
-                for batch in file.iter_batches(
-                    max(1, BATCH_CELLS // len(columns)), columns=columns
-                ):
-                    if partition and partition[1] in columns:
+                for batch in file.iter_batches(size, columns=columns):
+                    if in_folders in columns:
                         label = unquote(shard.parent.name.partition("=")[2])
                         cells = [None if label == NO_VALUE else label] * len(batch)
-                        batch = batch.append_column(partition[1], pyarrow.array(cells, "string"))
+                        batch = batch.append_column(in_folders, pyarrow.array(cells, "string"))
                     yield batch
 
     def read_column(name: str, _: Options) -> Content:

@@ -256,3 +256,16 @@ def test_parquet_that_is_partitioned_by_its_label(few, form):
 def test_plain_ascii_is_read_without_a_word(caplog):
     Path("t.csv").write_text("1,2\n")
     assert text.read("t.csv") == "1,2\n" and not caplog.records
+
+
+@pytest.mark.parametrize("form", ["columns", "lists"])
+def test_partitions_whose_files_hold_the_label_too(few, form):
+    X, y = few.train.take(np.argsort(few.train.labels, kind="stable"))
+    for label in set(y):
+        rows = flat(X[y == label])
+        pixels = dict(zip(HEADER, rows.T, strict=False))
+        pixels = pixels if form == "columns" else {"image": rows.tolist()}
+        Path(f"set/label={label}").mkdir(parents=True)
+        content = pyarrow.table(pixels | {"label": y[y == label]})
+        pyarrow.parquet.write_table(content, f"set/label={label}/0.parquet")
+    assert_reads("set", (X, y))
