@@ -53,11 +53,11 @@ class Dialect:
             line = " ".join(line.split())
         elif (at := self.list_cell) is not None:
             cells = _cells(line, self.separator)
-            cells = [cell.replace('"', '""').join('""') for cell in cells]  # in quotes again
-            if len(cells) == len(self.counts) and cells[at] != '""':  # as it is in a title
-                pixels = _listed(cells[at][1:-1])
-                cells[at : at + 1] = pixels or [f"pixel{i}" for i in range(self.counts[at])]
-            line = self.separator.join(cells)
+            if len(cells) == len(self.counts) and cells[at]:  # a title leaves that cell empty
+                headings = (f"pixel{i}" for i in range(self.counts[at]))
+                cells[at : at + 1] = _listed(cells[at]) or headings
+            csv.writer(joined := io.StringIO(), delimiter=self.separator).writerow(cells)
+            line = joined.getvalue().rstrip("\r\n")
         return line.replace(",", ".") if self.decimal_comma else line
 
     def split(self, line: str) -> Row:

@@ -141,7 +141,7 @@ def _model(network: Network, white: float) -> Any:
         x = node("Round", node("Clip", x, 0.0, 255.0))
     if deskew:
         _deskewed(node, x, height, width)
-    node.nodes[-1].output[0] = PREPARED
+    node.nodes[-1].output[0] = PREPARED  # whichever of those steps came last
     _add_scores(network, node, node("Div", PREPARED, 255.0))
     node.nodes[-1].output[0] = "scores"
 

@@ -22,7 +22,7 @@ Epoch = Json  # the COLUMNS, and what else docs/formats.md lists
 
 def line(epoch: Epoch) -> str:
     cells = [str(epoch["epoch"])]
-    for name in filter(epoch.__contains__, COLUMNS[1:]):
+    for name in (name for name in COLUMNS[1:] if name in epoch):
         if name.endswith("loss") and 0 < abs(epoch[name]) < SMALL_LOSS:
             cells.append(np.format_float_positional(epoch[name], precision=4, fractional=False))
         else:
@@ -45,12 +45,17 @@ def sentence(epoch: Epoch, with_accuracy: bool = False) -> str:
 
 
 @contextlib.contextmanager
-def writing(path: PathLike, epochs: list[Epoch]) -> Iterator[Callable[[Epoch], object]]:
+def writing(path: PathLike, epochs: list[Epoch]) -> Iterator[Callable[[Epoch], None]]:
     """Gives what adds an epoch to a log of these. An old log stays until the first is added."""
     if is_stream(path):
         with open_stream(path) as stream:
+
+            def add(epoch: Epoch) -> None:
+                stream.write(lines([epoch]))
+                stream.flush()
+
             stream.write(lines(epochs))
-            yield lambda epoch: (stream.write(lines([epoch])), stream.flush())
+            yield add
     else:
         log = _LogFile(path, lines(epochs))
         yield lambda epoch: log.add(lines([epoch]))
