@@ -73,8 +73,8 @@ models: $(VENV)/ready ## rebuild the shipped finder and classifier from a seed (
 	npm install --silent --prefix $(VENV)/fonts $(patsubst %,@fontsource/%@5.3,$(shell cat tools/fonts.txt))
 	$(PY) -m tools.make_models --fonts $(VENV)/fonts $(ARGS)
 
-fingerprints: $(VENV)/ready ## accept your edits to the kernels as the textbook
-	$(PY) -m tools.fingerprints
+fingerprints: $(VENV)/ready # for whoever changes the project itself: see tools/fingerprints.py
+	$(PY) -m tools.fingerprints $(ARGS)
 
 $(VENV)/ready: pyproject.toml
 	@$(PY) $(IS_NEW) 2> /dev/null && { $(PY) -m pip --version || $(PY) -m ensurepip; } > /dev/null 2>&1 || { \

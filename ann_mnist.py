@@ -16,11 +16,12 @@ from numba import njit
 
 from jitdigits import command
 from jitdigits.kernels.activations import sigmoid, sigmoid_backward
+from jitdigits.kernels.batches import update_own
 from jitdigits.kernels.dense import argmax, matvec, matvec_backward, scaled_pixels, sgd_update
 from jitdigits.kernels.losses import sigmoid_squared_error_backward, squared_error
 from jitdigits.network.base import Epochs, Validation, file_order
 from jitdigits.network.dense_network import DenseNetwork
-from jitdigits.network.per_sample import Arrays, Buffers, Functions, Masks, Samples
+from jitdigits.network.per_sample import Array, Arrays, Buffers, Functions, Masks, Net, Own, Samples
 from jitdigits.settings import Presets, number, setting, whole
 from jitdigits.storage import losslog
 from jitdigits.support.stopwatch import Stopwatch
@@ -38,7 +39,7 @@ def sloped_sigmoid(z: np.ndarray, a: np.ndarray) -> None:
 
 
 @njit
-def forward(W: Arrays, b: Arrays, x: np.ndarray, z: Arrays, a: Arrays) -> None:
+def forward(W: Arrays, b: Arrays, own: Own, x: Array, z: Arrays, a: Arrays, masks: Masks) -> None:
     """From an image x to the outputs o. Kernels write into their last argument."""
     h, o = a
     matvec(W[0], x, b[0], z[0])  # (300, 784) x (784,) -> (300,)
@@ -48,33 +49,40 @@ def forward(W: Arrays, b: Arrays, x: np.ndarray, z: Arrays, a: Arrays) -> None:
 
 
 @njit
-def loss_of(z: Arrays, a: Arrays, label: int) -> float:
+def loss_of(own: Own, z: Arrays, a: Arrays, label: int) -> float:
     return squared_error(z[1], a[1], label)
 
 
 @njit
-def backward(W: Arrays, b: Arrays, buffers: Buffers, label: int, lr: float) -> None:
+def backward(W: Arrays, own: Own, buffers: Buffers, masks: Masks, label: int) -> None:
     """The method leaves the slope out of both gradients, on purpose."""
-    x, _, (h, o), (d1, d2), (dh, _) = buffers
+    _, _, (h, o), (d1, d2), (dh, _) = buffers
     sigmoid_squared_error_backward(o, label, d2)  # d2 = (o - y) o (1 - o)
     matvec_backward(W[1], d2, dh)  # (10, 300)ᵀ x (10,) -> (300,)
     sigmoid_backward(h, dh, d1)  # d1 = (W2ᵀ d2) h (1 - h)
-    sgd_update(W[1], b[1], h, d2, lr)  # (10, 300) -= lr (10,) x (300,)ᵀ
-    sgd_update(W[0], b[0], x, d1, lr)  # (300, 784) -= lr (300,) x (784,)ᵀ
 
 
 @njit
-def train_on(
-    W: Arrays, b: Arrays, buffers: Buffers, masks: Masks, samples: Samples, first: int, end: int
-) -> None:
-    """A step of SGD for each image in a slice of the epoch."""
+def update(W: Arrays, b: Arrays, buffers: Buffers, lr: float) -> None:
+    x, _, (h, _), (d1, d2), _ = buffers
+    sgd_update(W[0], b[0], x, d1, lr)  # (300, 784) -= lr (300,) x (784,)ᵀ
+    sgd_update(W[1], b[1], h, d2, lr)  # (10, 300) -= lr (10,) x (300,)ᵀ
+
+
+@njit
+def train_on(net: Net, samples: Samples, batch: None, first: int, end: int) -> None:
+    """The method has no batches, no dropout `masks`, and skips no image."""
     images, order, labels, rates, _, losses, answers = samples
+    W, b, own, buffers, masks = net
     x, z, a = buffers[:3]
-    for s in range(first, end):
+    for s in range(first, end):  # a slice of the epoch
+        label, lr = labels[order[s]], rates[s]
         scaled_pixels(images, order, s, x)  # x = images[order[s]] / 255
-        forward(W, b, x, z, a)
-        losses[s], answers[s] = loss_of(z, a, labels[s]), argmax(a[1])
-        backward(W, b, buffers, labels[s], rates[s])
+        forward(W, b, own, x, z, a, masks)
+        losses[s], answers[s] = loss_of(own, z, a, label), argmax(a[1])
+        backward(W, own, buffers, masks, label)
+        update(W, b, buffers, lr)
+        update_own(own, batch, s, lr)  # any arrays that you declare, as docs/extending.md shows
 
 
 @dataclass(kw_only=True, eq=False)
@@ -88,7 +96,7 @@ class ANN(DenseNetwork):
     shuffle: bool = False
 
     def functions(self) -> Functions:
-        return Functions(forward, loss_of, train_on)  # which the engine rebuilds on faster kernels
+        return Functions(forward, loss_of, backward, train_on)  # for the engine to make fast
 
     def swaps(self) -> dict[str, float]:
         return {"SLOPE": self.settings_["slope"]}
@@ -103,14 +111,16 @@ class ANN(DenseNetwork):
         return [self.settings_["slope"] ** 2, self.settings_["slope"]]
 
     def train(self, images: np.ndarray, labels: np.ndarray, validation: Validation) -> Epochs:
-        trainer = self.trainer(labels)  # it calls train_on
+        trainer = self.trainer(images)  # it calls train_on
         record = self.recorder(images, labels, validation)
         for epoch in self.epochs_left(validation):  # 0, 1, 2, ...
             with Stopwatch() as watch:
                 rng = np.random.default_rng([self.seed, 1 + epoch])  # so that resuming is exact
                 order = rng.permutation(len(images)) if self.shuffle else file_order(labels)
-                rates = self.learning_rates(epoch, len(images))
-                loss, accuracy = trainer.run(images, labels, order, rates, rng)
+                order = self.drawn_by_weight(order, rng)  # the same, without --class-weight
+                seen = trainer.as_seen(order, rng)  # `images`, unless a flag changes or distorts them
+                rates = self.learning_rates(epoch, len(order))
+                loss, accuracy = trainer.run(seen, labels, order, rates, rng)
             yield record(loss, accuracy, watch.seconds)
 
 

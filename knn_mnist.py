@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jitdigits import command, settings
+from jitdigits.classifier import guarded
 from jitdigits.engine import on_engine
 from jitdigits.errors import InputError
 from jitdigits.features import OnFeatures
@@ -57,6 +58,7 @@ class KNN(OnFeatures):
     reach: int = setting(2, whole(0, 16), "how far a pixel may move in the image distortion model")
     engine: str = settings.ENGINE
 
+    @guarded
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """There is nothing to learn but the images themselves."""
         images, targets = self.begin_fit(X, y)

@@ -19,6 +19,7 @@ from numba import njit
 from jitdigits import command
 from jitdigits.features import FEATURES
 from jitdigits.kernels.activations import ACTIVATIONS
+from jitdigits.kernels.batches import Batch, add_gradient, ends_batch, optimiser_step, update_own
 from jitdigits.kernels.dense import (
     argmax,
     cross_entropy,
@@ -35,7 +36,7 @@ from jitdigits.kernels.dropout import dropout, dropout_backward
 from jitdigits.kernels.losses import LOSSES
 from jitdigits.network.base import Epochs, TrainingOptions, Validation, file_order
 from jitdigits.network.dense_network import DenseNetwork
-from jitdigits.network.per_sample import Arrays, Buffers, Functions, Masks, Samples
+from jitdigits.network.per_sample import Array, Arrays, Buffers, Functions, Masks, Net, Own, Samples
 from jitdigits.settings import Presets, number, one_of, setting, widths
 from jitdigits.storage import losslog
 from jitdigits.support.stopwatch import Stopwatch
@@ -53,7 +54,7 @@ PRESETS: Presets = {
 
 
 @njit
-def forward(W: Arrays, b: Arrays, x: np.ndarray, z: Arrays, a: Arrays, masks: Masks = None) -> None:
+def forward(W: Arrays, b: Arrays, own: Own, x: Array, z: Arrays, a: Arrays, masks: Masks) -> None:
     """From an image x to the probabilities a[-1]. Kernels write into their last argument."""
     matvec(W[0], x, b[0], z[0])  # (128, 784) x (784,) -> (128,)
     for n in range(len(W) - 1):
@@ -65,38 +66,53 @@ def forward(W: Arrays, b: Arrays, x: np.ndarray, z: Arrays, a: Arrays, masks: Ma
 
 
 @njit
-def loss_of(z: Arrays, a: Arrays, label: int) -> float:
+def loss_of(own: Own, z: Arrays, a: Arrays, label: int) -> float:
     return cross_entropy(z[-1], a[-1], label)
 
 
 @njit
-def backward(W: Arrays, b: Arrays, buffers: Buffers, masks: Masks, label: int, lr: float) -> None:
-    """Hand the gradient down the layers, and then move their weights. dz means dL/dz."""
-    x, z, a, dz, da = buffers
+def backward(W: Arrays, own: Own, buffers: Buffers, masks: Masks, label: int) -> None:
+    """Hand the gradient down the layers. dz means dL/dz."""
+    _, z, a, dz, da = buffers
     softmax_cross_entropy_backward(a[-1], label, dz[-1])  # (10,)
     for n in range(len(W) - 2, -1, -1):
         matvec_backward(W[n + 1], dz[n + 1], da[n])  # (10, 128)ᵀ x (10,) -> (128,)
         if masks is not None:
             dropout_backward(masks[n], da[n])
         relu_backward(z[n], da[n], dz[n])  # (128,)
-    for n in range(1, len(W)):
-        sgd_update(W[n], b[n], a[n - 1], dz[n], lr)  # (10, 128) -= lr (10,) x (128,)ᵀ
-    sgd_update(W[0], b[0], x, dz[0], lr)  # (128, 784) -= lr (128,) x (784,)ᵀ
 
 
 @njit
-def train_on(
-    W: Arrays, b: Arrays, buffers: Buffers, masks: Masks, samples: Samples, first: int, end: int
-) -> None:
-    """A step of SGD for each image in a slice of the epoch."""
+def update(W: Arrays, b: Arrays, buffers: Buffers, lr: float, batch: Batch | None) -> None:
+    x, _, a, dz, _ = buffers
+    if batch is None:  # plain SGD: the weights move at once
+        sgd_update(W[0], b[0], x, dz[0], lr)  # (128, 784) -= lr (128,) x (784,)ᵀ
+        for n in range(1, len(W)):
+            sgd_update(W[n], b[n], a[n - 1], dz[n], lr)  # (10, 128) -= lr (10,) x (128,)ᵀ
+    else:  # with --batch, --optimizer, --momentum or --decay, they move in train_on
+        add_gradient(batch.dW[0], batch.db[0], x, dz[0])
+        for n in range(1, len(W)):
+            add_gradient(batch.dW[n], batch.db[n], a[n - 1], dz[n])
+
+
+@njit
+def train_on(net: Net, samples: Samples, batch: Batch | None, first: int, end: int) -> None:
     images, order, labels, rates, skip_below, losses, answers = samples
+    W, b, own, buffers, masks = net
     x, z, a = buffers[:3]
-    for s in range(first, end):
+    for s in range(first, end):  # a slice of the epoch
+        label, lr = labels[order[s]], rates[s]
         scaled_pixels(images, order, s, x)  # x = images[order[s]] / 255
-        forward(W, b, x, z, a, masks)
-        losses[s], answers[s] = loss_of(z, a, labels[s]), argmax(a[-1])
+        forward(W, b, own, x, z, a, masks)
+        losses[s], answers[s] = loss_of(own, z, a, label), argmax(a[-1])
         if losses[s] >= skip_below:  # always, without --skip-below
-            backward(W, b, buffers, masks, labels[s], rates[s])
+            backward(W, own, buffers, masks, label)
+            update(W, b, buffers, lr, batch)
+        if batch is not None and ends_batch(batch, s):
+            optimiser_step(W[0], b[0], batch, 0, s, lr)
+            for n in range(1, len(W)):
+                optimiser_step(W[n], b[n], batch, n, s, lr)
+        update_own(own, batch, s, lr)  # any arrays that you declare, as docs/extending.md shows
 
 
 @dataclass(kw_only=True, eq=False)
@@ -114,7 +130,7 @@ class MLP(TrainingOptions, DenseNetwork):
     lr: float = 0.01
 
     def functions(self) -> Functions:
-        return Functions(forward, loss_of, train_on)  # which the engine rebuilds on faster kernels
+        return Functions(forward, loss_of, backward, train_on)  # for the engine to make fast
 
     def initial_weights(self, rng: np.random.Generator) -> None:
         """Weights start normal with deviation sqrt(1 / inputs), and biases at 0."""
@@ -122,14 +138,16 @@ class MLP(TrainingOptions, DenseNetwork):
             W[:] = rng.normal(0, np.sqrt(1 / W.shape[1]), W.shape)
 
     def train(self, images: np.ndarray, labels: np.ndarray, validation: Validation) -> Epochs:
-        trainer = self.trainer(labels)  # it calls train_on
+        trainer = self.trainer(images)  # it calls train_on
         record = self.recorder(images, labels, validation)
         for epoch in self.epochs_left(validation):  # 0, 1, 2, ...
             with Stopwatch() as watch:
                 rng = np.random.default_rng([self.seed, 1 + epoch])  # so that resuming is exact
                 order = rng.permutation(len(images)) if self.shuffle else file_order(labels)
-                rates = self.learning_rates(epoch, len(images))
-                loss, accuracy = trainer.run(images, labels, order, rates, rng)
+                order = self.drawn_by_weight(order, rng)  # the same, without --class-weight
+                seen = trainer.as_seen(order, rng)  # `images`, unless a flag changes or distorts them
+                rates = self.learning_rates(epoch, len(order))
+                loss, accuracy = trainer.run(seen, labels, order, rates, rng)
             yield record(loss, accuracy, watch.seconds)
 
 

@@ -19,6 +19,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jitdigits import command, settings
+from jitdigits.classifier import guarded
 from jitdigits.engine import compiled, on_engine
 from jitdigits.kernels.smo import (
     best_partner,
@@ -117,6 +118,7 @@ class SVM(SupportVectors):
     engine: str = settings.ENGINE
     class_weight: str | dict | None = settings.CLASS_WEIGHT
 
+    @guarded
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         images, targets = self.begin_fit(X, y)
         images = self.deskewed(images)

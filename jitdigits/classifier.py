@@ -1,6 +1,6 @@
 """The base class of every method. A method's script writes four things:
 
-    fit(X, y)         learn from images and labels; it starts with `begin_fit`
+    fit(X, y)         learn from images and labels; it is @guarded, and starts with `begin_fit`
     scores(images)    (n, classes), from 0 to 1: probabilities, or shares of a vote
     arrays()          what the model file must hold for this method
     restore(stored)   take those back from a model file
@@ -15,7 +15,7 @@ import functools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from numba import config
@@ -39,6 +39,8 @@ TRIED_IMAGES = 192
 DARKEST_PAPER = 8  # a background below this grey level counts as black
 PROBE_TOLERANCE = 1e-3  # of the largest answer: far above rounding, on any processor
 
+Fit = TypeVar("Fit", bound=Callable[..., object])
+
 
 @dataclass(kw_only=True, eq=False)
 class Classifier:
@@ -51,10 +53,6 @@ class Classifier:
     seed: int = settings.SEED
     threads: int | None = settings.THREADS
     deskew: bool = settings.DESKEW
-
-    def __init_subclass__(cls) -> None:
-        if "fit" in vars(cls):
-            cls.fit = _guarded(cls.fit)  # type: ignore[method-assign]
 
     # What a method's script writes.
 
@@ -317,7 +315,10 @@ class Classifier:
         try:
             values = self.set_params(**defaults | given).checked_settings()
         except InputError as error:
-            raise damaged(f"settings: {error}") from None
+            raise InputError(
+                f"the model has a setting that this script does not know ({error}); open it with "
+                "the script that trained it"
+            ) from None
         classes = stored.entry("classes")
         are_labels = classes.ndim == 1 and classes.dtype.kind in "buiU"
         if not (are_labels and 2 <= len(np.unique(classes)) == len(classes) <= MAX_CLASSES):
@@ -343,10 +344,13 @@ class Classifier:
             now = self._probe()
             then = stored.array("probe_answers", np.float64, now.shape)
             if not np.abs(now - then).max() <= PROBE_TOLERANCE * max(1, np.abs(then).max()):
-                notify(
-                    f"the code no longer gives the answers that this {self.method} model gave when "
-                    "it was saved; undo the edit to the mathematics, or train the model again"
-                )
+                self._on_other_answers()
+
+    def _on_other_answers(self) -> None:
+        notify(
+            f"the code no longer gives the answers that this {self.method} model gave when "
+            "it was saved; undo the edit to the mathematics, or train the model again"
+        )
 
     def __getstate__(self) -> dict[str, object]:
         """The model file's entries, and the attributes that hold none of our inner objects."""
@@ -362,13 +366,14 @@ class Classifier:
             entries = self._entries(with_probe=False) if self.__sklearn_is_fitted__() else None
             state = {"model_file": entries, "attributes": self.get_params()}
         vars(self).update(state["attributes"])
+        migrations.drop_attributes_of_formats_2_to_4(self)
         kept = self.get_params()
         if state["model_file"] is not None:
             self._take(ModelFile(state["model_file"]))
         vars(self).update(kept)
 
 
-def _guarded(fit: Callable[..., object]) -> Any:
+def guarded(fit: Fit) -> Fit:
     """A fit that fails leaves the model as it was, and one that has learnt nothing says so."""
 
     @functools.wraps(fit)
@@ -385,13 +390,13 @@ def _guarded(fit: Callable[..., object]) -> Any:
             warn_if_useless(confusion(model.classes_, labels[some], predicted)[1], model.advice)
         return model
 
-    return guarded_fit
+    return guarded_fit  # type: ignore[return-value]
 
 
 def _is_plain(name: str, value: object) -> bool:
     """Whether an attribute may be pickled as it is. Our own helpers are rebuilt instead."""
     is_ours = type(value).__module__.startswith("jitdigits.") or name == "_search"  # KNN's
-    return name == name.strip("_") or not is_ours
+    return (name == name.strip("_") and name != "own") or not is_ours
 
 
 def _style(stored: ModelFile) -> Style:

@@ -1,11 +1,13 @@
 """How often, and in which order, the images of each class are taken."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from jitdigits.errors import InputError
+from jitdigits.errors import InputError, notify
 from jitdigits.inputs.arrays import class_numbers
 
 FEW_RUNS = 0.25  # of the runs of equal labels that shuffled data would have
+SORTED_RUN = 10  # images of a class in a row, on average, at which the order starts to matter
 
 
 def class_weights(
@@ -21,6 +23,39 @@ def class_weights(
         raise InputError(f"--class-weight: there is no class {names[named < 0][0]}; check it")
     weights[named] = list((rule or {}).values())
     return weights
+
+
+def image_weights(
+    targets: np.ndarray, classes: np.ndarray, rule: str | dict | None, given: ArrayLike | None
+) -> np.ndarray | None:
+    """How often to draw each image, or None for once each. To lengthen a rare image's step instead
+    would ruin SGD."""
+    if not rule and given is None:
+        return None
+    own = np.ones(len(targets)) if given is None else np.asarray(given, np.float64)
+    if own.shape != targets.shape or not (own.min() >= 0 and 0 < own.sum() < np.inf):
+        raise InputError("sample_weight needs a weight of 0 or more for each image, not all zero")
+    return own * class_weights(targets, classes, rule)[targets]
+
+
+def drawn_after(
+    earlier: np.ndarray, targets: np.ndarray, classes: np.ndarray, rule: str | dict, seed: int
+) -> np.ndarray:
+    """For `partial_fit`, whose images may all be of one class. They are weighed against the
+    `earlier` counts too, and so a call may draw more images than it was given, or fewer."""
+    counts = earlier + np.bincount(targets, minlength=len(earlier))
+    weights = class_weights(targets, classes, rule, earlier)
+    draws = weights[targets] / np.average(weights, weights=counts)  # expected, of each image
+    rng = np.random.default_rng([seed, 0, counts.sum()])
+    return drawn_by_weight(np.arange(len(targets)), draws, rng, int(draws.sum() + rng.random()))
+
+
+def file_order(targets: np.ndarray) -> np.ndarray:
+    """0, 1, 2, ..., unless the images are sorted by class, which SGD cannot learn from."""
+    if len(targets) >= SORTED_RUN * (targets.max() + 1) and is_grouped(targets):
+        notify("the images are sorted by class, so they are interleaved for unshuffled training")
+        return interleave(targets)
+    return np.arange(len(targets))
 
 
 def is_grouped(labels: np.ndarray) -> bool:

@@ -5,11 +5,14 @@ says what it said when the stand-in was written, so after an edit the plain kern
 """
 
 import pkgutil
+import random
 from typing import Any
+
+import numpy as np
 
 from jitdigits.errors import notify
 from jitdigits.jit import edits
-from jitdigits.jit.compiler import NO_SWAPS, Options, Swaps, options_of, rebuilt
+from jitdigits.jit.compiler import NO_SWAPS, Options, Swaps, kernel, options_of, rebuilt
 from jitdigits.jit.stamps import Function, as_written, with_callees
 from jitdigits.kernels.activations import ACTIVATIONS
 from jitdigits.kernels.losses import LOSSES
@@ -18,6 +21,7 @@ from jitdigits.kernels.losses import LOSSES
 STAND_INS = {
     "exp": "engine.activations",
     **dict.fromkeys(["scaled_pixels", "matvec", "matvec_backward", "sgd_update"], "engine.dense"),
+    **dict.fromkeys(["add_gradient", "optimiser_step"], "engine.dense"),
     **dict.fromkeys(["conv_forward", "conv_input_gradient"], "engine.conv"),
     **dict.fromkeys(["conv_weight_gradient", "dense_weight_gradient"], "engine.conv"),
     **dict.fromkeys(["max_pool", "max_pool_backward"], "engine.pool"),
@@ -27,10 +31,12 @@ STAND_INS = {
     "solve_pairs": "svm.solver",
     "kernel_matrix_against": "svm.kernel_matrix",
 }
-# Bounds checks would slow these tenfold. The shapes that edited code gives them are checked apart.
-MATRIX_KERNELS = "matvec", "matvec_backward", "sgd_update"
+IN_SCRIPTS = "brute_force", "solve_pairs"  # the others are in kernels/
+# These check their arrays' shapes themselves. Bounds checks would slow them tenfold.
+MATRIX_KERNELS = "matvec", "matvec_backward", "sgd_update", "add_gradient"
 # The axes of each array that a kernel takes. In those of the tables, all are alike.
-AXES = {"matvec": "ji i j j", "matvec_backward": "ji j i", "sgd_update": "ji j i j"}
+AXES = {"matvec": "ji i j j", "matvec_backward": "ji j i"}
+AXES |= dict.fromkeys(["sgd_update", "add_gradient"], "ji j i j")
 AXES |= {f.__name__: "j j j" for entry in ACTIVATIONS.values() for f in entry[:2]}
 AXES |= {f.__name__: "j j j" for entry in LOSSES.values() for f in entry[:3]}
 
@@ -41,6 +47,14 @@ def check_shapes(function: Function, *args: object) -> None:
         from jitdigits.jit.rehearsal import rehearse
 
         rehearse(function, args, AXES)
+
+
+def has_stand_in(function: Function) -> bool:
+    """Whether this is a function that the engine knows, and not a user's with the same name."""
+    if function.__name__ not in STAND_INS or not edits.is_textbook(function):
+        return False
+    is_in_its_place = function.__name__ in IN_SCRIPTS or function.__module__.startswith(edits.TEXTBOOK)
+    return is_in_its_place or not edits.is_edited(function)
 
 
 def may_stand_in(*functions: Function) -> bool:
@@ -64,14 +78,11 @@ def on_engine(
     function = rebuilt(function, swaps)
     callees, edited = with_callees(function), edits.edited_in(function)
     edits.used.update(map(as_written, callees))
-    names = {f.__name__ for f in callees if engine == "tuned" and f.__name__ in STAND_INS}
-    stand_ins = {
-        name: _stand_in(name)
-        for name in sorted(names)
-        if may_stand_in(*(f for f in callees if f.__name__ == name))
-    }
-    if function.__name__ in stand_ins:
-        return stand_ins[function.__name__]
+    edits.refuse_outdated(callees)
+    replaced = filter(has_stand_in, callees) if engine == "tuned" else ()
+    stand_ins = {f: _stand_in(f.__name__) for f in replaced if may_stand_in(f)}
+    if function in stand_ins:
+        return stand_ins[function]
     function = rebuilt(function, stand_ins)
     if not edited and not borrows:
         return rebuilt(function)
@@ -89,6 +100,13 @@ def on_engine(
 def _stand_in(name: str) -> Function:
     found = pkgutil.resolve_name(f"jitdigits.{STAND_INS[name]}:{name}")
     return found if isinstance(found, type) or hasattr(found, "suits_kernels") else rebuilt(found)
+
+
+@kernel
+def seed_random_numbers(seed: int) -> None:
+    """Those of compiled code, in this thread. Python's own seeding does not reach them."""
+    np.random.seed(seed)
+    random.seed(seed)
 
 
 def compiled(function: Function) -> Function:

@@ -1,147 +1,77 @@
-"""`matvec`, `matvec_backward` and `sgd_update` on tiles, which several threads can share.
+"""The stand-ins for a dense network's kernels. The types of a call's arguments choose the code."""
 
-A tile is as many neighbouring values as are summed in registers at once. The first layer's W is cut
-into tiles of its outputs, and every other layer's into tiles of its inputs, padded with zeros:
-
-    first layer:   values[t, i, k] = W[t width + k, i]
-    other layers:  values[t, j, k] = W[j, t width + k]
-
-So the weights that leave a pixel are one row of each tile, which first_layer.py makes use of.
-
-Tile t of the first two layers belongs to the same hidden units. A thread that has some of those
-tiles needs nothing from the others but their shares of the second layer's sums.
-"""
-
+import functools
 from collections.abc import Callable
 
-import numpy as np
 from numba import types
 from numba.extending import overload
 
-from jitdigits.engine import first_layer as first
-from jitdigits.engine.buffers import Biases, Tiles
-from jitdigits.engine.first_layer import ZERO, U, list_next_image
-from jitdigits.engine.signals import keeps_waiting, look_at, post
-from jitdigits.engine.simd import (
-    claim,
-    fill,
-    fma,
-    lane_sum,
-    load,
-    load_padded,
-    prefetch,
-    store,
-    store_clipped,
-)
+from jitdigits.engine import first_layer, later_layers
 from jitdigits.jit.cache import INNER_OPTIONS
-from jitdigits.jit.compiler import borrowing_kernel, rebuilt
-from jitdigits.jit.stamps import Function
-from jitdigits.kernels import dense
-
-TURNS = 1024  # after which a layer's count of its turns starts again, so that a float32 holds it
+from jitdigits.jit.compiler import rebuilt
+from jitdigits.jit.stamps import Function, python_of
+from jitdigits.kernels import batches, dense, optimisers
 
 
-@borrowing_kernel
-def tiled_matvec(W: Tiles, x: np.ndarray, b: Biases, z: np.ndarray) -> None:
-    """z = W x + b. Each tile posts its share, and every thread adds up all shares in their order.
-
-    Turns use the two halves of `shares` in alternation, since a thread may be one turn ahead.
-    """
-    values, biases, width, shares, own = W.values, b.values, W.width, W.shares, W.first
-    W.turn[0] = turn = (W.turn[0] + 1) % TURNS
-    half, (_, tiles, room) = U(turn % 2), shares.shape
-    turns = (turn % 2) * tiles * room + len(z)  # where the first tile's is
-    for t in range(len(values)):
-        inputs = load_padded(x, t * width, width)
-        for j in range(len(z)):
-            z[j] = lane_sum(inputs * load(values, (t * len(z) + j) * width, width))
-        for j in range(len(z)):  # in one burst, since other threads are polling this cache line
-            shares[half, U(own + t), j] = z[j]
-        post(shares, turns + (own + t) * room, turn)
-    if len(values) < tiles:  # while the other threads' shares are on their way
-        for t in range(tiles):
-            prefetch(shares, turns + t * room)
-        list_next_image(W.lists)
-    for j in range(len(z)):
-        z[j] = biases[j]
-    for t in range(tiles):
-        spins = 0
-        while look_at(shares, turns + t * room) != turn and keeps_waiting(W.signals, spins):
-            spins += 1
-        for j in range(len(z)):
-            z[j] += shares[half, t, j]
-    for t in range(len(values)):  # every thread has read the other half, which the next turn uses
-        claim(shares, ((1 - turn % 2) * tiles + own + t) * room)
+def _kind(given: types.Type) -> str:
+    if isinstance(given, types.Array):
+        is_contiguous = given.layout == "C" and given.dtype.name in ("float32", "uint8", "int64")
+        return f"{given.dtype}_{given.ndim}d" if is_contiguous else "other"
+    return getattr(given, "kind", "")
 
 
-@borrowing_kernel
-def tiled_backward(W: Tiles, dz: np.ndarray, dx: np.ndarray) -> None:
-    """dx = Wᵀ dz"""
-    assert not W.is_first_layer, "the first layer's matvec_backward needs --engine plain"
-    values, width = W.values, W.width
-    for t in range(len(values)):
-        sums = fill(ZERO, width)
-        for j in range(len(dz)):
-            sums = fma(dz[j], load(values, (t * len(dz) + j) * width, width), sums)
-        store_clipped(dx, t * width, sums)
-
-
-@borrowing_kernel
-def tiled_update(W: Tiles, b: Biases, x: np.ndarray, dz: np.ndarray, lr: float) -> None:
-    """W -= lr dz xᵀ and b -= lr dz"""
-    values, biases, width = W.moved, b.moved, W.width
-    for t in range(len(W.values)):
-        step = load_padded(x, t * width, width) * -lr
-        for j in range(len(dz)):
-            row = (t * len(dz) + j) * width
-            store(values, row, fma(dz[j], step, load(values, row, width)))
-    for j in range(len(dz)):
-        biases[j] -= lr * dz[j]
-
-
-def _by_type(textbook: Function, **tuned: Function) -> Callable[..., None]:
-    """One function of several. The types of its arguments choose, while its caller compiles."""
+def _by_types(textbook: Function, tuned: dict[str, Function]) -> Callable[..., None]:
+    """A stand-in takes only the kinds of array that its key lists. Other calls go to the textbook,
+    which fails to compile if one of them is packed."""
     kernels = tuple(tuned.items())
 
-    def choose(names: list[str]) -> Function:
-        given = (kernel for kind, kernel in kernels if any(n.startswith(kind) for n in names))
-        return next(given, textbook)
-
     def either(*args: object) -> None:
-        choose([type(arg).__name__ for arg in args])(*args)
+        textbook(*args)
 
     @overload(either, strict=False, jit_options=INNER_OPTIONS | {"_nrt": False})
     def _compiled(*args: types.Type) -> Function:
-        return rebuilt(choose([arg.name for arg in args])).py_func
+        kinds = " ".join(filter(None, map(_kind, args))).replace("float32_1d", "vector")
+        return rebuilt(dict(kernels).get(kinds, textbook)).py_func
 
-    vars(either)["suits_kernels"] = True
+    variant = [getattr(python_of(kernel), "variant", None) for kernel in tuned.values()]
+    vars(either).update(suits_kernels=True, chooses_from=kernels, variant=variant)
     return either
 
 
-@borrowing_kernel
-def nothing_to_end(W: Tiles, x: object, lr: float) -> None:
-    pass
-
-
-scaled_pixels = _by_type(
-    dense.scaled_pixels,
-    Pixels=first.list_pixels,
-    Lazy=first.list_pixels,
-    Grouped=first.grouped_pixels,
+scaled_pixels = _by_types(
+    dense.scaled_pixels, {"uint8_2d int64_1d Group": first_layer.scaled_pixels}
 )
-matvec = _by_type(
+matvec = _by_types(
     dense.matvec,
-    Pixels=first.sparse_matvec,
-    Lazy=first.lazy_matvec,
-    Grouped=first.grouped_matvec,
-    Tiles=tiled_matvec,
+    {
+        "FirstWeights Group vector vector": first_layer.matvec,
+        "Matrix vector vector vector": later_layers.matvec,
+    },
 )
-matvec_backward = _by_type(dense.matvec_backward, Tiles=tiled_backward)
-sgd_update = _by_type(
+matvec_backward = _by_types(
+    dense.matvec_backward, {"Matrix vector vector": later_layers.matvec_backward}
+)
+sgd_update = _by_types(
     dense.sgd_update,
-    Pixels=first.sparse_update,
-    Lazy=first.lazy_update,
-    Grouped=first.grouped_update,
-    Tiles=tiled_update,
+    {
+        "FirstWeights vector Group vector": first_layer.sgd_update,
+        "Matrix vector vector vector": later_layers.sgd_update,
+    },
 )
-end_batch = _by_type(nothing_to_end, Lazy=first.miss_step, Grouped=first.end_group)
+add_gradient = _by_types(
+    batches.add_gradient,
+    {
+        "FirstSums vector Group vector": first_layer.add_gradient,
+        "Matrix vector vector vector": later_layers.add_gradient,
+    },
+)
+
+
+@functools.cache
+def optimiser_step_with(descend: Function) -> Callable[..., None]:
+    """`descend` has the optimiser built in."""
+    textbook, first, later = (
+        rebuilt(module.optimiser_step, {optimisers.descend: descend})
+        for module in (batches, first_layer, later_layers)
+    )
+    return _by_types(textbook, {"FirstWeights vector": first, "Matrix vector": later})

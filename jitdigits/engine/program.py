@@ -65,7 +65,7 @@ def _address(callee: Kernel, signature: tuple[Type, ...], words: int) -> int | N
     expected = result.target_context.get_arg_packer(signature).argument_types
     fits = len(expected) == words <= WORDS and ctypes.sizeof(ctypes.c_void_p) == 8
     fits &= result.signature.return_type in (types.none, types.boolean)
-    return result.library.get_pointer_to_function(result.fndesc.llvm_func_name) if fits else None
+    return callee.address(signature) if fits else None
 
 
 @intrinsic

@@ -35,10 +35,10 @@ ABORT = 2  # set to release every thread at once, with its work undone
 YIELD = 3  # the address of the system's function that lets another thread run
 ARRIVED = 16  # how many threads have come to a meeting, over all meetings
 SPINS = 200  # polls before a waiting thread starts to offer its core to others
-# LLVM's names for x86's `pause` and Arm's `yield`, with their arguments.
+# LLVM's names for x86's `pause` and Arm's `isb`, with their arguments. Arm's `yield` takes no time.
 SPIN_HINTS = {
     "x86_64": ("llvm.x86.sse2.pause",),
-    **dict.fromkeys(["aarch64", "arm64"], ("llvm.aarch64.hint", 1)),
+    **dict.fromkeys(["aarch64", "arm64"], ("llvm.aarch64.isb", 15)),
 }
 
 
@@ -111,6 +111,20 @@ def count_up(array: np.ndarray, index: int) -> int:
     """Post array[index] + 1, atomically. Returns the old value."""
     array[index] += 1
     return array[index] - 1
+
+
+def _raise_to(_: object, array: Type, index: Type, value: Type) -> Lowering:
+    def larger(builder: IRBuilder, place: Value, value: Value) -> Value:
+        return builder.atomic_rmw("max", place, value, "acq_rel")
+
+    return types.int64(array, types.intp, types.int64), _atomic(array, larger)
+
+
+@compiled_as(_raise_to)
+def raise_to(array: np.ndarray, index: int, value: int) -> int:
+    """Post max(array.flat[index], value), atomically. Returns the old value."""
+    old, array.flat[index] = array.flat[index], max(array.flat[index], value)
+    return old
 
 
 def _call_address(_: object, address: Type) -> Lowering:

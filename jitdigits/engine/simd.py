@@ -2,7 +2,7 @@
 
 Each operation is written twice: what it means, in NumPy (which is what runs under
 NUMBA_DISABLE_JIT=1), and the LLVM code for it. The LLVM is generic, so the same source becomes
-AVX-512, AVX2 or NEON. Vectors also have `+ - * / > >=`, and a scalar operand fills every lane.
+AVX-512, AVX2 or NEON. Vectors also have `+ - * / | > >= !=`, and a scalar operand fills every lane.
 To use them, read the NumPy halves only.
 """
 
@@ -323,7 +323,8 @@ def _converted(_: object, numbers: Vector, kind: Type) -> Lowering:
 
     def emit(context: BaseContext, builder: IRBuilder, _: Signature, args: Values) -> Value:
         convert = builder.fpext if numbers.dtype == types.float32 else builder.sitofp
-        convert = builder.zext if numbers.dtype == types.uint8 else convert
+        if numbers.dtype == types.uint8:
+            convert = builder.uitofp if isinstance(kind.dtype, types.Float) else builder.zext
         return convert(args[0], context.get_value_type(vector))
 
     return vector(numbers, kind), emit
@@ -331,25 +332,34 @@ def _converted(_: object, numbers: Vector, kind: Type) -> Lowering:
 
 @compiled_as(_converted)
 def converted(numbers: np.ndarray, kind: type) -> np.ndarray:
-    """Bytes as wider integers, or float32 or int32 as float64."""
+    """Bytes as wider numbers, or float32 or int32 as float64."""
     return numbers.astype(kind)
 
 
-def _compressed(_: object, vector: Vector, mask: Vector) -> Lowering:
+def _transposed(_: object, block: Vector) -> Lowering:
     def emit(_context: BaseContext, builder: IRBuilder, _: Signature, args: Values) -> Value:
-        kind = ir.FunctionType(args[0].type, [args[0].type, args[1].type, args[0].type])
-        name = f"llvm.experimental.vector.compress.v{vector.lanes}{args[0].type.element}"
-        return builder.call(
-            cgutils.get_or_insert_function(builder.module, kind, name), [*args, args[0]]
-        )
+        def mixed(a: Value, b: Value, lanes: list[int]) -> Value:
+            return builder.shuffle_vector(a, b, ir.VectorType(I32, len(lanes))(lanes))
 
-    return vector(vector, mask), emit
+        # Row n shares a register with row n + 16. Four rounds of interleaving transpose both.
+        starts = [(16 * n, 16 * (n + 16)) for n in range(16)]
+        rows = [_shuffle(builder, args[0], [s + k for s in two for k in range(16)]) for two in starts]
+        low = [half + k // 2 + 32 * (k % 2) for half in (0, 16) for k in range(16)]
+        high = [lane + 8 for lane in low]
+        for _round in range(4):
+            rows = [mixed(rows[n], rows[n + 8], lanes) for n in range(8) for lanes in (low, high)]
+        while len(rows) > 1:
+            both = list(range(2 * rows[0].type.count))
+            rows = [mixed(a, b, both) for a, b in zip(rows[::2], rows[1::2], strict=True)]
+        return rows[0]
+
+    return block(block), emit
 
 
-@compiled_as(_compressed)
-def compressed(vector: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """The lanes where the mask is set, and then any others. It is slow without AVX-512."""
-    return np.concatenate([vector[mask], vector[~mask]])
+@compiled_as(_transposed)
+def transposed(block: np.ndarray) -> np.ndarray:
+    """32 rows of 16 bytes, as 16 rows of 32."""
+    return block.reshape(32, 16).T.ravel()
 
 
 def _where(_: object, mask: Vector, a: Type, b: Type) -> Lowering:
@@ -375,15 +385,6 @@ def _bits(_: object, mask: Vector) -> Lowering:
 def bits(mask: np.ndarray) -> int:
     """A comparison's result as one number: bit i is lane i."""
     return sum(1 << int(lane) for lane in np.flatnonzero(mask))
-
-
-def _bit_count(_: object, number: Type) -> Lowering:
-    return number(number), lambda _context, builder, _signature, args: builder.ctpop(args[0])
-
-
-@compiled_as(_bit_count)
-def bit_count(number: int) -> int:
-    return number.bit_count()
 
 
 def _lowest_bit(_: object, number: Type) -> Lowering:
@@ -454,7 +455,7 @@ def _define_operator(
         if on_floats:
             return getattr(builder, on_floats if is_float else on_integers)(a, b)
         if is_float:
-            return builder.fcmp_ordered(symbol, a, b)
+            return (builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered)(symbol, a, b)
         return (builder.icmp_signed if vector.dtype.signed else builder.icmp_unsigned)(symbol, a, b)
 
 
@@ -462,5 +463,7 @@ _define_operator(operator.add, "+", "fadd", "add")
 _define_operator(operator.sub, "-", "fsub", "sub")
 _define_operator(operator.mul, "*", "fmul", "mul")
 _define_operator(operator.truediv, "/", "fdiv", "sdiv")
+_define_operator(operator.or_, "|", "or_", "or_")
 _define_operator(operator.gt, ">")
 _define_operator(operator.ge, ">=")
+_define_operator(operator.ne, "!=")

@@ -98,6 +98,7 @@ def _keep_for_callers(library: CodeLibrary) -> None:
 
 OPTIONS["pipeline_class"] = _Compiler
 INNER_OPTIONS = OPTIONS | {"no_cpython_wrapper": True}  # for code that only kernels call
+FAILED = b"failed"  # in the place of machine code
 _COMPILER = Path(__file__).read_bytes() + f"{numba.__version__} {llvm.llvm_version_info}".encode()
 
 
@@ -113,6 +114,19 @@ def has_file(compiled: Dispatcher, signature: object) -> bool:
     if not isinstance(disk := getattr(compiled, "_cache", None), _DiskCache):
         return True
     return disk.path(signature, compiled.targetctx.codegen()).exists()
+
+
+def note_failure(compiled: Dispatcher, signature: object) -> None:
+    if isinstance(disk := compiled._cache, _DiskCache):
+        disk.write(signature, compiled.targetctx.codegen(), FAILED)
+
+
+def has_failed(compiled: Dispatcher, signature: object) -> bool:
+    """Whether this very code is known not to compile for these types."""
+    disk = compiled._cache
+    return isinstance(disk, _DiskCache) and (
+        disk.read(signature, compiled.targetctx.codegen()) == FAILED
+    )
 
 
 def start_runtime() -> None:
@@ -139,21 +153,29 @@ class _DiskCache:
     def _seal(self, code: bytes) -> bytes:
         return hashlib.sha256(_COMPILER + self.stamp.encode() + code).digest()
 
-    def load_overload(self, signature: object, context: BaseContext) -> CompileResult | None:
+    def read(self, signature: object, codegen: Codegen) -> bytes | None:
         with contextlib.suppress(OSError):
-            content = self.path(signature, context.codegen()).read_bytes()
+            content = self.path(signature, codegen).read_bytes()
             seal, code = content[:32], content[32:]
             if seal == self._seal(code):  # neither stale nor damaged
-                start_runtime()
-                return self.packer.rebuild(context, pickle.loads(code))
+                return code
         return None
+
+    def write(self, signature: object, codegen: Codegen, code: bytes) -> None:
+        draft = Path(self.cache_path, f"{uuid.uuid4().hex}.tmp")
+        with contextlib.suppress(OSError):  # on a full disk, the next run just compiles again
+            draft.write_bytes(self._seal(code) + code)
+            draft.replace(self.path(signature, codegen))
+
+    def load_overload(self, signature: object, context: BaseContext) -> CompileResult | None:
+        if (code := self.read(signature, context.codegen())) in (None, FAILED):
+            return None
+        start_runtime()
+        return self.packer.rebuild(context, pickle.loads(code or b""))
 
     def save_overload(self, signature: object, result: CompileResult) -> None:
         if self.packer.check_cachable(result):
-            code, draft = dumps(self.packer.reduce(result)), f"{uuid.uuid4().hex}.tmp"
-            with contextlib.suppress(OSError):  # on a full disk, the next run just compiles again
-                Path(self.cache_path, draft).write_bytes(self._seal(code) + code)
-                Path(self.cache_path, draft).replace(self.path(signature, result.codegen))
+            self.write(signature, result.codegen, dumps(self.packer.reduce(result)))
 
     def flush(self) -> None:
         """Numba calls this before it recompiles. The hash already rules out what is stale."""

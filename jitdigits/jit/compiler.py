@@ -5,6 +5,7 @@ becomes kernels when it is rebuilt.
 """
 
 import functools
+import zlib
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from types import CellType, FunctionType, MappingProxyType, ModuleType
@@ -15,10 +16,11 @@ import numpy as np
 from numba.core.dispatcher import Dispatcher
 from numba.core.errors import NumbaError
 
+from jitdigits.errors import KernelError, notify
 from jitdigits.jit import cache, edits, stamps
 from jitdigits.jit.stamps import Function, as_written, is_callee, is_compiled, python_of
 
-Swaps = Mapping[str, object]  # by the name of a function, or of a constant
+Swaps = Mapping[Any, object]  # for a function itself, or for the name of a constant
 NO_SWAPS: Swaps = MappingProxyType({})
 BARE_NJIT = {"nopython": True, "boundscheck": None}  # Numba's record of a decorator without options
 
@@ -81,6 +83,23 @@ class Kernel:
         code = self._explaining(self.compiled.compile, signature)
         return functools.partial(self._explaining, code)
 
+    def if_it_compiles(self, *args: object) -> Function | None:
+        """`for_arguments_like`, or else None. The cache keeps a failure too."""
+        signature = tuple(map(numba.typeof, args))
+        if cache.has_failed(self.compiled, signature):
+            return None
+        try:
+            return self.for_types(signature)
+        except (KernelError, NumbaError):
+            cache.note_failure(self.compiled, signature)
+            return None
+
+    def address(self, signature: tuple[object, ...]) -> int:
+        """Of the machine code, for another kernel to call."""
+        self.for_types(signature)
+        result = self.overloads[signature]
+        return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+
     def is_cached(self, signature: tuple[object, ...]) -> bool:
         return signature in self.overloads or cache.has_file(self.compiled, signature)
 
@@ -124,20 +143,25 @@ def rebuilt(
     options: Callable[[Function], Options] = options_of,
     callers: tuple[Function, ...] = (),
 ) -> Any:
-    """A copy of a function in which each callee is swapped by name, or else rebuilt in turn.
+    """A copy of a function in which each callee is swapped, or else rebuilt in turn.
 
     A compiled function gives a `Kernel`, with the `options` for it, and one of Python stays Python.
     """
-    has_own_options = getattr(function, "__dict__", {}).get("targetoptions", BARE_NJIT) != BARE_NJIT
-    is_left_alone = has_own_options and not swaps and options is options_of
+    own_options = _own_options(function)
+    is_left_alone = own_options and not swaps and options is options_of
     if is_left_alone or as_written(function) in callers:  # it may call itself
         return function
+    if own_options:
+        notify(
+            f"{function.__name__} is compiled with the engine's options, so its "
+            f"@njit({own_options}) does not count; write a bare @njit"
+        )
     plain, changes = python_of(function), {}
-    used = stamps.used_by(plain)
+    used, swaps = stamps.used_by(plain), {as_written(old): new for old, new in swaps.items()}
     for name, value in used.items():
-        own_name = value.__name__ if is_callee(value, function) else name
-        if own_name in swaps and _may_call(function, swaps[own_name]):
-            changes[name] = swaps[own_name]
+        old = as_written(value) if is_callee(value, function) else name
+        if old in swaps and _may_call(function, swaps[old]):
+            changes[name] = swaps[old]
         elif is_callee(value, function):
             changes[name] = rebuilt(value, swaps, options, (*callers, as_written(function)))
     changes = {name: value for name, value in changes.items() if value is not used[name]}
@@ -146,7 +170,7 @@ def rebuilt(
         return function
 
     # One copy serves all who ask for the same, so that it is compiled once.
-    key = as_written(plain), wanted, *map(_identity, _leaves(used | changes))
+    key = as_written(plain), plain.__code__, wanted, *map(_identity, _leaves(used | changes))
     if key not in _copies:
         copy = _copy(plain, changes)
         file = wanted and wanted.checks_bounds and plain.__code__.co_filename  # of an experiment
@@ -157,6 +181,13 @@ def rebuilt(
 
 
 _copies: dict[tuple[object, ...], Function] = {}
+
+
+def _own_options(function: Function) -> str:
+    """What a user has written in the brackets of @njit."""
+    members = getattr(function, "__dict__", {})
+    given = members.get("targetoptions", {}) | {"locals": members.get("locals") or None}
+    return ", ".join(f"{k}={v}" for k, v in given.items() if v != BARE_NJIT.get(k))
 
 
 def _may_call(caller: Function, callee: object) -> bool:
@@ -170,7 +201,10 @@ def _leaves(used: dict[str, object]) -> list[object]:
 
 
 def _identity(value: object) -> object:
-    return (type(value), value) if np.isscalar(value) else id(value)
+    """Numba builds an array's content into the code, so that counts too."""
+    if np.isscalar(value):
+        return type(value), value
+    return id(value), *(zlib.crc32(array.tobytes()) for array in stamps.arrays_in(value))
 
 
 def _variant(value: Any) -> object:

@@ -1,6 +1,6 @@
 """Which functions of the textbook have been edited, and short errors for slips in them.
 
-fingerprints.txt lists each as we wrote it, and each file of kernels. `make fingerprints` writes it.
+fingerprints.txt lists each as we wrote it, and each file of kernels. See tools/fingerprints.py.
 """
 
 import dis
@@ -13,12 +13,13 @@ import traceback
 from pathlib import Path
 
 from jitdigits.errors import KernelError, notify
-from jitdigits.jit.stamps import Function, as_written, digest, fingerprint, with_callees
+from jitdigits.jit.stamps import Function, Watch, as_written, digest, fingerprint, is_outdated, python_of, with_callees
 
 FINGERPRINTS = Path(__file__).with_name("fingerprints.txt")
 KERNELS = Path(__file__).parents[1] / "kernels"
 TEXTBOOK = "jitdigits.kernels.", "jitdigits.network.layers"  # and all that lies outside the package
 MOST_NAMED = 4  # of the edited functions, if the line is not known
+DECLARE_IT = "make it one of the script's own arrays, as docs/extending.md shows"
 
 used: set[Function] = set()  # the functions, as written, that this process has had a use for
 
@@ -34,6 +35,10 @@ def file_fingerprints() -> dict[str, str]:
     return {digest(f.read_text("utf-8"))[:8]: f"jitdigits.kernels.{f.stem}" for f in files}
 
 
+def is_function(value: object) -> bool:
+    return hasattr(python_of(value), "__code__")  # type: ignore[arg-type]
+
+
 def is_textbook(function: Function) -> bool:
     module = str(function.__module__)
     return module.startswith(TEXTBOOK) or not module.startswith("jitdigits.")
@@ -46,6 +51,22 @@ def is_edited(function: Function) -> bool:
 
 def edited_in(*roots: Function) -> list[Function]:
     return list(filter(is_edited, with_callees(*roots)))
+
+
+def refuse_change(watch: Watch) -> None:
+    """For the middle of a run, whose code cannot follow a change."""
+    if name := watch.changed():
+        raise KernelError(
+            f"{name} has changed during training, but Numba froze it when it compiled; {DECLARE_IT}"
+        )
+
+
+def refuse_outdated(functions: list[Function]) -> None:
+    for function in filter(is_outdated, functions):
+        raise KernelError(
+            f"{function.__name__} has been edited and loaded again, but its callers still have the "
+            "old code; restart the notebook's kernel"
+        )
 
 
 def notice_unused() -> None:
@@ -63,8 +84,12 @@ def explained(error: Exception, edited: list[Function]) -> KernelError:
     story = [line.strip() for line in str(error).splitlines() if line.strip()]
     story = [line for line in story if not line.startswith("Failed in nopython")] or [""]
     cause = story[0] if type(error).__module__ != "builtins" else f"{type(error).__name__}: {error}"
-    if cause.endswith(":"):  # the types of the arguments follow
+    if isinstance(error, AssertionError) and not str(error):
+        cause = "an assert has failed, such as a kernel's that its arrays' shapes fit"
+    elif cause.endswith(":"):  # the types of the arguments follow
         cause += "".join(story[1:2]).replace(">>>", "")
+    if "readonly" in cause:
+        cause += f" Numba freezes a global array; {DECLARE_IT}"
 
     frames = traceback.extract_tb(error.__traceback__)[::-1]
     places = [(frame.filename, frame.lineno) for frame in frames]

@@ -18,7 +18,7 @@ def rehearse(function: Function, args: tuple[object, ...], axes: Mapping[str, st
     array that is too short for its purpose, but long enough for the loop.
     """
 
-    def interpreted(callee: Function, swaps: dict[str, Function]) -> Function:
+    def interpreted(callee: Function, swaps: dict[Function, Function]) -> Function:
         return rebuilt(callee, swaps, lambda _: Options(is_interpreted=True))
 
     def checking_shapes(callee: Function) -> Function:
@@ -35,7 +35,7 @@ def rehearse(function: Function, args: tuple[object, ...], axes: Mapping[str, st
     known = [f for f in with_callees(function) if f.__name__ in axes and not edits.is_edited(f)]
     try:
         with contextlib.redirect_stdout(io.StringIO()), np.errstate(all="ignore"):
-            interpreted(function, {f.__name__: checking_shapes(f) for f in known})(*args)
+            interpreted(function, {f: checking_shapes(f) for f in known})(*args)
     except (IndexError, NameError, TypeError, AttributeError) as error:
         raise edits.explained(error, edits.edited_in(function)) from None
     except Exception:  # compiled, it may well run

@@ -7,9 +7,11 @@ written down. It tells whether a function of the textbook has been edited.
 
 import ast
 import contextlib
+import dis
 import functools
 import hashlib
 import linecache
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
@@ -48,10 +50,17 @@ def _is_library(module: str | None) -> bool:
     return str(module).partition(".")[0] in LIBRARIES
 
 
+@functools.cache
+def _global_names(outer: CodeType) -> list[str]:
+    steps = [step for code in _with_inner(outer) for step in dis.get_instructions(code)]
+    return [step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
+
+
 def used_by(function: FunctionType) -> dict[str, Any]:
     """What a function takes from outside itself, by name: `relu`, `ZERO`, `dense.matvec`."""
     names = [name for code in _with_inner(function.__code__) for name in code.co_names]
-    used = {name: function.__globals__[name] for name in names if name in function.__globals__}
+    known = function.__globals__
+    used = {name: known[name] for name in _global_names(function.__code__) if name in known}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         used[name] = cell.cell_contents
     modules = list(used.items())
@@ -102,7 +111,7 @@ def _facts(value: Any, seen: set[int]) -> Iterator[object]:
     """All about `value` that can change the machine code of a kernel that uses it."""
     function = getattr(value, "__wrapped__", value)  # inside a kernel, or one of Numba's wrappers
     if isinstance(value, np.ndarray):
-        yield value.dtype, value.shape, value.tobytes()
+        yield value.dtype, value.shape, hashlib.sha256(value.tobytes()).digest()
     elif isinstance(value, tuple):
         yield len(value), getattr(value, "_fields", None)
         for item in value:
@@ -116,6 +125,7 @@ def _facts(value: Any, seen: set[int]) -> Iterator[object]:
             yield vars(value).get("options") or vars(value)["targetoptions"]
         elif len(seen) > 1:  # an intrinsic or an overload has a compiled half in its file
             yield _file_digest(function)
+            yield from _facts(vars(function).get("chooses_from"), seen)
         for name, used in used_by(function).items():
             yield name
             yield from _facts(used, seen)
@@ -163,9 +173,8 @@ def _is_docstring(node: object) -> bool:
 
 
 @functools.cache
-def _text(function: FunctionType) -> str:
+def _text(loaded: CodeType, _file: str) -> str:
     """Empty if its file no longer holds the code that was loaded."""
-    loaded = function.__code__
     linecache.checkcache(loaded.co_filename)
     for code, node in _functions_in("".join(linecache.getlines(loaded.co_filename))):
         if code.co_name == loaded.co_name and _instructions(code) == _instructions(loaded):
@@ -175,7 +184,8 @@ def _text(function: FunctionType) -> str:
 
 def fingerprint(function: Function) -> str:
     """Eight digits that change with its code and constants, but not with its comments or file."""
-    parts = [_text(as_written(function))]
+    code = as_written(function).__code__
+    parts = [_text(code, code.co_filename)]
     for name, used in sorted(used_by(as_written(function)).items()):
         if isinstance(python_of(used), FunctionType):
             parts.append(f"{name} is {used.__name__}")
@@ -184,26 +194,68 @@ def fingerprint(function: Function) -> str:
     return digest(parts)[:8]
 
 
+def draws_random_numbers(*roots: Function) -> bool:
+    """Whether any of this code uses np.random or the module `random`, in whatever way."""
+    for function in map(as_written, with_callees(*roots)):
+        names = {name for code in _with_inner(function.__code__) for name in code.co_names}
+        for used in used_by(function).values():
+            owner = type(getattr(used, "__self__", None)).__module__  # as of `from random import`
+            names |= {*owner.split("."), *str(getattr(used, "__name__", "")).split(".")}
+        if "random" in names:
+            return True
+    return False
+
+
+def is_outdated(function: Function) -> bool:
+    """Whether its module has been loaded again, as %autoreload does, and now says otherwise."""
+    old = as_written(function)
+    new = as_written(getattr(sys.modules.get(old.__module__), old.__qualname__, old))
+    if not isinstance(new, FunctionType) or new.__code__.co_filename != old.__code__.co_filename:
+        return False
+    return new.__name__ == old.__name__ and _instructions(new.__code__) != _instructions(old.__code__)
+
+
+def arrays_in(value: object) -> list[np.ndarray]:
+    if isinstance(value, tuple):
+        return [array for item in value for array in arrays_in(item)]
+    return [value] if isinstance(value, np.ndarray) else []
+
+
 class Watch:
     """Tells in microseconds whether a name that some code uses has been given another meaning."""
 
     def __init__(self, *roots: Function) -> None:
         """A class stands for its methods."""
-        classes = [base for root in roots if isinstance(root, type) for base in root.__mro__[:-1]]
-        self.members = {base: dict(vars(base)) for base in classes}
-        methods = [member for members in self.members.values() for member in members.values()]
-        self.names = []  # each with the dictionary that holds it, and its meaning
+        classes = {base for root in roots if isinstance(root, type) for base in root.__mro__[:-1]}
+        methods = [member for base in classes for member in vars(base).values()]
         functions = [f for f in (*roots, *methods) if isinstance(python_of(f), FunctionType)]
-        for function in map(as_written, with_callees(*functions)):
-            used = used_by(function)
-            for path in used:
+        # Each name, with the dictionary that holds it. A subclass may gain a pass of its own.
+        passes = "forward", "backward"
+        places = [(vars(base), name) for base in classes for name in {*vars(base), *passes}]
+        self.frozen = []  # the arrays that Numba builds into compiled code, each with its bytes
+        callees = with_callees(*functions)
+        for function in callees:
+            written = as_written(function)
+            places.append((written.__globals__, written.__name__))
+            used = used_by(written)
+            for path, value in used.items():
                 module, _, name = path.rpartition(".")
-                owner = vars(used[module]) if module else function.__globals__
-                self.names.append((owner, name, owner.get(name)))
+                places.append((vars(used[module]) if module else written.__globals__, name))
+                if is_compiled(function):
+                    self.frozen += [(name, array, array.tobytes()) for array in arrays_in(value)]
+        unique = {(id(owner), name): (owner, name) for owner, name in places if name[:2] != "__"}
+        self.names = [(owner, name, owner.get(name)) for owner, name in unique.values()]
+        self.codes = [(written, written.__code__) for written in map(as_written, callees)]
 
-    def has_changed(self) -> bool:
-        return any(owner.get(name) is not value for owner, name, value in self.names) or any(
-            vars(base).get(name) is not members.get(name)
-            for base, members in self.members.items()
-            for name in {*vars(base), *members} - {"__slotnames__"}  # which copying an object adds
-        )
+    def changed(self) -> str | None:
+        """The first name that has changed."""
+        for owner, name, value in self.names:
+            if owner.get(name) is not value:
+                return name
+        for function, code in self.codes:
+            if function.__code__ is not code:
+                return function.__name__
+        for name, array, content in self.frozen:
+            if array.tobytes() != content:
+                return name
+        return None

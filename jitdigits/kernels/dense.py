@@ -22,6 +22,7 @@ def scaled_pixels(images: np.ndarray, order: np.ndarray, s: int, x: np.ndarray) 
 @njit
 def matvec(W: np.ndarray, x: np.ndarray, b: np.ndarray, z: np.ndarray) -> None:
     """z = W x + b"""
+    assert W.shape == (len(z), len(x)) and len(b) == len(z)
     for j in range(len(z)):
         total = b[j]
         for i in range(len(x)):
@@ -32,6 +33,7 @@ def matvec(W: np.ndarray, x: np.ndarray, b: np.ndarray, z: np.ndarray) -> None:
 @njit
 def matvec_backward(W: np.ndarray, dz: np.ndarray, dx: np.ndarray) -> None:
     """dx = Wᵀ dz"""
+    assert W.shape == (len(dz), len(dx))
     for i in range(len(dx)):
         dx[i] = 0
     for j in range(len(dz)):
@@ -102,6 +104,7 @@ def softmax_cross_entropy_backward(p: np.ndarray, label: int, dz: np.ndarray) ->
 @njit
 def sgd_update(W: np.ndarray, b: np.ndarray, x: np.ndarray, dz: np.ndarray, lr: float) -> None:
     """W -= lr dz xᵀ and b -= lr dz"""
+    assert W.shape == (len(dz), len(x)) and len(b) == len(dz)
     for j in range(len(dz)):
         step = lr * dz[j]
         b[j] -= step

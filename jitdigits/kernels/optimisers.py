@@ -14,6 +14,12 @@ ZERO, ONE = np.float32(0), np.float32(1)
 BETA1, BETA2, EPSILON = np.float32(0.9), np.float32(0.99), np.float32(1e-8)  # of Adam
 TINY = np.float32(1e-18)  # keeps decaying values from becoming denormals, which are slow
 
+# What the kernels know of a batch. Its mean gradient is `scale` times what its images add up to.
+BATCH = np.dtype(
+    [(name, "i8") for name in ("first", "size", "t")]
+    + [(name, "f4") for name in ("lr", "momentum", "decay", "scale")]
+)
+
 
 @njit
 def flushed(value: float) -> float:

@@ -1,43 +1,34 @@
 """A network of dense layers that a script's `@njit` functions define: the MLP and the ANN."""
 
 from collections.abc import Callable
-from functools import partial
 from itertools import pairwise
+from typing import Self
 
 import numpy as np
 from numba import config
-from numpy.typing import DTypeLike
 
 from jitdigits import features
 from jitdigits.engine import compiled
 from jitdigits.errors import InputError
-from jitdigits.jit.compiler import Swaps, kernel, rebuilt
+from jitdigits.jit import edits
+from jitdigits.jit.compiler import Swaps
 from jitdigits.jit.stamps import Function, is_compiled
-from jitdigits.kernels.activations import ACTIVATIONS, Activation, tanh, tanh_backward
+from jitdigits.kernels.activations import ACTIVATIONS
+from jitdigits.kernels.batches import optimiser_step, update_own
 from jitdigits.kernels.dense import matvec_backward
+from jitdigits.kernels.dropout import dropout
 from jitdigits.kernels.losses import LOSSES
-from jitdigits.network.base import InFloat64, Network, check_swaps, loss_swaps
-from jitdigits.network.per_sample import Functions, PerSampleTrainer, Predictor, Stepper
-from jitdigits.network.trainer import Results, chunk_size
-from jitdigits.network.weights import Shapes, lengths, split
+from jitdigits.kernels.optimisers import descend
+from jitdigits.network import passes
+from jitdigits.network.base import InFloat64, Network
+from jitdigits.network.passes import ARGUMENTS, Passes, can_call
+from jitdigits.network.per_sample import Functions, PerSampleTrainer, Stepper
+from jitdigits.network.swaps import activation_swaps, check_swaps, loss_swaps
+from jitdigits.network.weights import Results, Shapes, chunk_size, lengths
 from jitdigits.settings import Settings, widths
 from jitdigits.support.threads import in_parallel, pieces
 
 WIDEST_CHECKED = 16  # units in a layer of the gradient check's network
-
-
-@kernel
-def backward_from_z(z: np.ndarray, da: np.ndarray, dz: np.ndarray) -> None:
-    """In the place of relu_backward, for an activation whose slope is found from its output."""
-    tanh(z, dz)
-    tanh_backward(dz, da, dz)
-
-
-def activation_swaps(activation: Activation) -> dict[str, Function]:
-    forward, backward = activation.forward, activation.backward
-    if activation.reads_output:
-        backward = rebuilt(backward_from_z, {"tanh": forward, "tanh_backward": backward})
-    return {} if activation is ACTIVATIONS["relu"] else {"relu": forward, "relu_backward": backward}
 
 
 class DenseNetwork(Network):
@@ -47,7 +38,7 @@ class DenseNetwork(Network):
         raise NotImplementedError
 
     def swaps(self) -> Swaps:
-        """What the settings put in the place of names that those functions use."""
+        """What the settings put in the place of kernels and constants that those functions use."""
         swaps = activation_swaps(ACTIVATIONS[self.settings_["activation"]])
         return swaps | loss_swaps(LOSSES[self.settings_["loss"]])
 
@@ -61,9 +52,9 @@ class DenseNetwork(Network):
         return [(outputs, inputs) for inputs, outputs in pairwise(sizes)]
 
     def check_trainable(self, count: int) -> None:
-        given, train_on = self.settings_, self.functions().train_on
-        for function in self.functions() if not config.DISABLE_JIT else ():
-            if not is_compiled(function):
+        given, train_on = self.settings_, self._checked_functions().train_on
+        for function in self.functions():
+            if not is_compiled(function) and not config.DISABLE_JIT:
                 raise InputError(f"{function.__name__} needs @njit; see also NUMBA_DISABLE_JIT=1")
         if "activation" in given:
             activation = ACTIVATIONS[given["activation"]]
@@ -71,7 +62,21 @@ class DenseNetwork(Network):
         if "loss" in given:
             check_swaps(train_on, loss_swaps(LOSSES[given["loss"]]), "--loss")
         if given.get("dropout"):
-            check_swaps(train_on, {"dropout": None}, "--dropout")
+            check_swaps(train_on, [dropout], "--dropout")
+
+    def _checked_functions(self, depth: int = passes.OUTPUTS) -> Functions:
+        functions = self.functions()
+        if functions.train_on is None:
+            raise InputError(
+                "this script is a copy of an earlier release's; CHANGELOG.md says how to upgrade it"
+            )
+        for name in list(ARGUMENTS)[: depth + 1]:
+            if not can_call(functions, name):
+                raise InputError(
+                    f"{name} no longer takes its usual arguments, so only train_on can call it; "
+                    "give each new one a default, or hand it over as one of the script's own arrays"
+                )
+        return functions
 
     def rows(self, images: np.ndarray) -> np.ndarray:
         """The first layer's input, as bytes: the pixels, or the --features."""
@@ -81,52 +86,72 @@ class DenseNetwork(Network):
         return self.functions(), self.swaps()
 
     def code(self) -> list[Function]:
-        return [*self.functions(), *filter(callable, self.swaps().values())]
+        return [*self._checked_functions(), *filter(callable, self.swaps().values())]
 
-    def trainer(self, labels: np.ndarray) -> PerSampleTrainer:
-        threads, stepper = self.thread_count(), self._kept_stepper()
-        build = partial(PerSampleTrainer, stepper, labels, threads, self.paper_)
-        return self.kept("trainer", lambda _: build(), stepper, len(labels))
+    def trainer(self, images: np.ndarray) -> PerSampleTrainer:
+        threads, train_on = self.thread_count(), self.functions().train_on
 
-    def _kept_stepper(self) -> Stepper:
-        threads = self.thread_count()
-        return self.kept("stepper", partial(type(self).stepper, threads=threads), threads)
+        def build(own: Self) -> Stepper:
+            if self.own._learnt:
+                check_swaps(train_on, [update_own], f"learning own.{self.own._learnt[0]}")
+            stepper = Stepper(own, train_on, self.swaps(), self.all_settings, threads)
+            if stepper.descend:
+                flags = "--batch, --optimizer, --momentum or --decay"
+                check_swaps(train_on, [optimiser_step], flags)
+            return stepper
 
-    def stepper(
-        self, threads: int = 1, dtype: DTypeLike = np.float32, **changes: object
-    ) -> Stepper:
-        settings = self.all_settings | changes
-        return Stepper(self, self.functions(), self.swaps(), settings, threads, dtype)
+        return PerSampleTrainer(self.kept("stepper", build, threads), images, self.paper_)
 
-    def evaluate(self, images: np.ndarray, targets: np.ndarray) -> Results:
-        predictor = self.predictor(
-            lambda own: Predictor(own, self.functions(), self.swaps(), self.all_settings)
-        )
-        rows, threads = self.rows(images), self.thread_count()
+    def _passes(self, depth: int) -> Passes:
+        """With the present weights."""
+
+        def build(own: Self) -> Passes:
+            functions, may_tune = self._checked_functions(depth), self.settings_["engine"] == "tuned"
+            # Our own functions are compiled once, for every depth.
+            is_edited = edits.edited_in(*functions[:3])
+            deepest = depth if is_edited else passes.GRADIENTS
+            return Passes(own, functions, self.swaps(), may_tune, deepest)
+
+        return self.predictor(build, depth)
+
+    def evaluate(self, images: np.ndarray, targets: np.ndarray | None) -> Results:
+        depth = passes.OUTPUTS if targets is None else passes.LOSSES
+        run, rows = self._passes(depth), self.rows(images)
+        if len(rows) == 1:
+            return run(rows, targets, depth)[:2]
+
+        def on_part(part: slice) -> Results:
+            return run(rows[part], None if targets is None else targets[part], depth)[:2]
+
         parts = pieces(len(rows), chunk_size(self, rows.shape[1]))
-        done = in_parallel(lambda p: predictor(rows[p], targets[p]), parts, threads, "Testing")
+        done = in_parallel(on_part, parts, self.thread_count(), "Testing")
         outputs, losses = map(np.concatenate, zip(*done, strict=True))
         return outputs, losses
 
     def layer_outputs(self, images: np.ndarray) -> list[np.ndarray]:
-        trace = self.stepper().trace(self.rows(images), np.zeros(len(images), np.int64))
-        return [a.copy() for a in trace.a]
+        run = self._passes(passes.OUTPUTS)
+        traces = run(self.rows(images), None, passes.OUTPUTS, traced=True).traces
+        return [a.copy() for a in run.by_layer(traces[:, 0])]
 
     def pixel_gradients(self, images: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        run, backward = self._passes(passes.GRADIENTS), compiled(matvec_backward)
+        traces = run(self.rows(images), targets, passes.GRADIENTS).traces
         dx = np.empty((len(images), self.n_features_in_), np.float32)
-        backward = compiled(matvec_backward)
-        for n, dz in enumerate(self.stepper().trace(self.rows(images), targets).dz[0]):
+        for n, dz in enumerate(run.by_layer(traces[:, 1])[0]):
             backward(self.W[0], dz, dx[n])
         return dx * np.float32(self.left_out()[0])
 
     def gradient_norms(self, images: np.ndarray, targets: np.ndarray) -> Callable[[], np.ndarray]:
         """dW = dz xᵀ, so |dW| = |dz| |x|."""
-        stepper, rows = self._kept_stepper(), self.rows(images)
+        if not all(can_call(self.functions(), name) for name in ARGUMENTS):
+            return lambda: np.full((len(self.W), 1), np.nan)
+        rows = self.rows(images)
         image_lengths = lengths(rows) / 255
 
         def norms() -> np.ndarray:
-            stepper.load_weights()
-            a, dz, _ = stepper.trace(rows, targets)
+            run = self._passes(passes.GRADIENTS)
+            traces = run(rows, targets, passes.GRADIENTS).traces
+            a, dz = run.by_layer(traces[:, 0]), run.by_layer(traces[:, 1])
             inputs = [image_lengths, *map(lengths, a[:-1])]
             return np.multiply(list(map(lengths, dz)), inputs) * np.c_[self.left_out()]
 
@@ -138,11 +163,16 @@ class DenseNetwork(Network):
         changes: Settings = {"features": "pixels"} if "features" in given else {}
         return changes | {"hidden": hidden[0] if len(hidden) == 1 else hidden}, (3, 4)
 
-    def in_float64(self, images: np.ndarray, targets: np.ndarray, seed: int) -> InFloat64:
-        stepper = self.stepper(dtype=np.float64, engine="plain", batch=1)
-        W, b = split(stepper.store[0], self.shapes())
-        rows = self.rows(images)
-        return W, b, lambda: stepper.trace(rows, targets, seed).losses.mean()
+    def in_float64(self, targets: np.ndarray, seed: int | None) -> InFloat64:
+        functions = self._checked_functions(passes.LOSSES)
+        dropping = (0, 0) if seed is None else (self.all_settings["dropout"], seed)
+        run = Passes(self, functions, self.swaps(), False, passes.LOSSES, np.float64, dropping)
+        (W, b, _), own = run.idle[0], self.own._copies(np.float64)
+
+        def losses(pixels: np.ndarray) -> np.ndarray:
+            return run(255 * pixels, targets, passes.LOSSES, own=own).losses
+
+        return W, b, {name: getattr(own, name) for name in self.own._learnt}, losses
 
     def layer_names(self) -> list[str]:
         return [f"{len(W)} units" for W in self.W]

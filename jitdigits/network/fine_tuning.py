@@ -2,16 +2,19 @@
 
 import copy
 import os
+from typing import Any
 
 import numpy as np
 
+from jitdigits.classifier import Classifier
 from jitdigits.errors import InputError, notify, prefix_errors
 from jitdigits.inputs.arrays import as_labels, as_numbers_if_all_are, class_numbers
 from jitdigits.inputs.style import notice_inversion
-from jitdigits.network.base import Network, Validation
 from jitdigits.settings import declared, flag
 from jitdigits.splits import FEWEST_NEW
 from jitdigits.support.files import PathLike
+
+Network = Any  # a Classifier that has Weights. base.py, which has that class, imports this file
 
 
 def source_for(network: Network, given: Network | PathLike) -> Network:
@@ -19,13 +22,13 @@ def source_for(network: Network, given: Network | PathLike) -> Network:
     with prefix_errors("--start-from"):
         if isinstance(given, str | os.PathLike):
             return type(network).load(given)
-        if not isinstance(given, Network) or given.method != network.method:
+        if not isinstance(given, Classifier) or given.method != network.method:
             raise InputError(f"give a trained {type(network).__name__}, or its file")
         given.require_fitted()
         return copy.copy(given)
 
 
-def new_to(source: Network, validation: Validation) -> Validation:
+def new_to(source: Network, validation: tuple | None) -> tuple | None:
     """Without the images that the source has learnt, on which nothing could beat it."""
     if validation is None:
         return None
@@ -79,3 +82,8 @@ def take_weights(network: Network, source: Network, images: np.ndarray) -> None:
         own[rows >= 0] = known[rows[rows >= 0]]
     for n, values in source.statistics_.items():
         network.statistics_[n][:] = values
+    for name, values in network.own._arrays.items():
+        if getattr(source.own, name, np.empty(0)).shape == values.shape:
+            values[...] = getattr(source.own, name)
+        else:
+            notify(f"the model to start from has no own array {name} of this shape, so it is new")

@@ -12,13 +12,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jitdigits.network.base import PLAIN_SGD, Network
+from jitdigits.network.base import Network
+from jitdigits.network.differences import NUDGES, slope
+from jitdigits.network.options import PLAIN_SGD
 from jitdigits.settings import Settings
 
 CLASSES = 3
 MOST_IMAGES = 16  # in the batch
 SAMPLES = 40  # of each array's weights
-NUDGES = (1e-6, 1e-3)  # h: the small one seldom crosses ReLU's kink; the large one beats rounding
 TOLERANCE = 0.002  # of the gradient's length
 ROUNDING = 1e-7  # of a float32 weight, which bounds how well its move can be measured
 
@@ -42,8 +43,11 @@ def check(model: Network) -> None:
         biases[:] = rng.uniform(0, 0.2, len(biases))  # at 0, a dead unit would sit on ReLU's kink
 
     dropout_seed = np.random.default_rng([network.seed, 1]).integers(1 << 32)  # as trainers draw it
-    W, b, loss = network.in_float64(images, targets, int(dropout_seed))
+    W, b, own, losses = network.in_float64(targets, int(dropout_seed))
     list(network.train(images, targets, None))
+
+    def loss() -> float:
+        return losses(images.reshape(count, -1) / 255).mean()
 
     names, wrong = network.layer_names(), []
     for n, name in enumerate(names):
@@ -55,6 +59,12 @@ def check(model: Network) -> None:
             f"Layer {n + 1} ({name}): error in W {errors[0]:.1e}, in b {errors[1]:.1e}: "
             + ("right" if is_right else "WRONG")
         )
+    wrong_arrays = []
+    for name, before in own.items():
+        error = _error(before, getattr(network.own, name), loss)
+        print(f"own.{name}: error {error:.1e}: " + ("right" if error < TOLERANCE else "WRONG"))
+        if not error < TOLERANCE:
+            wrong_arrays.append(name)
     if wrong:
         n = wrong[-1]  # a fault spoils every gradient below it, so the highest is the place to look
         above = f"layer {n + 2}" if n + 1 < len(names) else "the loss"
@@ -64,6 +74,10 @@ def check(model: Network) -> None:
             file=sys.stderr,
         )
         sys.exit(1)
+    if wrong_arrays:
+        name = wrong_arrays[0]
+        print(f"error: the gradient of own.{name} is wrong; check own.d{name}", file=sys.stderr)
+        sys.exit(1)
     print("The step follows the gradient in every layer.")
 
 
@@ -72,16 +86,6 @@ def _error(before: np.ndarray, after: np.ndarray, loss: Callable[[], float]) -> 
     weights = before.reshape(-1)
     sample = np.random.default_rng(0).permutation(len(weights))[:SAMPLES]
     moves = (weights - after.reshape(-1))[sample]
-    slopes = np.array([[_slope(weights, i, h, loss) for i in sample] for h in NUDGES])
+    slopes = np.array([[slope(weights[i : i + 1], 1, h, loss) for i in sample] for h in NUDGES])
     gaps = (np.abs(slopes - moves).min(axis=0) - ROUNDING * (1 + np.abs(weights[sample]))).clip(0)
     return math.hypot(*gaps) / max(math.hypot(*slopes[0]), 10 * ROUNDING / TOLERANCE)
-
-
-def _slope(weights: np.ndarray, i: int, h: float, loss: Callable[[], float]) -> float:
-    kept = weights[i]
-    weights[i] = kept + h
-    above = loss()
-    weights[i] = kept - h
-    below = loss()
-    weights[i] = kept
-    return (above - below) / (2 * h)

@@ -4,6 +4,7 @@ import contextlib
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -15,7 +16,7 @@ from jitdigits.jit.stamps import Function
 from jitdigits.kernels.losses import LOSSES
 from jitdigits.kernels.norm import EPSILON
 from jitdigits.network import layer_list
-from jitdigits.network.base import InFloat64, Network, check_swaps, loss_swaps
+from jitdigits.network.base import InFloat64, Network
 from jitdigits.network.layers import (
     LAYERS,
     ActivationLayer,
@@ -26,7 +27,8 @@ from jitdigits.network.layers import (
     Shard,
 )
 from jitdigits.network.minibatch import MinibatchTrainer
-from jitdigits.network.weights import Shapes, lengths
+from jitdigits.network.swaps import check_swaps, loss_swaps
+from jitdigits.network.weights import Results, Shapes, lengths
 from jitdigits.network.workspace import SHARD, ShardPredictor, Stack, Workspace
 from jitdigits.settings import Settings
 from jitdigits.support.threads import pieces
@@ -96,10 +98,18 @@ class LayeredNetwork(Network):
         target = (1 - smoothing) * (np.arange(classes) == 0) + smoothing / classes
         stack, threads = self._kept_stack(), self.thread_count()
         stack.least_loss = least(target) if least else 0
-        build = partial(MinibatchTrainer, stack, self.all_settings, targets, threads, self.paper_)
-        return self.kept("trainer", lambda _: build(), stack, len(targets), threads)
 
-    def evaluate(self, images: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        def build(own: Self) -> MinibatchTrainer:
+            redraw = partial(type(self).drawn_by_weight, own)
+            return MinibatchTrainer(stack, own.all_settings, targets, threads, own.paper_, redraw)
+
+        return self.kept("trainer", build, stack, len(targets), threads)
+
+    def _layer_list(self) -> tuple[list, str]:
+        return self.all_layers(), self.loss_name
+
+    def evaluate(self, images: np.ndarray, targets: np.ndarray | None) -> Results:
+        targets = np.zeros(len(images), np.int64) if targets is None else targets
         predictor = self.predictor(lambda own: ShardPredictor(type(self).stack(own)))
         return predictor(as_rows(images), targets, self.thread_count())
 
@@ -152,22 +162,23 @@ class LayeredNetwork(Network):
                 return {"layers": text, "batch": SHARD}, (side + MARGIN, side + MARGIN + 1)
         raise InputError(f"--check-gradients needs --layers that fit a side of {SIDES[-1]}")
 
-    def in_float64(self, images: np.ndarray, targets: np.ndarray, seed: int) -> InFloat64:
-        stack = self.stack("plain")
+    def in_float64(self, targets: np.ndarray, seed: int | None) -> InFloat64:
+        stack, size = self.stack("plain"), len(targets)
         W, b = (tuple(p.astype(np.float64) for p in part) for part in (self.W, self.b))
         statistics = {n: values.astype(np.float64) for n, values in self.statistics_.items()}
-        shard = Workspace(stack, SHARD, np.float64).shard(SHARD, W, b, statistics)
-        shard = shard._replace(counter=np.zeros(1, np.int64), measured=np.zeros(len(W), np.int64))
-        shard.x[:], shard.labels[:] = as_rows(images).T / 255, targets
-        calls = stack.calls(shard._replace(smoothing=np.array([self.settings_["label_smoothing"]])))
+        shard = Workspace(stack, size, np.float64).shard(size, W, b, statistics)
+        if seed is not None:
+            shard = shard._replace(counter=np.zeros(1, np.int64), measured=np.zeros(len(W), np.int64))
+            shard = shard._replace(smoothing=np.array([self.settings_["label_smoothing"]]))
+        shard.labels[:], calls = targets, stack.calls(shard)
 
-        def mean_loss() -> float:
-            shard.counter[0] = seed
+        def losses(pixels: np.ndarray) -> np.ndarray:
+            shard.x[:], shard.counter[:] = pixels.T, seed or 0
             for call in calls:
                 call()
-            return float(shard.losses.mean())
+            return shard.losses.copy()
 
-        return W, b, mean_loss
+        return W, b, {}, losses
 
     def layer_names(self) -> list[str]:
         """Each layer with weights, and those that follow it."""

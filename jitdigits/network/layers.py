@@ -31,7 +31,7 @@ class Shard(NamedTuple):
     buffer: Callable[[Hashable, int], np.ndarray]  # of zeros; the same one for the same key
     smoothing: np.ndarray = np.zeros(1)  # of the labels
     # The rest is empty in prediction, and the last two if the shard only goes forward.
-    counter: np.ndarray = np.empty(0)  # (1,), the state of dropout's random numbers
+    counter: np.ndarray = np.empty(0, np.int64)  # (1,), the state of dropout's random numbers
     measured: np.ndarray = np.empty(0)  # for batch norm n, how many shards it has averaged
     dW: Arrays = ()
     db: Arrays = ()

@@ -10,25 +10,31 @@ same on any number of threads. For each batch:
 """
 
 import math
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from jitdigits.augmentation import BLACK_PAPER, Paper
+from jitdigits.augmentation import BLACK_PAPER, Augmentation, Paper
 from jitdigits.engine import compiled
 from jitdigits.engine.buffers import CACHE_LINE, aligned, aligned_copy, round_up
 from jitdigits.engine.program import WAIT, Calls, Program
+from jitdigits.engine.signals import ABORT, END, meet
+from jitdigits.engine.team import Job, Team
 from jitdigits.jit import edits
-from jitdigits.network.trainer import Plan, Trainer, Worker, descend_with
-from jitdigits.network.weights import parameter_count, split
-from jitdigits.network.workspace import SHARD, Stack, Workspace, find_answers, gather
+from jitdigits.network.swaps import descend_with
+from jitdigits.network.weights import chunk_size, parameter_count, split
+from jitdigits.network.workspace import SHARD, Stack, Workspace, batch_records, find_answers, gather
 from jitdigits.settings import Settings
+from jitdigits.support.threads import pieces
 
 MOST_GROUPS = 8  # each has a whole gradient of its own; so no more threads than this can help
 FLOATS_IN_LINE = CACHE_LINE // 4
 
 
-class MinibatchTrainer(Trainer):
+class MinibatchTrainer:
+    """An image is known by its position in the epoch."""
+
     def __init__(
         self,
         stack: Stack,
@@ -36,9 +42,20 @@ class MinibatchTrainer(Trainer):
         targets: np.ndarray,
         threads: int,
         paper: Paper = BLACK_PAPER,
+        redraw: Callable = lambda order, _rng: order,
     ) -> None:
-        super().__init__(stack.weights, settings, targets, stack.pixels, paper)
+        """For epochs through images with these targets. `redraw` applies any class weights."""
+        self.network, self.settings, count = stack.weights, settings, len(targets)
         self.stack, self.shapes = stack, stack.weights.shapes()
+        self.paper, self.redraw, self.team = paper, redraw, Team()
+        self.batch_size = min(settings["batch"], count)
+        batches_in_chunk = max(1, chunk_size(self.network, stack.pixels) // self.batch_size)
+        self.chunk_size = batches_in_chunk * self.batch_size
+        # Room for two chunks of images, so that one can be prepared while the other is still read.
+        self.prepared = aligned((min(2 * self.chunk_size, count), stack.pixels), np.uint8)
+        self.targets = np.zeros(count, np.int64)
+        self.losses, self.answers = aligned((count, 1)), aligned((count, 1), np.int64)
+
         self.shards = max(1, self.batch_size // (2 * stack.shard_size) * 2)  # even, for 2 threads
         self.groups = min(self.shards, MOST_GROUPS, 2 * max(1, self.batch_size // 64))
         self.team.limit(1 if stack.is_edited else min(threads, self.groups))
@@ -60,8 +77,57 @@ class MinibatchTrainer(Trainer):
         if settings.get("epochs"):  # now, so that a helper starts compiling as soon as we do
             self.programs[self.team.most] = self._program(self.spaces)
 
-    def begin(self, plan: Plan, rng: np.random.Generator) -> bool:
-        self.batches = self.new_batches(plan.rates)
+    def run(
+        self,
+        images: np.ndarray,
+        targets: np.ndarray,
+        order: np.ndarray,
+        rates: np.ndarray,
+        rng: np.random.Generator,
+    ) -> tuple[float, float]:
+        """One epoch through images[order]. Changes the network. Returns mean loss and accuracy."""
+        edits.refuse_change(self.stack.watch)
+        order = self.redraw(order, rng)
+        self.targets[:] = targets[order]
+        augmentation = Augmentation(images.shape[1:], self.settings, rng, self.paper)
+        chunks = pieces(len(order), self.chunk_size)
+        draws = [augmentation.draw(c.stop - c.start) for c in chunks if augmentation.is_active]
+        self._begin(rates, rng)
+
+        def prepare(k: int, start: int, share: int, shares: int) -> None:
+            """One share of what is left of chunk k."""
+            low, high = (start + (chunks[k].stop - start) * n // shares for n in (share, share + 1))
+            own = slice(low - chunks[k].start, high - chunks[k].start)
+            out = self.prepared[low % len(self.prepared) :][: high - low]
+            drawn = (draws[k][0][own], draws[k][1][own]) if draws else None
+            augmentation.apply(images, order[low:high], drawn, out.reshape(-1, *images.shape[1:]))
+
+        def job(thread: int, threads: int, first: int, signals: np.ndarray) -> None:
+            for k in range(first // self.chunk_size, len(chunks)):
+                start, end = max(first, chunks[k].start), chunks[k].stop
+                if start >= signals[END] or signals[ABORT]:
+                    break
+                prepare(k, start, thread, threads)
+                meet(signals, threads, start)
+                batches = self.batches[start // self.batch_size : math.ceil(end / self.batch_size)]
+                self.programs[threads].play(thread, batches, signals)
+
+        def deal(threads: int, first: int, signals: np.ndarray) -> list[Job]:
+            if threads not in self.programs:
+                self.programs[threads] = self._program(self.spaces[:threads])
+            return [partial(job, thread, threads, first, signals) for thread in range(threads)]
+
+        self.team.run(len(order), deal)
+        self._finish()
+        accuracy = np.mean(self.answers[:, 0] == self.targets)
+        return float(self.losses.mean(dtype=np.float64)), float(accuracy)
+
+    def _begin(self, rates: np.ndarray, rng: np.random.Generator) -> None:
+        """Take the network's weights."""
+        self.batches = batches = batch_records(len(rates), self.batch_size)
+        batches["t"] = self.network.optimiser_state_.steps + 1 + np.arange(len(batches))
+        batches["lr"], batches["scale"] = rates[batches["first"]], 1 / batches["size"]
+        batches["momentum"], batches["decay"] = self.settings["momentum"], self.settings["decay"]
         self.gradients[:] = 0  # Ctrl-C may have left some
         for ours, theirs in self._pairs():
             ours[...] = theirs
@@ -70,19 +136,9 @@ class MinibatchTrainer(Trainer):
             self.measured[group][:] = self.network.optimiser_state_.steps  # a shard each, at least
             for n, values in self.network.statistics_.items():
                 statistics[n][:] = values
-        return True
 
-    def workers(self, threads: int, first: int, signals: np.ndarray) -> list[Worker]:
-        if threads not in self.programs:
-            self.programs[threads] = self._program(self.spaces[:threads])
-
-        def work(thread: int, first: int, end: int) -> None:
-            batches = self.batches[first // self.batch_size : math.ceil(end / self.batch_size)]
-            self.programs[threads].play(thread, batches, signals)
-
-        return [partial(work, thread) for thread in range(threads)]
-
-    def finish(self) -> None:
+    def _finish(self) -> None:
+        """Hand the weights back."""
         for ours, theirs in self._pairs():
             theirs[...] = ours
         self.network.optimiser_state_.steps += len(self.batches)

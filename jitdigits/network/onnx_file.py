@@ -17,8 +17,6 @@ from jitdigits.kernels.activations import ACTIVATIONS, Activation
 from jitdigits.kernels.losses import LOSSES, Loss
 from jitdigits.kernels.resampling import FLAT_VARIANCE
 from jitdigits.network import layers
-from jitdigits.network.base import Network
-from jitdigits.network.layered_network import LayeredNetwork
 from jitdigits.network.weights import Weights
 from jitdigits.settings import Settings
 from jitdigits.support.files import PathLike, replacing
@@ -28,6 +26,9 @@ OPSET, IR_VERSION = 17, 8  # of 2022, so that older runtimes open the file too
 TOLERANCE = 0.002  # between the graph's scores and ours
 PREPARED = "prepared"  # the graph's name for the bytes that the first layer gets
 SIGMOIDS: Settings = {"activation": "sigmoid", "loss": "squared", "slope": 1.0}
+
+Network = Any  # a Classifier that has Weights. base.py, which has that class, imports this file
+LayerList = tuple[list[layers.Layer], str] | None  # and the name of the loss
 
 
 def require_onnx() -> ModuleType:
@@ -92,13 +93,13 @@ class Graph:
         raise InputError(f"the layer {layer.word} has no ONNX form; add one in onnx_file.py")
 
 
-def write(network: Network, path: PathLike) -> None:
+def write(network: Network, path: PathLike, layer_list: LayerList) -> None:
     network.require_fitted()
     refuse_features(network.settings_, "an ONNX file")
     require_onnx()
     check_suffix("--onnx", path)
     white = network.white_ if network.white_ > 1 else 255  # a byte cannot count from 0 to 1
-    model = _model(network, white)
+    model = _model(network, white, layer_list)
     _check(model, network, white)
     with replacing(path) as file:
         file.write(model.SerializeToString())
@@ -129,7 +130,7 @@ def _probes(network: Network) -> np.ndarray:
     return paper + ink * (full_ink - paper)
 
 
-def _model(network: Network, white: float) -> Any:
+def _model(network: Network, white: float, layer_list: LayerList) -> Any:
     node, (height, width) = Graph(), network.image_shape_
     helper, types = node.onnx.helper, node.onnx.TensorProto
     x = node("Unsqueeze", node("Cast", "images", to=types.FLOAT), [1])  # (n, 1, height, width)
@@ -142,7 +143,7 @@ def _model(network: Network, white: float) -> Any:
     if deskew:
         _deskewed(node, x, height, width)
     node.nodes[-1].output[0] = PREPARED  # whichever of those steps came last
-    _add_scores(network, node, node("Div", PREPARED, 255.0))
+    _add_scores(network, node, node("Div", PREPARED, 255.0), layer_list)
     node.nodes[-1].output[0] = "scores"
 
     images = helper.make_tensor_value_info("images", types.UINT8, ["n", height, width])
@@ -157,12 +158,13 @@ def _model(network: Network, white: float) -> Any:
     return model
 
 
-def _add_scores(network: Network, node: Graph, x: str) -> str:
+def _add_scores(network: Network, node: Graph, x: str, layer_list: LayerList) -> str:
     """From the scaled images on. A dense network that lacks these settings has only sigmoids."""
-    if isinstance(network, LayeredNetwork):
-        for layer in network.all_layers():
+    if layer_list:
+        all_layers, loss_name = layer_list
+        for layer in all_layers:
             x = node.layer(x, layer, network)
-        return node.output(x, network.loss_name, LOSSES[network.loss_name])
+        return node.output(x, loss_name, LOSSES[loss_name])
     fitted = SIGMOIDS | network.settings_
     for n, (W, b) in enumerate(zip(network.W, network.b, strict=True)):
         if n:

@@ -13,18 +13,20 @@ from jitdigits.engine.buffers import aligned
 from jitdigits.errors import InputError
 from jitdigits.jit.stamps import Function, Watch
 from jitdigits.kernels.optimisers import Optimiser
+from jitdigits.network.own import OwnArrays
 from jitdigits.storage.modelfile import Entries, ModelFile, edited
 
 MAX_WEIGHTS = 1 << 27
 
 Arrays = tuple[np.ndarray, ...]  # one for each layer
 Shapes = list[tuple[int, ...]]  # of each layer's W, outputs first
+Results = tuple[np.ndarray, np.ndarray]  # the outputs, (n, classes), and the losses, (n,)
 
 
 @dataclass
 class OptimiserState:
     steps: int  # that it has taken
-    values: np.ndarray  # (rows, parameters), for W1, b1, W2, ...
+    values: np.ndarray  # (rows, parameters), for W1, b1, W2, ..., and last any learnt own arrays
 
 
 def split(vector: np.ndarray, shapes: Shapes) -> tuple[Arrays, Arrays]:
@@ -47,6 +49,7 @@ class Weights(Protocol):
     b: Arrays
     statistics_: dict[int, np.ndarray]  # for batch norm n: its running means and variances
     optimiser_state_: OptimiserState
+    own: OwnArrays
 
     @property
     def optimiser(self) -> Optimiser: ...
@@ -66,11 +69,22 @@ def allocate(network: Weights) -> None:
 
 
 def forget_training(network: Weights) -> None:
-    values = np.zeros((network.optimiser.rows, parameter_count(network.shapes())), np.float32)
-    network.optimiser_state_ = OptimiserState(0, values)
+    network.own = OwnArrays()
+    new_optimiser_state(network)
     unit = np.array([[0], [1]], np.float32)  # a mean of 0 and a variance of 1
     norms = [n for n, W in enumerate(network.W) if W.ndim == 1]
     network.statistics_ = {n: unit.repeat(len(network.W[n]), 1) for n in norms}
+
+
+def new_optimiser_state(network: Weights) -> None:
+    count = parameter_count(network.shapes()) + network.own._learnt_size()
+    network.optimiser_state_ = OptimiserState(0, np.zeros((network.optimiser.rows, count), "f"))
+
+
+def chunk_size(network: Weights, pixels: int) -> int:
+    """How many images to take at a time: as many as stay in the cache (a megabyte), and take well
+    under a second."""
+    return max(1, min(2048, (1 << 20) // pixels, (1 << 28) // sum(W.size for W in network.W)))
 
 
 def snapshot(network: Weights) -> np.ndarray:
@@ -85,7 +99,7 @@ def go_back_to(network: Weights, snapshot: np.ndarray) -> None:
 
 
 def learnt(network: Weights) -> list[np.ndarray]:
-    return [*network.W, *network.b, *network.statistics_.values()]
+    return [*network.W, *network.b, *network.statistics_.values(), *network.own._arrays.values()]
 
 
 def check(network: Weights) -> None:
@@ -122,7 +136,7 @@ def entries(network: Weights) -> Entries:
         found |= {f"W{n}": W, f"b{n}": b}
     for n, (mean, variance) in network.statistics_.items():
         found |= {f"mean{n + 1}": mean, f"variance{n + 1}": variance}
-    return found
+    return found | network.own._entries()
 
 
 def restore(network: Weights, stored: ModelFile) -> None:
@@ -130,6 +144,8 @@ def restore(network: Weights, stored: ModelFile) -> None:
     network.W = tuple(stored.array(f"W{n}", np.float32, shape) for n, shape in numbered)
     network.b = tuple(stored.array(f"b{n}", np.float32, shape[:1]) for n, shape in numbered)
     forget_training(network)
+    network.own = OwnArrays._from_file(stored)
+    new_optimiser_state(network)
     absent = 0 if str(stored.entry("method")) in ("mlp", "ann") else None  # in older files
     network.optimiser_state_.steps = int(stored.array("steps", np.int64, (), 0, absent=absent))
     for n, (mean, variance) in network.statistics_.items():
@@ -141,64 +157,3 @@ def lengths(arrays: np.ndarray) -> np.ndarray:
     """The Euclidean length of arrays[0], of arrays[1], ..."""
     rows = arrays.reshape(len(arrays), -1)
     return np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))
-
-
-# What a network sets up once and keeps, so that a call on a few images does not pay for it again.
-#
-# Users may change the weights or the code between two calls, so both are looked at every time.
-
-
-class HoldsACopy(Protocol):
-    loaded: object  # by which the network tells whether its weights are there
-
-    def load_weights(self) -> None: ...
-
-
-Thing = TypeVar("Thing")
-Loader = TypeVar("Loader", bound=HoldsACopy)
-
-
-class Checked:
-    """A network's arrays as they were when they passed `check`."""
-
-    def __init__(self, network: Weights) -> None:
-        check(network)
-        self.holders, self.arrays = self._holders(network), learnt(network)
-        self.forms, self.copies = self._forms(), [bytearray(array.data) for array in self.arrays]
-
-    def _holders(self, network: Weights) -> list[object]:
-        statistics = network.statistics_
-        return [network.W, network.b, *(statistics.values() if type(statistics) is dict else [0])]
-
-    def _forms(self) -> list[tuple[object, np.dtype]]:
-        return [(array.shape, array.dtype) for array in self.arrays]
-
-    def still_holds(self, network: Weights) -> bool:
-        holders = self._holders(network)
-        return (
-            len(holders) == len(self.holders)
-            and all(map(operator.is_, holders, self.holders))
-            and self.forms == self._forms()
-            and all(map(operator.eq, self.copies, self.arrays))  # as bytes, which is quick
-        )
-
-
-class Kept:
-    def __init__(self) -> None:
-        self.things: dict[str, tuple[object, Watch, Any]] = {}
-        self.checked: Checked | None = None
-
-    def check(self, network: Weights) -> Checked:
-        """Refuse arrays that do not fit. Returns the same object for as long as none changes."""
-        if self.checked is None or not self.checked.still_holds(network):
-            self.checked = Checked(network)
-        return self.checked
-
-    def get(
-        self, name: str, key: object, build: Callable[[], Thing], code: Callable[[], list[Function]]
-    ) -> Thing:
-        """What `build` gave last time, unless the key or the code has changed since."""
-        entry = self.things.get(name)
-        if entry is None or entry[0] != key or entry[1].has_changed():
-            self.things[name] = entry = key, Watch(*code()), build()
-        return entry[2]

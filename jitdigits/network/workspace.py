@@ -11,22 +11,30 @@ import numpy as np
 from numba import config
 from numpy.typing import DTypeLike
 
-from jitdigits.engine import on_engine
+from jitdigits.engine import on_engine, seed_random_numbers
 from jitdigits.engine.buffers import aligned, aligned_copy
 from jitdigits.engine.program import Calls, Program, recorded
 from jitdigits.engine.signals import new_signals
 from jitdigits.jit import edits
 from jitdigits.jit.compiler import borrowing_kernel, kernel
-from jitdigits.jit.stamps import Function, is_compiled
+from jitdigits.jit.stamps import Function, Watch, draws_random_numbers, is_compiled
 from jitdigits.kernels.dense import argmax
+from jitdigits.kernels.dropout import scramble
 from jitdigits.kernels.losses import FILLER
 from jitdigits.network import layer_list
 from jitdigits.network.layers import Layer, Shard
-from jitdigits.network.trainer import BATCH, Results, batch_records
-from jitdigits.network.weights import Arrays, Weights, learnt
+from jitdigits.kernels.optimisers import BATCH
+from jitdigits.network.weights import Arrays, Results, Weights, learnt
 from jitdigits.support.threads import in_parallel, pieces
 
 GREY = np.arange(256, dtype=np.float32) / 255  # each byte as the network's input, in 0..1
+
+
+def batch_records(count: int, size: int) -> np.ndarray:
+    batches = np.zeros(-(-count // size), BATCH)
+    batches["first"] = np.arange(0, count, size)
+    batches["size"] = np.minimum(size, count - batches["first"])
+    return batches
 
 
 @borrowing_kernel
@@ -108,6 +116,13 @@ def find_answers(outputs: np.ndarray, answers: np.ndarray) -> None:
         answers[n] = argmax(outputs[n])
 
 
+@kernel
+def seed_shard(counter: np.ndarray) -> None:
+    """For edited code that draws random numbers. In prediction there is no counter."""
+    seed_random_numbers(scramble(counter[0]) if len(counter) else 0)
+    counter += 1
+
+
 SHARD = 16  # images, so that their feature maps stay in the cache and fill the widest vectors
 SHARD_VALUES = 1 << 25  # large images get smaller shards, so that one takes 128 MB or so
 SHARDS_IN_A_CALL = 32
@@ -129,10 +144,14 @@ class Stack:
         # Edited Python may do more than call kernels, so it runs for every shard, on one thread.
         self.is_edited = not all(map(is_compiled, edits.edited_in(function, *methods)))
         self.is_live = self.is_edited or engine == "plain" or config.DISABLE_JIT
+        held = [value for x in layers for value in vars(x).values() if edits.is_function(value)]
+        self.watch = Watch(function, *methods, *held)
+        self.is_random = draws_random_numbers(*edits.edited_in(function, *methods, *held))
 
     def calls(self, shard: Shard) -> Calls:
         passes = partial(self.backpropagate, layer_list.connect(self.layers, shard), shard)
-        return [passes] if self.is_live else recorded(passes)
+        calls = [passes] if self.is_live else recorded(passes)
+        return [partial(seed_shard, shard.counter), *calls] if self.is_random else calls
 
     def largest_shard(self) -> int:
         return max(1, SHARD_VALUES // layer_list.values_per_image(self.layers))

@@ -23,6 +23,13 @@ def adopt_pickle_of_format_1(model: Any, attributes: dict[str, Any], style: type
         state.steps, state.values[:] = model._steps, model._moments[: len(state.values)]
 
 
+def drop_attributes_of_formats_2_to_4(model: Any) -> None:
+    """A network's pickle had these beside its model file, which holds the same."""
+    if "W" in vars(model):
+        for name in ("history_", "best_", "last_", "start_loss_", "is_annealed_", "draw_weights_"):
+            vars(model).pop(name, None)
+
+
 def sampled_checksum(images: np.ndarray, targets: np.ndarray) -> int:
     """The `data_checksum` of formats 1 to 4."""
     sample = images[:: max(1, len(images) // 256)]

@@ -10,6 +10,7 @@ from jitdigits.errors import prefix_errors
 from jitdigits.kernels.optimisers import OPTIMISERS
 from jitdigits.network import layer_list, weights
 from jitdigits.network.layers import ActivationLayer, Layer, Shard
+from jitdigits.network.own import OwnArrays
 from jitdigits.network.weights import Arrays, OptimiserState, Shapes
 from jitdigits.photo.finder.cells import CELL, CLASSES, MEASURES, NOTHING, OPERATOR, cell_losses
 from jitdigits.storage import migrations, modelfile
@@ -50,6 +51,7 @@ class Finder:
     b: Arrays
     statistics_: dict[int, np.ndarray]
     optimiser_state_: OptimiserState
+    own: OwnArrays
 
     def shapes(self) -> Shapes:
         return layer_list.weight_shapes(layer_list.parse(LAYERS, (PLANES, CELL, CELL)))
