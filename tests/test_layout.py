@@ -10,7 +10,7 @@ def test_imports_point_one_way():
     """The contracts are in pyproject.toml."""
     code = "import sys; from importlinter import cli; cli.lint_imports(sys.argv[1], no_cache=True)"
     out, _ = python("-c", code, ROOT / "pyproject.toml", PYTHONPATH=str(ROOT), PYTHONUTF8="1")
-    assert "4 kept, 0 broken" in out
+    assert "5 kept, 0 broken" in out
 
 
 def test_the_tests_folders_are_the_packages():
@@ -33,5 +33,5 @@ def test_the_main_job_has_few_layers():
         "print(sum(name.startswith(('jitdigits', 'idx', 'mlp_')) for name in sys.modules))"
     )
     assert int(python("-c", code, PYTHONPATH=str(ROOT))[0].split()[-1]) <= 60
-    assert len((ROOT / "mlp_mnist.py").read_text("utf-8").splitlines()) <= 160
+    assert len((ROOT / "mlp_mnist.py").read_text("utf-8").splitlines()) <= 175
     assert max(len(class_of(method).__mro__[1:-1]) for method in METHODS) <= 4

@@ -17,11 +17,13 @@ from jitdigits.jit.stamps import Function, as_written, with_callees
 from jitdigits.kernels.activations import ACTIVATIONS
 from jitdigits.kernels.losses import LOSSES
 
+# These check their arrays' shapes themselves. Bounds checks would slow them tenfold.
+MATRIX_KERNELS = "matvec", "matvec_backward", "sgd_update", "add_gradient"
+ON_PACKED = *MATRIX_KERNELS, "scaled_pixels", "optimiser_step"  # all are swapped, or none
 # The name in the textbook: the module of its stand-in, which is imported when it is first needed.
 STAND_INS = {
     "exp": "engine.activations",
-    **dict.fromkeys(["scaled_pixels", "matvec", "matvec_backward", "sgd_update"], "engine.dense"),
-    **dict.fromkeys(["add_gradient", "optimiser_step"], "engine.dense"),
+    **dict.fromkeys(ON_PACKED, "engine.dense"),
     **dict.fromkeys(["conv_forward", "conv_input_gradient"], "engine.conv"),
     **dict.fromkeys(["conv_weight_gradient", "dense_weight_gradient"], "engine.conv"),
     **dict.fromkeys(["max_pool", "max_pool_backward"], "engine.pool"),
@@ -32,8 +34,6 @@ STAND_INS = {
     "kernel_matrix_against": "svm.kernel_matrix",
 }
 IN_SCRIPTS = "brute_force", "solve_pairs"  # the others are in kernels/
-# These check their arrays' shapes themselves. Bounds checks would slow them tenfold.
-MATRIX_KERNELS = "matvec", "matvec_backward", "sgd_update", "add_gradient"
 # The axes of each array that a kernel takes. In those of the tables, all are alike.
 AXES = {"matvec": "ji i j j", "matvec_backward": "ji j i"}
 AXES |= dict.fromkeys(["sgd_update", "add_gradient"], "ji j i j")

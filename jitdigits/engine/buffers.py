@@ -8,6 +8,7 @@ from numba.core import codegen, config
 from numpy.typing import DTypeLike
 
 CACHE_LINE = 64  # bytes
+FLOATS_IN_LINE = CACHE_LINE // 4
 
 
 @functools.cache

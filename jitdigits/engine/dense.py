@@ -6,7 +6,7 @@ from collections.abc import Callable
 from numba import types
 from numba.extending import overload
 
-from jitdigits.engine import first_layer, later_layers
+from jitdigits.engine import first_layer, later_layers, narrow
 from jitdigits.jit.cache import INNER_OPTIONS
 from jitdigits.jit.compiler import rebuilt
 from jitdigits.jit.stamps import Function, python_of
@@ -39,12 +39,13 @@ def _by_types(textbook: Function, tuned: dict[str, Function]) -> Callable[..., N
 
 
 scaled_pixels = _by_types(
-    dense.scaled_pixels, {"uint8_2d int64_1d Group": first_layer.scaled_pixels}
+    dense.scaled_pixels, {"uint8_2d int64_1d Group": first_layer.scaled_pixels, "uint8_2d int64_1d Pixels": narrow.scaled_pixels}
 )
 matvec = _by_types(
     dense.matvec,
     {
         "FirstWeights Group vector vector": first_layer.matvec,
+        "FirstWeights Pixels vector vector": narrow.matvec,
         "Matrix vector vector vector": later_layers.matvec,
     },
 )
@@ -55,6 +56,7 @@ sgd_update = _by_types(
     dense.sgd_update,
     {
         "FirstWeights vector Group vector": first_layer.sgd_update,
+        "FirstWeights vector Pixels vector": narrow.sgd_update,
         "Matrix vector vector vector": later_layers.sgd_update,
     },
 )

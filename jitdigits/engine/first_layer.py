@@ -8,12 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jitdigits.engine.buffers import CACHE_LINE
+from jitdigits.engine.buffers import CACHE_LINE, FLOATS_IN_LINE
 from jitdigits.engine.group import GROUP, STATE, SUMS, WEIGHTS, WIDEST, ZERO, Group, U
 from jitdigits.engine.packed import Packed
 from jitdigits.engine.rounds import lead_round
 from jitdigits.engine.simd import (
     bits,
+    claim,
     fill,
     fma,
     load,
@@ -28,7 +29,8 @@ from jitdigits.jit.compiler import borrowing_kernel
 from jitdigits.kernels.batches import Batch, describe_step
 from jitdigits.kernels.optimisers import descend, flushed
 
-PER_BYTE = np.float32(1 / 255)  # Group.dots has one of its two factors as bytes
+AHEAD = 3  # images
+
 
 
 @dataclass(frozen=True)
@@ -55,20 +57,47 @@ def scaled_pixels(images: np.ndarray, order: np.ndarray, s: int, x: Group) -> No
         for n in range(status.count):
             copy(images[min(max(order[s + n], -len(images)), len(images) - 1)], x.images[n])
         lead_round(x)
-    if s + GROUP < len(order):  # shuffled images lie far apart, so fetch one for the next group
-        for i in range(0, x.pixels + CACHE_LINE - 1, CACHE_LINE):
-            prefetch(images, order[s + GROUP] * x.pixels + i)
+    fetch(images, order, s + GROUP)
+    if x.threads > 1:
+        fetch_from_helpers(x)
+
+
+@borrowing_kernel
+def fetch(images: np.ndarray, order: np.ndarray, s: int) -> None:
+    """Shuffled images lie far apart in memory, so each is asked for well before its turn."""
+    if s < len(order):
+        for i in range(0, images.shape[1] + CACHE_LINE - 1, CACHE_LINE):
+            prefetch(images, order[s] * images.shape[1] + i)
+
+
+@borrowing_kernel
+def fetch_from_helpers(x: Group) -> None:
+    """What another core has used takes as long to arrive as a whole step, so ask for it early."""
+    now, products, dots, dz, images = x.status.now, x.products, x.dots, x.dz, x.images
+    for n in range(now + AHEAD if now else 0, min(now + AHEAD + 1, GROUP)):
+        for task in range(len(products) // x.threads, len(products)):
+            for i in range(0, WIDEST, FLOATS_IN_LINE):
+                prefetch(products, (task * products.shape[1] + n) * WIDEST + i)
+                if x.has_velocity:
+                    prefetch(products, (task * products.shape[1] + GROUP + n) * WIDEST + i)
+            for i in range(0, GROUP, FLOATS_IN_LINE):
+                prefetch(dots, (task * dots.shape[1] + n) * GROUP + i)
+        for tile in range(len(dz)):
+            for i in range(0, WIDEST, FLOATS_IN_LINE):
+                claim(dz, (tile * dz.shape[1] + n) * WIDEST + i)
+    for i in range(0, images.shape[1], CACHE_LINE):
+        claim(images, now * images.shape[1] + i)
 
 
 @borrowing_kernel
 def is_same(image: np.ndarray, guess: np.ndarray) -> bool:
-    whole, differences = len(image) - len(image) % 16, fill(np.uint8(0), 16)
-    for i in range(0, whole, 16):
-        differences = differences | load(image, i, 16) - load(guess, i, 16)
-    is_equal = bits(differences > 0) == 0
-    for i in range(whole, len(image)):
-        is_equal &= image[U(i)] == guess[U(i)]
-    return is_equal
+    if len(image) < CACHE_LINE:
+        return bits(load_padded(image, 0, CACHE_LINE) != load(guess, 0, CACHE_LINE)) == 0
+    last = len(image) - CACHE_LINE  # the last vector overlaps the one before
+    differences = load(image, last, CACHE_LINE) - load(guess, last, CACHE_LINE)
+    for i in range(0, last, CACHE_LINE):
+        differences = differences | load(image, i, CACHE_LINE) - load(guess, i, CACHE_LINE)
+    return bits(differences > 0) == 0
 
 
 @borrowing_kernel
@@ -99,7 +128,7 @@ def matvec(_W: FirstWeights, x: Group, b: np.ndarray, z: np.ndarray) -> None:
     if stepped:
         for task in range(len(products)):
             dots = dots + load(x.dots[task], n * GROUP, GROUP)
-        store(factors, 0, dots * shares * PER_BYTE)
+        store(factors, 0, dots * shares)
 
     for tile in range(tiles):
         total, earlier = fill(ZERO, WIDEST), stepped
@@ -117,7 +146,7 @@ def matvec(_W: FirstWeights, x: Group, b: np.ndarray, z: np.ndarray) -> None:
 @borrowing_kernel
 def note_step(x: Group, row: int, share: float, dz: np.ndarray, b: np.ndarray) -> None:
     """That row of the matrices is to get share dz xᵀ. b gets share dz at once."""
-    assert len(b) == len(dz) == x.units and x.learns
+    assert len(b) == len(dz) == x.units
     take_again(x)
     for tile in range(len(x.dz)):
         gradient = load_padded(dz, tile * WIDEST, WIDEST)

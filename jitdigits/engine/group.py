@@ -18,15 +18,19 @@ from typing import Any
 
 import numpy as np
 
+from jitdigits.engine.buffers import FLOATS_IN_LINE
 from jitdigits.engine.packed import Packed
 from jitdigits.engine.simd import (
     REGISTER,
     bits,
+    claim,
+    prefetch,
     converted,
     fill,
     fma,
     load,
     lowest_bit,
+    on_stack,
     store,
     transposed,
     where,
@@ -37,13 +41,15 @@ from jitdigits.kernels.optimisers import TINY, descend
 GROUP = 32  # images. A set of them, or of a chunk's pixels, is the bits of a number
 CHUNK = 64  # pixels, whose weights stay in the fastest cache while all the images use them
 SQUARE = 16 * GROUP  # bytes that are transposed at once
+PAIR, CHUNK_VALUES = 2 * GROUP, CHUNK * GROUP  # the images' values at two pixels, and in a chunk
 WIDEST = 8 * REGISTER  # units in a tile. Eight sums at once keep the multipliers busy
 WIDTH = WIDEST  # of the tiles. The kernels are rebuilt with less for a narrow layer
+STRIP = 128 if REGISTER == 16 else 32  # units, of which two rows fit into half of the registers
 WEIGHTS, SUMS, STATE = range(3)  # the rows of Group.matrices. The velocities are the first of STATE
 
 U = np.uint64  # an unsigned index needs no test for being negative
 ZERO = np.float32(0)
-GREY = np.arange(256, dtype=np.float32) / 255  # each byte as a value in 0..1
+PER_BYTE = np.float32(1 / 255)
 
 STATUS = np.dtype(
     [(name, "i8") for name in ("count", "now")]  # of its images, and the present one's place
@@ -62,20 +68,20 @@ class Group(Packed):
     units: int
     pixels: int
     span: int  # a group ends where the position in the epoch is a multiple of this
-    learns: bool
     looks_back: bool  # whether steps are noted. If not, each one ends the group
     has_velocity: bool  # whether they are noted for the velocities too
     status: Any  # a record of STATUS
     step: np.ndarray  # (1,): the record for `descend`
-    matrices: np.ndarray  # (rows, tiles x pixels x WIDTH): a pixel's weights are neighbours
+    matrices: np.ndarray  # (rows, tiles x pixels x WIDTH), with an even number of pixels: a pixel's weights are neighbours
     images: np.ndarray  # (GROUP, room), as bytes
     dz: np.ndarray  # (tiles, room, WIDEST): of each image
     shares: np.ndarray  # (3, GROUP): how much of each image's dz xᵀ those rows have yet to get
     # These have a part for each task.
-    tasks: np.ndarray  # its tile, its first pixel and its end
+    tasks: np.ndarray  # its tile, its first pixel, and where its part of a matrix starts and ends
     products: np.ndarray  # (room, WIDEST): W0 x for each image, then V0 x, and then room to work in
     dots: np.ndarray  # (room, GROUP): its part of x_t · x_n
     columns: np.ndarray  # (its pixels, GROUP): the images again
+    masks: np.ndarray  # (CHUNK,), to work in
     # rounds.py uses these.
     threads: int
     turns: np.ndarray
@@ -85,28 +91,21 @@ class Group(Packed):
 
 @borrowing_kernel
 def do_tasks(group: Group, first: int, end: int) -> None:
-    status, tiles = group.status, len(group.dz)
+    status, matrices = group.status, group.matrices
     for task in range(first, end):
-        tile, start, stop = group.tasks[task, 0], group.tasks[task, 1], group.tasks[task, 2]
-        low, high = (tile * group.pixels + start) * WIDTH, (tile * group.pixels + stop) * WIDTH
-        matrices, products, columns = group.matrices, group.products[task], group.columns[task]
-        weights = matrices[WEIGHTS, low:high]
-
+        low, high = group.tasks[task, 2], group.tasks[task, 3]
         if status.keep != 1 or (group.has_velocity and status.left != 1):
-            coast(weights, matrices[STATE, low:high], group)
+            coast(matrices[WEIGHTS, low:high], matrices[STATE, low:high], group)
         for row in range(min(STATE + group.has_velocity, len(matrices))):
-            scaled = products[2 * GROUP :]
-            add_steps(group.shares[row], group.dz[tile], columns, scaled, matrices[row, low:high])
+            add_steps(group, task, group.shares[row], matrices[row, low:high])
         if status.must_descend:
             descend(group.step, low, high, matrices[SUMS], matrices[STATE:], matrices[WEIGHTS])
 
-        if group.learns:
-            transpose(group.images, start, stop, columns)
-        for n in range(1 + group.has_velocity):
-            matrix = matrices[STATE if n else WEIGHTS, low:high]
-            # The tiles take turns with the dot products, a chunk each.
-            dotted = tile if group.looks_back and n == 0 else -1
-            multiply(matrix, group, task, dotted, tiles, products[n * GROUP :])
+        if status.count:
+            transpose(group.images, group.tasks[task, 1], (high - low) // WIDTH, group.columns[task])
+            for n in range(1 + group.has_velocity):
+                matrix, with_dots = matrices[STATE if n else WEIGHTS], group.looks_back and n == 0
+                multiply(group, task, matrix[low:high], with_dots, group.products[task, n * GROUP :])
 
 
 @borrowing_kernel
@@ -130,68 +129,105 @@ def flushed(values: np.ndarray) -> np.ndarray:
 
 
 @borrowing_kernel
-def add_steps(
-    shares: np.ndarray, dz: np.ndarray, columns: np.ndarray, scaled: np.ndarray, matrix: np.ndarray
-) -> None:
-    """matrix += Σ share dz xᵀ. Each pixel's row is read and written once, for all its images."""
-    stepped = bits(load(shares, 0, GROUP) != ZERO)
-    if not stepped:
-        return
-    for n in range(GROUP):
-        store(scaled, n * WIDTH, load(dz, n * WIDEST, WIDTH) * shares[n])
-    for i in range(len(matrix) // WIDTH):
-        images = bits(load(columns, i * GROUP, GROUP) > 0) & stepped
-        if images:
-            row = load(matrix, i * WIDTH, WIDTH)
-            while images:
-                n, images = lowest_bit(images), images & images - 1
-                row = fma(GREY[columns[U(i * GROUP + n)]], load(scaled, n * WIDTH, WIDTH), row)
-            store(matrix, i * WIDTH, row)
-
-
-@borrowing_kernel
-def transpose(images: np.ndarray, start: int, stop: int, columns: np.ndarray) -> None:
+def transpose(images: np.ndarray, start: int, pixels: int, columns: np.ndarray) -> None:
     """columns[i, n] = images[n, start + i], in blocks of 16 pixels."""
     room = images.shape[1]
     for n in range(GROUP):
-        for i in range(0, stop - start, 16):
+        for i in range(0, pixels, 16):
             store(columns, i * GROUP + 16 * n, load(images, n * room + start + i, 16))
-    for i in range(0, stop - start, 16):
+    for i in range(0, pixels, 16):
         store(columns, i * GROUP, transposed(load(columns, i * GROUP, SQUARE)))
 
 
 @borrowing_kernel
+def scale_chunk(columns: np.ndarray, first: int, greys: np.ndarray) -> None:
+    """greys[i, n] = pixel first + i of image n, in 0..1"""
+    for i in range(CHUNK):
+        pixels = load(columns, (first + i) * GROUP, GROUP)
+        store(greys, i * GROUP, converted(pixels, np.float32) * PER_BYTE)
+
+
+@borrowing_kernel
+def add_steps(group: Group, task: int, shares: np.ndarray, matrix: np.ndarray) -> None:
+    """matrix += Σ share dz xᵀ. Each pixel's row is read and written once, for all its images.
+
+    Neighbouring pixels mostly have the same images, so two go together.
+    """
+    stepped = bits(load(shares, 0, GROUP) != ZERO)
+    if not stepped:
+        return
+    dz, steps = group.dz[group.tasks[task, 0]], group.products[task, 2 * GROUP :]
+    for n in range(GROUP):
+        store(steps, n * WIDTH, load(dz, n * WIDEST, WIDTH) * shares[n])
+
+    columns, masks, greys = group.columns[task], group.masks[task], on_stack(CHUNK_VALUES)
+    for first in range(0, len(matrix) // WIDTH, CHUNK):
+        fetch_for_products(group, task, first)
+        scale_chunk(columns, first, greys)
+        for i in range(0, CHUNK, 2):  # here, so that the loops below need not wait for a vector
+            both = bits(load(columns, (first + i) * GROUP, PAIR) > 0)
+            masks[i] = (both | both >> GROUP) & stepped
+        for i in range(0, min(CHUNK, len(matrix) // WIDTH - first), 2):
+            if not masks[U(i)]:
+                continue
+            for unit in range(0, WIDTH, STRIP):
+                at, images = (first + i) * WIDTH + unit, masks[U(i)]
+                left, right = load(matrix, at, STRIP), load(matrix, at + WIDTH, STRIP)
+                while images:
+                    n, images = lowest_bit(images), images & images - 1
+                    step = load(steps, n * WIDTH + unit, STRIP)
+                    left = fma(greys[U(i * GROUP + n)], step, left)
+                    right = fma(greys[U((i + 1) * GROUP + n)], step, right)
+                store(matrix, at, left)
+                store(matrix, at + WIDTH, right)
+
+
+@borrowing_kernel
+def fetch_for_products(group: Group, task: int, first: int) -> None:
+    """`multiply` comes next, and the leader's core has what it reads and writes."""
+    images, start = group.images, group.tasks[task, 1]
+    for n in range(GROUP):
+        prefetch(images, n * images.shape[1] + start + first)
+    if first == 0:
+        for i in range(0, GROUP * WIDEST, FLOATS_IN_LINE):
+            claim(group.products[task], i)
+
+
+@borrowing_kernel
 def multiply(
-    matrix: np.ndarray, group: Group, task: int, dotted: int, tiles: int, products: np.ndarray
+    group: Group, task: int, matrix: np.ndarray, with_dots: bool, products: np.ndarray
 ) -> None:
     """products[n] = matrix x_n. Pixels that are 0, as four in five of MNIST's are, cost nothing.
 
-    Where a chunk's number leaves the remainder `dotted` by `tiles`, the same loop adds to `dots`.
+    The same loop finds the dot products, for which the tiles take a chunk each in turn.
     """
-    images, columns, dots = group.images, group.columns[task], group.dots[task]
-    start, count, room = group.tasks[task, 1], group.status.count, images.shape[1]
+    tile, start, count = group.tasks[task, 0], group.tasks[task, 1], group.status.count
+    images, dots, masks = group.images, group.dots[task], group.masks[task]
+    greys = on_stack(CHUNK_VALUES)
     for n in range(count):
         store(products, n * WIDEST, fill(ZERO, WIDTH))
-        if dotted >= 0:
+        if with_dots:
             store(dots, n * GROUP, fill(ZERO, GROUP))
     for first in range(0, len(matrix) // WIDTH, CHUNK):
-        rows, others = matrix[U(first * WIDTH) :], columns[U(first * GROUP) :]
-        has_dots = first // CHUNK % tiles == dotted
+        rows = matrix[U(first * WIDTH) :]
+        has_turn = with_dots and first // CHUNK % len(group.dz) == tile
+        scale_chunk(group.columns[task], first, greys)
         for n in range(count):
-            image = images[n, U(start + first) :]
-            pixels = bits(load(images, n * room + start + first, CHUNK) > 0)
+            masks[n] = bits(load(images, n * images.shape[1] + start + first, CHUNK) > 0)
+        for n in range(count):
+            pixels = masks[n]
             if not pixels:
                 continue
             total = load(products, n * WIDEST, WIDTH)
-            if has_dots:
+            if has_turn:
                 dot = load(dots, n * GROUP, GROUP)
                 while pixels:
                     i, pixels = lowest_bit(pixels), pixels & pixels - 1
-                    grey = GREY[image[U(i)]]
-                    total = fma(grey, load(rows, i * WIDTH, WIDTH), total)
-                    dot = fma(grey, converted(load(others, i * GROUP, GROUP), np.float32), dot)
+                    total = fma(greys[U(i * GROUP + n)], load(rows, i * WIDTH, WIDTH), total)
+                    dot = fma(greys[U(i * GROUP + n)], load(greys, i * GROUP, GROUP), dot)
                 store(dots, n * GROUP, dot)
-            while pixels:
-                i, pixels = lowest_bit(pixels), pixels & pixels - 1
-                total = fma(GREY[image[U(i)]], load(rows, i * WIDTH, WIDTH), total)
+            else:
+                while pixels:
+                    i, pixels = lowest_bit(pixels), pixels & pixels - 1
+                    total = fma(greys[U(i * GROUP + n)], load(rows, i * WIDTH, WIDTH), total)
             store(products, n * WIDEST, total)

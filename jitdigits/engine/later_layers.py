@@ -11,7 +11,7 @@ from jitdigits.jit.compiler import borrowing_kernel
 from jitdigits.kernels.batches import Batch, describe_step
 from jitdigits.kernels.optimisers import descend
 
-BLOCK = 64  # floats
+BLOCK, STRIP = 64, 32  # floats
 NOT_AN_INPUT = -1  # as the `inputs` of the entry that holds the first layer's place
 MISFIT = "the shapes do not fit, or a loop has reached the first layer, which needs --engine plain"
 
@@ -32,11 +32,14 @@ def matvec(W: Matrix, x: np.ndarray, b: np.ndarray, z: np.ndarray) -> None:
     values, padded, room = W.values, W.x, len(W.x)
     for i in range(0, room, BLOCK):
         store(padded, i, load_padded(x, i, BLOCK))
-    for j in range(len(z)):
-        total = load(padded, 0, BLOCK) * load(values, j * room, BLOCK)
-        for i in range(BLOCK, room, BLOCK):
-            total = fma(load(padded, i, BLOCK), load(values, j * room + i, BLOCK), total)
-        z[j] = lane_sum(total) + b[j]
+    for j in range(0, len(z), 2):  # two rows at a time. An odd last one is done twice
+        k = min(j + 1, len(z) - 1)
+        upper = lower = fill(ZERO, STRIP)
+        for i in range(0, room, STRIP):
+            inputs = load(padded, i, STRIP)
+            upper = fma(inputs, load(values, j * room + i, STRIP), upper)
+            lower = fma(inputs, load(values, k * room + i, STRIP), lower)
+        z[j], z[k] = lane_sum(upper) + b[j], lane_sum(lower) + b[k]
 
 
 @borrowing_kernel

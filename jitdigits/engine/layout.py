@@ -4,6 +4,7 @@ import contextlib
 import functools
 import math
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numba
@@ -14,6 +15,7 @@ from jitdigits.engine.buffers import aligned, round_up
 from jitdigits.engine.first_layer import FirstSums, FirstWeights
 from jitdigits.engine.group import CHUNK, GROUP, STATE, STATUS, SUMS, WEIGHTS, WIDEST, Group
 from jitdigits.engine.later_layers import BLOCK, NOT_AN_INPUT, Matrix
+from jitdigits.engine.narrow import WIDEST_NARROW, Pixels
 from jitdigits.engine.packed import Layers
 from jitdigits.engine.signals import new_signals
 from jitdigits.jit.compiler import borrowing_kernel, rebuilt
@@ -40,14 +42,15 @@ class TunedLayout:
         self.shapes, (self.units, self.pixels) = shapes, shapes[0]
         self.width = min(WIDEST, max(NARROWEST, 1 << (self.units - 1).bit_length()))
         self.tiles = math.ceil(self.units / self.width)
-        self.matrices = [aligned((rows, self.tiles * self.pixels * self.width))]
+        self.tile_rows = round_up(self.pixels, 2)
+        self.matrices = [aligned((rows, self.tiles * self.tile_rows * self.width))]
         self.matrices += [aligned((rows, j * round_up(i, BLOCK))) for j, i in shapes[1:]]
 
     def pairs(self, row: int, W: tuple) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Each part of one row of the matrices, beside the part of W that it holds."""
-        for t, tile in enumerate(self.matrices[0][row].reshape(self.tiles, self.pixels, -1)):
+        for t, tile in enumerate(self.matrices[0][row].reshape(self.tiles, self.tile_rows, -1)):
             part = W[0][t * self.width : (t + 1) * self.width]
-            yield tile[:, : len(part)], part.T
+            yield tile[: self.pixels, : len(part)], part.T
         for matrices, theirs in zip(self.matrices[1:], W[1:], strict=True):
             yield matrices[row].reshape(len(theirs), -1)[:, : theirs.shape[1]], theirs
 
@@ -66,12 +69,23 @@ class TunedLayout:
             layers.append(Matrix(outputs, inputs, matrices[row], matrices[STATE:], *room))
         return tuple(layers)
 
-    def new_x(self, learning: Any = None) -> Group:
+    def new_x(self, learning: Any = None) -> Group | Pixels:
         """`learning` is network/per_sample.py's record of the steps, or None for no steps."""
+        if self.width > WIDEST_NARROW or (learning and learning.descend):
+            return self._new_group(learning)
+        image = aligned((round_up(self.pixels, CHUNK),), np.uint8)
+        masks = np.zeros(len(image) // CHUNK, np.int64)
+        return Pixels(self.width, self.units, self.pixels, self.matrices[0][WEIGHTS], image, masks)
+
+    def _new_group(self, learning: Any) -> Group:
         # Two threads can share an odd number of tiles if each has half of the pixels.
-        middle = round(self.pixels / 2 / CHUNK) * CHUNK
-        cuts = [0, middle, self.pixels] if self.tiles % 2 and middle else [0, self.pixels]
-        tasks = [(t, *cuts[k : k + 2]) for k in range(len(cuts) - 1) for t in range(self.tiles)]
+        middle = (self.pixels + CHUNK // 2) // (2 * CHUNK) * CHUNK
+        cuts = [0, middle, self.tile_rows] if self.tiles % 2 and middle else [0, self.tile_rows]
+        tasks = [
+            (t, first, *((t * self.tile_rows + i) * self.width for i in (first, end)))
+            for first, end in reversed(list(pairwise(cuts)))  # the leader's half is no smaller
+            for t in range(self.tiles)
+        ]
         threads, span, looks_back = 1, GROUP, False
         if learning:
             worthwhile = max(1, self.units * self.pixels // LEAST_WEIGHTS)
@@ -84,7 +98,6 @@ class TunedLayout:
             "units": self.units,
             "pixels": self.pixels,
             "span": span,
-            "learns": learning is not None,
             "looks_back": looks_back,
             "has_velocity": bool(looks_back and learning and learning.has_momentum),
             "status": aligned((1,), STATUS)[0],
@@ -96,7 +109,8 @@ class TunedLayout:
             "tasks": np.array(tasks, np.int64),
             "products": aligned((len(tasks), APART, WIDEST)),
             "dots": aligned((len(tasks), APART, GROUP)),
-            "columns": aligned((len(tasks), (room + APART) * GROUP * bool(learning)), np.uint8),
+            "columns": aligned((len(tasks), (room + APART) * GROUP), np.uint8),
+            "masks": aligned((len(tasks), APART * CHUNK // 8), np.int64),
             "threads": threads,
             "turns": aligned((threads + 1, GROUP), np.int64),
             "signals": new_signals(0),
@@ -107,13 +121,17 @@ class TunedLayout:
         x.status["keep"] = x.status["left"] = 1
         return x
 
-    def forget_images(self, x: Group) -> None:
+    def forget_images(self, x: Group | Pixels) -> None:
         """What a group has found for its images holds only for the weights that were loaded."""
-        x.status["count"], x.status["is_spent"] = 0, True
+        if isinstance(x, Group):
+            x.status["count"], x.status["is_spent"] = 0, True
 
     @contextlib.contextmanager
-    def learning(self, x: Group, images: int) -> Iterator[None]:
+    def learning(self, x: Group | Pixels, images: int) -> Iterator[None]:
         """Around an epoch, at whose end the matrices hold all its steps."""
+        if isinstance(x, Pixels):
+            yield
+            return
         is_shared = x.threads > 1 and images * self.units * self.pixels >= LEAST_WORK
         with rounds.helpers(x) if is_shared else contextlib.nullcontext():
             yield
@@ -123,5 +141,5 @@ class TunedLayout:
 
 @functools.cache
 def _address(width: int, own_descend: Function, kind: object) -> int:
-    do_tasks = rebuilt(group.do_tasks, {"WIDTH": width, descend: own_descend})
+    do_tasks = rebuilt(group.do_tasks, {"WIDTH": width, "STRIP": min(width, group.STRIP), descend: own_descend})
     return do_tasks.address((kind, numba.intp, numba.intp))

@@ -30,11 +30,13 @@ from jitdigits.jit.stamps import digest
 
 
 class Packed:
-    """Subclasses are frozen dataclasses."""
+    """Subclasses are frozen dataclasses. A field called `width` is built into the kernels."""
 
     @functools.cached_property
     def _numba_type_(self) -> "PackedType":
         fields = {name: numba.typeof(value) for name, value in vars(self).items()}
+        if "width" in fields:
+            fields["width"] = types.literal(vars(self)["width"])
         return PackedType(type(self).__name__, fields)
 
 

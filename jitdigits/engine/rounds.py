@@ -22,6 +22,9 @@ from numba.extending import intrinsic
 from jitdigits.engine.group import GROUP, SUMS, Group
 from jitdigits.engine.signals import (
     ABORT,
+    YIELD,
+    call_address,
+    spin_hint,
     Lowering,
     Values,
     keeps_waiting,
@@ -33,6 +36,7 @@ from jitdigits.jit.compiler import borrowing_kernel
 
 # Group.turns has a row for each lot, with the number of a round in each of two places.
 CLAIMED, DONE = range(2)
+PATIENCE = 2000  # polls, which outlast a usual group's steps
 MOST_MISSED = 16  # rounds in a row. A helper that has missed more has no core to itself
 SHORTEST_NAP, LONGEST_NAP = 0.001, 0.1  # seconds, for which such a helper leaves the cores alone
 
@@ -89,15 +93,20 @@ def lead_round(group: Group) -> None:
 @borrowing_kernel
 def help_with_rounds(group: Group, lot: int) -> int:
     """Until the signals say stop, or it falls behind. Returns in how many rounds it took part."""
-    latest, rounds, spins = group.turns[-1], 0, 0
+    latest, signals, rounds, spins = group.turns[-1], group.signals, 0, 0
     seen = look_at(latest, 0)
-    while keeps_waiting(group.signals, spins):
-        turn, spins = look_at(latest, 0), spins + 1
+    while look_at(signals, ABORT) == 0:
+        turn = look_at(latest, 0)
         if turn > seen + MOST_MISSED:
             break
         if turn > seen:
             do_lot(group, lot, turn)
             seen, rounds, spins = turn, rounds + 1, 0
+        # If another program wants this core, let it have it now, and not in the middle of a lot.
+        if spins == 0 or spins > PATIENCE:
+            call_address(signals[YIELD])
+        spin_hint()
+        spins += 1
     return rounds
 
 

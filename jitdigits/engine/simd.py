@@ -113,13 +113,21 @@ def store(array: np.ndarray, index: int, vector: np.ndarray) -> None:
 def _near_the_end(
     context: BaseContext, builder: IRBuilder, signature: Signature, args: Values, vector: Vector
 ) -> Values:
-    """Where a vector starts, whether it overhangs the array, and if so a buffer and its bytes."""
+    """Where a vector starts, how many values the array has from there, and if those are too few."""
     pointer = _pointer(context, builder, signature, args, vector, is_whole=False)
-    array = context.make_array(signature.args[0])(context, builder, args[0])
-    left = builder.sub(array.nitems, args[1])
-    overhangs = builder.icmp_signed("<", left, left.type(vector.lanes))
-    buffer = cgutils.alloca_once(builder, context.get_value_type(vector))
-    return pointer, overhangs, buffer, builder.mul(left, array.itemsize)
+    left = builder.sub(context.make_array(signature.args[0])(context, builder, args[0]).nitems, args[1])
+    return pointer, left, builder.icmp_signed("<", left, left.type(vector.lanes))
+
+
+def _masked(builder: IRBuilder, verb: str, pointer: Value, left: Value, values: Value) -> Value:
+    """AVX-512 can load or store some lanes alone. Other processors go through a buffer."""
+    kind, lanes = values.type, ir.VectorType(I32, values.type.count)
+    limit = builder.insert_element(lanes(None), builder.trunc(left, I32), I32(0))
+    mask = builder.icmp_signed("<", lanes(list(range(kind.count))), _shuffle(builder, limit, [0] * kind.count))
+    args = [pointer, I32(1), mask, values] if verb == "load" else [values, pointer, I32(1), mask]
+    signature = ir.FunctionType(kind if verb == "load" else ir.VoidType(), [a.type for a in args])
+    name = f"llvm.masked.{verb}.v{kind.count}{kind.element.intrinsic_name}.p0"
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
 
 
 def _load_padded(_: object, array: Type, index: Type, lanes: Type) -> Lowering:
@@ -128,12 +136,20 @@ def _load_padded(_: object, array: Type, index: Type, lanes: Type) -> Lowering:
     vector = Vector(array.dtype, lanes.literal_value)
 
     def emit(context: BaseContext, builder: IRBuilder, signature: Signature, args: Values) -> Value:
-        pointer, overhangs, buffer, size = _near_the_end(context, builder, signature, args, vector)
-        with builder.if_then(overhangs):
-            builder.store(context.get_constant_null(vector), buffer)
-            cgutils.raw_memcpy(builder, buffer, pointer, size, 1)
-        source = builder.select(overhangs, buffer, pointer)
-        return builder.load(source, typ=context.get_value_type(vector), align=1)
+        pointer, left, overhangs = _near_the_end(context, builder, signature, args, vector)
+        zeros = context.get_constant_null(vector)
+        result = cgutils.alloca_once_value(builder, zeros)
+        with builder.if_else(overhangs) as (if_so, if_not):
+            with if_so:
+                if REGISTER == 16:
+                    builder.store(_masked(builder, "load", pointer, left, zeros), result)
+                else:
+                    buffer = cgutils.alloca_once_value(builder, zeros)
+                    cgutils.raw_memcpy(builder, buffer, pointer, left, array.dtype.bitwidth // 8)
+                    builder.store(builder.load(buffer), result)
+            with if_not:
+                builder.store(builder.load(pointer, typ=zeros.type, align=1), result)
+        return builder.load(result)
 
     return vector(array, types.intp, lanes), emit
 
@@ -149,10 +165,16 @@ def _store_clipped(_: object, array: Type, index: Type, vector: Vector) -> Lower
         return None
 
     def emit(context: BaseContext, builder: IRBuilder, signature: Signature, args: Values) -> None:
-        pointer, overhangs, buffer, size = _near_the_end(context, builder, signature, args, vector)
-        builder.store(args[2], builder.select(overhangs, buffer, pointer), align=1)
-        with builder.if_then(overhangs):
-            cgutils.raw_memcpy(builder, pointer, buffer, size, 1)
+        pointer, left, overhangs = _near_the_end(context, builder, signature, args, vector)
+        with builder.if_else(overhangs) as (if_so, if_not):
+            with if_so:
+                if REGISTER == 16:
+                    _masked(builder, "store", pointer, left, args[2])
+                else:
+                    buffer = cgutils.alloca_once_value(builder, args[2])
+                    cgutils.raw_memcpy(builder, pointer, buffer, left, array.dtype.bitwidth // 8)
+            with if_not:
+                builder.store(args[2], pointer, align=1)
 
     return types.void(array, types.intp, vector), emit
 

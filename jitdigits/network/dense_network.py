@@ -103,14 +103,13 @@ class DenseNetwork(Network):
         return PerSampleTrainer(self.kept("stepper", build, threads), images, self.paper_)
 
     def _passes(self, depth: int) -> Passes:
-        """With the present weights."""
+        """With the present weights. One serves every depth, unless the functions are edited."""
 
         def build(own: Self) -> Passes:
             functions, may_tune = self._checked_functions(depth), self.settings_["engine"] == "tuned"
-            # Our own functions are compiled once, for every depth.
-            is_edited = edits.edited_in(*functions[:3])
-            deepest = depth if is_edited else passes.GRADIENTS
-            return Passes(own, functions, self.swaps(), may_tune, deepest)
+            if depth < passes.GRADIENTS and not edits.edited_in(*functions[:3]):
+                return type(self)._passes(own, passes.GRADIENTS)
+            return Passes(own, functions, self.swaps(), may_tune, depth)
 
         return self.predictor(build, depth)
 

@@ -17,7 +17,7 @@ import numpy as np
 
 from jitdigits.augmentation import BLACK_PAPER, Augmentation, Paper
 from jitdigits.engine import compiled
-from jitdigits.engine.buffers import CACHE_LINE, aligned, aligned_copy, round_up
+from jitdigits.engine.buffers import FLOATS_IN_LINE, aligned, aligned_copy, round_up
 from jitdigits.engine.program import WAIT, Calls, Program
 from jitdigits.engine.signals import ABORT, END, meet
 from jitdigits.engine.team import Job, Team
@@ -29,7 +29,6 @@ from jitdigits.settings import Settings
 from jitdigits.support.threads import pieces
 
 MOST_GROUPS = 8  # each has a whole gradient of its own; so no more threads than this can help
-FLOATS_IN_LINE = CACHE_LINE // 4
 
 
 class MinibatchTrainer:

@@ -13,7 +13,7 @@ from jitdigits.jit.compiler import Swaps, kernel, rebuilt
 from jitdigits.jit.stamps import Function, python_of
 from jitdigits.kernels import dropout
 from jitdigits.kernels.dense import scaled_pixels
-from jitdigits.network.per_sample import Functions
+from jitdigits.network.per_sample import LABEL, Functions
 from jitdigits.network.runner import Net, Runner
 from jitdigits.network.weights import Weights
 
@@ -105,7 +105,7 @@ class Passes(Runner):
     def _example(self) -> tuple:
         image = np.ones((1, self.shapes[0][1]), np.uint8 if self.dtype is np.float32 else self.dtype)
         own = self.network.own._copies(self.dtype)
-        return self._arguments(self.idle[0], own, image, np.zeros(1, np.int64), GRADIENTS, True)
+        return self._arguments(self.idle[0], own, image, np.zeros(1, LABEL), GRADIENTS, True)
 
     def _arguments(
         self, arrays: tuple, own: Any, images: np.ndarray, labels: np.ndarray, depth: int, traced: bool
@@ -130,7 +130,7 @@ class Passes(Runner):
         except IndexError:
             arrays = self.new_arrays(self.layout.new_x())
         self.layout.forget_images(arrays[2].x)
-        labels = np.zeros(len(images), np.int64) if labels is None else labels.astype(np.int64)
+        labels = np.zeros(len(images), LABEL) if labels is None else labels.astype(LABEL)
         own = own or self.network.own._copies(self.dtype)
         arguments = self._arguments(arrays, own, images, labels, depth, traced or depth == GRADIENTS)
         if self.is_random:

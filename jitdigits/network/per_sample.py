@@ -30,6 +30,7 @@ from jitdigits.support.threads import in_parallel, pieces, progress_bar
 
 LONGEST_SLICE = 4096  # images. Between two slices, Python sees Ctrl-C
 SLICE_WORK = 1 << 29  # weights times images, which take well under a second
+LABEL = np.int16  # so small that all stay in the cache, in which shuffling finds them
 
 Array = np.ndarray
 
@@ -108,7 +109,7 @@ class Stepper(Runner):
     ) -> tuple[Net, Samples, Batch | None]:
         settings, count, own = self.settings, len(order), self.network.own._copies()
         net = self.W, self.b, own, self.buffers, self.new_masks(settings["dropout"], seed)
-        order, labels = (np.require(array, np.int64, "CW") for array in (order, labels))
+        order, labels = np.require(order, np.int64, "CW"), labels.astype(LABEL)
         skip_below = settings["skip_below"] or -np.inf  # an edited loss may be negative
         results = np.zeros(count, np.float32), np.zeros(count, np.int64)
         samples = Samples(images, order, labels, rates.astype(np.float32), skip_below, *results)

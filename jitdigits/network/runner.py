@@ -81,7 +81,8 @@ class Runner:
             self._lay_out(PlainLayout(self.shapes, self.rows, dtype))
             engine.check_shapes(function, *self._example())
 
-        may_tune = may_tune and engine.may_stand_in(*filter(engine.has_stand_in, callees))
+        packed = [f for f in callees if f.__name__ in engine.ON_PACKED and engine.has_stand_in(f)]
+        may_tune = may_tune and engine.may_stand_in(*packed)
         may_tune = may_tune and not config.DISABLE_JIT  # a debugger is to see plain arrays
         self.is_tuned = may_tune and as_written(scaled_pixels) in callees and self._tune(function)
         if self.is_tuned:
