@@ -118,7 +118,7 @@ class ANN(DenseNetwork):
                 rng = np.random.default_rng([self.seed, 1 + epoch])  # so that resuming is exact
                 order = rng.permutation(len(images)) if self.shuffle else file_order(labels)
                 order = self.drawn_by_weight(order, rng)  # the same, without --class-weight
-                seen = trainer.as_seen(order, rng)  # `images`, unless a flag changes or distorts them
+                seen = trainer.as_seen(order, rng)  # `images`, with any --deskew
                 rates = self.learning_rates(epoch, len(order))
                 loss, accuracy = trainer.run(seen, labels, order, rates, rng)
             yield record(loss, accuracy, watch.seconds)

@@ -2,7 +2,6 @@
 
     python mlp_mnist.py                             # about 98% in a few seconds
     python mlp_mnist.py --hidden 256-128 --batch 64 --optimizer adam --lr 0.001 --dropout 0.2
-    python mlp_mnist.py --engine plain              # the textbook loops alone
     python mlp_mnist.py --preset fast               # 99%; and 99.6% with --preset directions
 
     z1 = W1 x + b1,  a1 = relu(z1),  p = softmax(W2 a1 + b2),  loss = -log p[label]
@@ -145,7 +144,7 @@ class MLP(TrainingOptions, DenseNetwork):
                 rng = np.random.default_rng([self.seed, 1 + epoch])  # so that resuming is exact
                 order = rng.permutation(len(images)) if self.shuffle else file_order(labels)
                 order = self.drawn_by_weight(order, rng)  # the same, without --class-weight
-                seen = trainer.as_seen(order, rng)  # `images`, unless a flag changes or distorts them
+                seen = trainer.as_seen(order, rng)  # with any --deskew, distortion, --features
                 rates = self.learning_rates(epoch, len(order))
                 loss, accuracy = trainer.run(seen, labels, order, rates, rng)
             yield record(loss, accuracy, watch.seconds)

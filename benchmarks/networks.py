@@ -24,7 +24,7 @@ Contenders = dict[str, Callable[[], float]]
 
 def _flops(model: CNN) -> float:
     """Of one image: a multiply and an add for each weight and place, forward, for dW and for dx."""
-    products = [layer for layer in model.all_layers() if len(layer.weight_shape) > 1]
+    products = [layer for layer in model._all_layers() if len(layer.weight_shape) > 1]
     counts = [math.prod(layer.weight_shape + layer.target[1:]) for layer in products]
     return 2 * (3 * sum(counts) - counts[0])
 

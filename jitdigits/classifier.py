@@ -77,23 +77,23 @@ class Classifier:
 
     def score(self, X: ArrayLike, y: ArrayLike) -> float:
         """The share of images labelled correctly, from 0 to 1."""
-        return float(self.correct(self.predict(X), y).mean())
+        return float(self._correct(self.predict(X), y).mean())
 
-    def confidences(self, X: ArrayLike) -> np.ndarray:
+    def _confidences(self, X: ArrayLike) -> np.ndarray:
         """`predict_proba`, or the shares of a vote where the method has no probabilities."""
         if hasattr(self, "predict_proba"):
             return self.predict_proba(X)
         return self.scores(self.prepare(X))
 
-    def correct(self, predicted: np.ndarray, y: ArrayLike) -> np.ndarray:
+    def _correct(self, predicted: np.ndarray, y: ArrayLike) -> np.ndarray:
         count = len(predicted)
-        return self.class_numbers(predicted, count) == self.known_classes(y, count)
+        return self._class_numbers(predicted, count) == self._known_classes(y, count)
 
-    def facts(self) -> Json:
+    def _facts(self) -> Json:
         """What --json reports for this method alone."""
         return {}
 
-    def tried_images(self) -> int:
+    def _tried_images(self) -> int:
         """How many training images are predicted, to see whether a fit has learnt anything."""
         return TRIED_IMAGES
 
@@ -145,7 +145,7 @@ class Classifier:
         white = white_of(pixels, self.ignores_scale)
         images = arrays.as_grey(arrays.scaled_to_bytes(pixels, white))
         classes, targets = np.unique(arrays.as_labels(y, len(images)), return_inverse=True)
-        if images.shape[1] == 1 and (needs_shape := self.needs_shape(values)):
+        if images.shape[1] == 1 and (needs_shape := self._needs_shape(values)):
             raise InputError(
                 f"{flag(needs_shape[0])} needs the images' height and width, and {images.shape[2]} "
                 "pixels make no square; give --shape HxW or, in Python, X as (n, height, width)"
@@ -159,21 +159,21 @@ class Classifier:
                 f"{len(classes):,} classes are over the limit of {MAX_CLASSES:,}; check the labels"
             )
         self.mark_fitted(False)
-        self.describe(values, classes, images.shape[1:], Style.of(images))
+        self._describe(values, classes, images.shape[1:], Style.of(images))
         self.white_, self.paper_ = white, _paper(self.style_)
         self.reading_: Settings = {}  # the data flags, which a command fills in
         hashes = learnt.hashes(images)
         self.learnt_ = learnt.Learnt().with_more(hashes)
         self.data_checksum_ = learnt.checksum(hashes, targets)
-        self.name_features(arrays.column_names(X))
+        self._name_features(arrays.column_names(X))
         return images, targets
 
-    def needs_shape(self, values: Settings) -> list[str]:
+    def _needs_shape(self, values: Settings) -> list[str]:
         """The settings that act on neighbouring pixels."""
         return [name for name in SPATIAL if values.get(name) not in (None, 0, "pixels")]
 
     @contextlib.contextmanager
-    def restored_on_error(self) -> Iterator[None]:
+    def _restored_on_error(self) -> Iterator[None]:
         """For a block that replaces attributes, and changes none of the old ones in place."""
         before = dict(vars(self))
         try:
@@ -189,13 +189,13 @@ class Classifier:
 
     def prepare(self, X: ArrayLike) -> np.ndarray:
         """A user's images, checked and made like the training images."""
-        images = self.checked_images(X)
+        images = self._checked_images(X)
         self._notice_changed_settings()
         return self.deskewed(images)
 
-    def checked_images(self, X: ArrayLike) -> np.ndarray:
+    def _checked_images(self, X: ArrayLike) -> np.ndarray:
         """Bytes in the shape and on the scale of the training images."""
-        self.require_fitted()
+        self._require_fitted()
         names, fitted = arrays.column_names(X), getattr(self, "feature_names_in_", None)
         if names is not None and fitted is not None and not np.array_equal(names, fitted):
             raise InputError(
@@ -208,9 +208,9 @@ class Classifier:
         notice_inversion(images, self.style_)
         return images
 
-    def has_learnt(self, X: ArrayLike) -> np.ndarray:
+    def _has_learnt(self, X: ArrayLike) -> np.ndarray:
         """For each image, whether the model has been trained on it."""
-        return self.learnt_.includes(self.checked_images(X))
+        return self.learnt_.includes(self._checked_images(X))
 
     def _notice_changed_settings(self) -> None:
         with contextlib.suppress(InputError):  # a bad value is refused by the next fit
@@ -222,7 +222,7 @@ class Classifier:
                         f"{name}={value} takes effect at the next fit; until then it is {fitted}"
                     )
 
-    def name_features(self, names: np.ndarray | None) -> None:
+    def _name_features(self, names: np.ndarray | None) -> None:
         vars(self).pop("feature_names_in_", None)
         if names is not None:
             self.feature_names_in_ = names.astype(object)
@@ -232,32 +232,32 @@ class Classifier:
             return images
         return deskew(images, self.thread_count(), self.paper_)
 
-    def describe(
+    def _describe(
         self, values: Settings, classes: np.ndarray, shape: tuple[int, ...], style: Style
     ) -> None:
         self.settings_, self.classes_, self.style_ = values, classes, style
         self.image_shape_, self.n_features_in_ = shape, math.prod(shape)
 
-    def require_fitted(self) -> None:
+    def _require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
             raise InputError(
                 f"this {type(self).__name__} is not fitted yet; call fit or load first"
             )
-        self.check_arrays()
+        self._check_arrays()
         for name in self.apply_at_once:
             check = declared(type(self))[name].check
             self.settings_ = self.settings_ | {name: checked(name, check, getattr(self, name))}
 
-    def check_arrays(self) -> None:
+    def _check_arrays(self) -> None:
         """Refuse public arrays that a user has replaced with ones that do not fit."""
 
-    def class_numbers(self, y: ArrayLike, count: int) -> np.ndarray:
+    def _class_numbers(self, y: ArrayLike, count: int) -> np.ndarray:
         """Each label's place in `classes_`, or -1."""
         return arrays.class_numbers(self.classes_, arrays.as_labels(y, count))
 
-    def known_classes(self, y: ArrayLike, count: int) -> np.ndarray:
+    def _known_classes(self, y: ArrayLike, count: int) -> np.ndarray:
         """The same, for labels to judge the model by. Some of them must be its own."""
-        targets = self.class_numbers(y, count)
+        targets = self._class_numbers(y, count)
         if targets.max() < 0:
             raise InputError(
                 f"none of these labels, such as {np.ravel(y)[0]}, is one of the model's, such as "
@@ -272,16 +272,16 @@ class Classifier:
         return np.log(self.scores(probe).astype(np.float64).clip(1e-15))
 
     def save(self, path: PathLike) -> None:
-        self.require_fitted()
+        self._require_fitted()
         modelfile.write(path, self._entries())
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
         with prefix_errors(path):
-            return cls.from_file(modelfile.read(path))
+            return cls._from_file(modelfile.read(path))
 
     @classmethod
-    def from_file(cls, stored: ModelFile) -> Self:
+    def _from_file(cls, stored: ModelFile) -> Self:
         model = cls()
         model._take(stored)
         return model
@@ -325,7 +325,7 @@ class Classifier:
             raise damaged("classes is not a list of distinct labels")
         shape = tuple(stored.array("image_shape", np.int64, (2,), least=1).tolist())
         arrays.check_size(1, math.prod(shape))
-        self.describe(values, classes, shape, _style(stored))
+        self._describe(values, classes, shape, _style(stored))
         self.white_ = float(stored.array("white", np.float64, (), least=1, below=256, absent=255))
         self.learnt_ = learnt.Learnt.from_file(stored)
         paper = stored.array("paper", np.int64, (2,), least=0, below=256, absent=BLACK_PAPER)
@@ -336,7 +336,7 @@ class Classifier:
         names = stored.entries.get("feature_names")
         if names is not None and (names.dtype.kind, names.shape) != ("U", (self.n_features_in_,)):
             raise damaged("feature_names is not a name for each pixel")
-        self.name_features(names)
+        self._name_features(names)
         self.restore(stored)
         self.mark_fitted()
 
@@ -355,7 +355,7 @@ class Classifier:
     def __getstate__(self) -> dict[str, object]:
         """The model file's entries, and the attributes that hold none of our inner objects."""
         if self.__sklearn_is_fitted__():
-            self.check_arrays()
+            self._check_arrays()
         plain = {name: value for name, value in vars(self).items() if _is_plain(name, value)}
         entries = self._entries() if self.__sklearn_is_fitted__() else None
         return {"model_file": entries, "attributes": plain}
@@ -380,11 +380,11 @@ def guarded(fit: Fit) -> Fit:
     def guarded_fit(
         model: Classifier, X: ArrayLike, y: ArrayLike, *more: object, **options: object
     ) -> Classifier:
-        with model.restored_on_error():
+        with model._restored_on_error():
             fit(model, X, y, *more, **options)
         if model.settings_.get("epochs") != 0:
             images, labels = np.asarray(X), arrays.as_labels(y, len(np.asarray(y)))
-            some = np.random.default_rng(0).permutation(len(labels))[: model.tried_images()]
+            some = np.random.default_rng(0).permutation(len(labels))[: model._tried_images()]
             with collecting_notices():  # which the fit has given
                 predicted = model.predict(images[some])
             warn_if_useless(confusion(model.classes_, labels[some], predicted)[1], model.advice)

@@ -123,9 +123,9 @@ def begin(model: Network, data: Dataset, args: argparse.Namespace) -> Examples:
     if args.save and not files.is_stream(args.save):
         _choose_checkpoint(model, args)
     if args.resume:
-        examples = model.resume(*data.train)
+        examples = model._resume(*data.train)
     else:
-        examples = model.initialise(*data.train, args.start_from)
+        examples = model._initialise(*data.train, args.start_from)
     model.reading_ = data.train.reading
     return examples
 

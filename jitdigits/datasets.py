@@ -112,7 +112,7 @@ def load(
         notify(f"only {fault}")
     is_copy = np.isin(learnt.hashes(test.images), learnt.hashes(train.images))
     if model and len(is_copy):
-        is_copy |= model.has_learnt(test.images)
+        is_copy |= model._has_learnt(test.images)
     test.in_training = int(is_copy.sum())
     _notice_copies(is_copy, model)
     # What a model keeps, so that it can read the same data in the same way.
@@ -145,7 +145,7 @@ def for_scoring(
         refuse_inverted(test.images, model.style_)
     test = test if own_test else _not_learnt(test, model)
     test = _mixed(test)
-    _notice_copies(model.has_learnt(test.images)[:test_limit], model)
+    _notice_copies(model._has_learnt(test.images)[:test_limit], model)
     test = test.take(slice(test_limit))
     _check_test_labels(model.classes_, test.labels)
     return Dataset(test.take(slice(0)), None, test)
@@ -155,7 +155,7 @@ def _not_learnt(part: Labelled, model: Classifier) -> Labelled:
     """Or all of it, if the model has learnt every image."""
     from jitdigits.splits import hold_out_share
 
-    is_learnt = model.has_learnt(part.images)
+    is_learnt = model._has_learnt(part.images)
     if is_learnt.sum() > STRAY_COPIES * min(len(is_learnt), len(model.learnt_.hashes)):
         with contextlib.suppress(InputError):  # none were held out
             held_out = hold_out_share(part, model)[1]

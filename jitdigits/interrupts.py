@@ -72,7 +72,7 @@ def _listen(listener: socket.socket, _speaker: socket.socket) -> None:
         announce()
     for path in 2 * list(_unfinished):  # twice, for the command may still have been writing
         _remove(path)
-    os._exit(128 + number)  # noqa: SLF001
+    os._exit(128 + number)
 
 
 def watch() -> None:

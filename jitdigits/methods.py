@@ -39,7 +39,7 @@ def load_model(path: PathLike, own: type[Classifier] | None = None) -> Any:
         stored = modelfile.read(path)
         method = str(stored.entry("method"))
         if own and own.method == method:
-            return own.from_file(stored)
+            return own._from_file(stored)
         if method not in SAVED:
             raise modelfile.damaged("its method is unknown")
-        return class_of(method).from_file(stored)
+        return class_of(method)._from_file(stored)

@@ -19,7 +19,7 @@ def evaluate(
     if len(labels := data.test.labels):
         start = watch.seconds
         predicted = model.predict(data.test.images)
-        test_seconds, correct["test"] = watch.seconds - start, model.correct(predicted, labels)
+        test_seconds, correct["test"] = watch.seconds - start, model._correct(predicted, labels)
         report["classes"], counts = confusion(model.classes_, labels, predicted)
         known = slice(len(model.classes_))
         warn_if_useless(counts[known, known], model.advice)
@@ -30,11 +30,11 @@ def evaluate(
         if data.test.in_training is not None:
             report["test_images_in_training"] = data.test.in_training
     if validation := data.validation:
-        correct["validation"] = model.correct(model.predict(validation.images), validation.labels)
+        correct["validation"] = model._correct(model.predict(validation.images), validation.labels)
         report["validation_accuracy"] = float(correct["validation"].mean())
     report["train_seconds"], report["test_seconds"] = train_seconds, test_seconds
     report["compile_seconds"] = watch.compile_seconds
-    return report | model.facts(), correct
+    return report | model._facts(), correct
 
 
 def class_scores(labels: list, counts: np.ndarray) -> list[Json]:

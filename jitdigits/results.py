@@ -64,7 +64,7 @@ def show(model: Classifier, data: Dataset, report: Json, args: argparse.Namespac
 def predictions(model: Classifier, test: Labelled) -> Iterator[list[object]]:
     """For --predictions: a header, and a row for each image in the order of its file."""
     test = test.take(np.argsort(test.origin["index"]))
-    scores = model.confidences(test.images)
+    scores = model._confidences(test.images)
     columns = test.origin | {"label": test.labels, "predicted": model.classes_[scores.argmax(1)]}
     yield [*columns, *(f"score_{label}" for label in model.classes_)]
     for *cells, own in zip(*(c.tolist() for c in columns.values()), scores, strict=True):

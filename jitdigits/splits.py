@@ -89,6 +89,6 @@ def _chosen(
     The usual one is tried first since an older model can tell only whether a whole set is new.
     """
     usual = choose(np.ones(len(places), bool))
-    if model and usual.any() and model.has_learnt(part.images[places[usual]]).any():
-        return choose(~model.has_learnt(part.images)[places])
+    if model and usual.any() and model._has_learnt(part.images[places[usual]]).any():
+        return choose(~model._has_learnt(part.images)[places])
     return usual

@@ -108,7 +108,7 @@ def apply_diff(diff):
 
 def go_on(model, X, y, **settings):
     """What --resume does."""
-    list(model.set_params(**settings).train(*model.resume(X, y), None))
+    list(model.set_params(**settings).train(*model._resume(X, y), None))
     return model
 
 

@@ -53,8 +53,8 @@ def test_deskewing_is_the_same_on_light_paper(small, make):
     (X, y), U = small.train.take(slice(200)), small.test.images
     light = make().set_params(deskew=True).fit(255 - X, y)
     light.save("m.npz")
-    expected = make().set_params(deskew=True).fit(X, y).confidences(U)
-    assert_array_equal(type(light).load("m.npz").confidences(255 - U), expected)
+    expected = make().set_params(deskew=True).fit(X, y)._confidences(U)
+    assert_array_equal(type(light).load("m.npz")._confidences(255 - U), expected)
 
 
 def test_light_paper_in_gradients_onnx_and_augmentation(small):

@@ -70,8 +70,8 @@ def test_presets_on_any_threads_and_through_a_file(method, preset, count, shape)
     words = np.array(["один", "=two", "3"])[y]
     one, three = (cls(**settings, threads=n).fit(X, words) for n in (1, 3))
     three.save("model.npz")
-    assert_array_equal(one.confidences(X[:9]), three.confidences(X[:9]))
-    assert_array_equal(one.confidences(X[:9]), load_model("model.npz").confidences(X[:9]))
+    assert_array_equal(one._confidences(X[:9]), three._confidences(X[:9]))
+    assert_array_equal(one._confidences(X[:9]), load_model("model.npz")._confidences(X[:9]))
     assert set(cls.load("model.npz").predict(X[:9])) <= set(words)
 
 

@@ -185,10 +185,10 @@ def test_inverted_files_and_forgotten_data_flags_stop_the_run(cli, small, small_
 )
 def test_a_refused_fit_leaves_the_model_as_it_was(model, changes, more):
     X, y = random_images(0, 30, (6, 6))
-    before, params = model.fit(X, y).confidences(X), model.get_params()
+    before, params = model.fit(X, y)._confidences(X), model.get_params()
     with pytest.raises(InputError):
         model.set_params(**changes).fit(X[:9], y[:9] + 1, **more)
-    assert_array_equal(model.set_params(**params).confidences(X), before)
+    assert_array_equal(model.set_params(**params)._confidences(X), before)
 
 
 def test_a_partial_fit_that_diverges_is_undone():
@@ -248,7 +248,7 @@ def test_patience_counts_the_starting_weights_and_outlives_ctrl_c(small, monkeyp
     model = MLP(hidden=9, patience=5)
     model.fit(small.train.images, noise, validation=small.test, start_from=source).save("m.npz")
     assert_array_equal(snapshot(model), snapshot(source))
-    assert MLP.load("m.npz").facts()["best_epoch"] == 0 and len(model.history_) == 5
+    assert MLP.load("m.npz")._facts()["best_epoch"] == 0 and len(model.history_) == 5
     interrupt_epoch(monkeypatch, 3)
     with pytest.raises(KeyboardInterrupt):
         model.fit(small.train.images, noise, validation=small.test, start_from=source)
@@ -346,7 +346,7 @@ def test_fit_warns_at_chance_level(small, model):
 def test_the_svms_scores_follow_its_margins_and_agree_with_its_vote(mnist):
     model = SVM(decision_function_shape="ovo").fit(*mnist.train.take(slice(2000)))
     X, y = mnist.test.take(slice(2000))
-    scores, f = model.confidences(X), np.zeros((2000, 10, 10))
+    scores, f = model._confidences(X), np.zeros((2000, 10, 10))
     f[:, *np.triu_indices(10, 1)] = model.decision_function(X)
     f -= f.transpose(0, 2, 1).copy()
     p = 1 / np.exp(-3 * f).sum(axis=2)

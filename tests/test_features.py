@@ -84,7 +84,7 @@ def test_a_saved_model_reads_a_picture(small, model):
     model.fit(*small.train.take(slice(300))).save("m.npz")
     assert model.score(*small.test) > 0.94  # pixels give 0.85
     U = small.test.images
-    assert_array_equal(predict_digits.load_model("m.npz").confidences(U), model.confidences(U))
+    assert_array_equal(predict_digits.load_model("m.npz")._confidences(U), model._confidences(U))
     picture = Image.fromarray(np.pad(255 - U[0], 9, constant_values=255)).resize((200, 200))
     assert predict_digits.read(picture, "m.npz").text == "7"
 

@@ -187,7 +187,7 @@ def test_the_interpreter_runs_the_same_source(cli, small, method):
     flags = ["--data", write_idx_set("set", *parts), "--deskew", *TINY[method].split()]
     said = cli(importlib.import_module(f"{method}_mnist"), *flags, "--save", "compiled.npz")[2]
     expected = (
-        load_model("compiled.npz").confidences(parts[1][0]),
+        load_model("compiled.npz")._confidences(parts[1][0]),
         np.load("compiled.npz")["probe_answers"],
     )
     code = f"import sys, {method}_mnist as m; m.main(); print(*sys.modules)"
@@ -196,7 +196,7 @@ def test_the_interpreter_runs_the_same_source(cli, small, method):
         out, err = python("-c", code, *flags, *more, NUMBA_DISABLE_JIT="1", PYTHONPATH=str(ROOT))
         assert all("chance level" in line and line in said for line in err.splitlines())
         assert ("jitdigits.engine.simd" in out) == (engine == "tuned")
-        assert load_model("m.npz").confidences(parts[1][0]) == pytest.approx(expected[0], abs=1e-4)
+        assert load_model("m.npz")._confidences(parts[1][0]) == pytest.approx(expected[0], abs=1e-4)
         assert np.load("m.npz")["probe_answers"] == pytest.approx(expected[1], rel=1e-3, abs=3e-3)
 
 

@@ -80,9 +80,9 @@ def test_a_model_remembers_its_images_however_it_came_by_them():
     first = MLP(hidden=9, epochs=1).fit(X[:10], y[:10])
     MLP(hidden=9, epochs=1).fit(X[10:20], y[10:20], start_from=first).save("m.npz")
     model = pickle.loads(pickle.dumps(MLP.load("m.npz").partial_fit(X[20], y[20])))
-    assert model.has_learnt(X).tolist() == [n <= 20 for n in range(50)]
-    assert first.has_learnt(X).sum() == 10 and model.fit(X[40:], y[40:]).has_learnt(X).sum() == 10
-    assert not MLP(epochs=0).fit(X, y).has_learnt(X).any()
+    assert model._has_learnt(X).tolist() == [n <= 20 for n in range(50)]
+    assert first._has_learnt(X).sum() == 10 and model.fit(X[40:], y[40:])._has_learnt(X).sum() == 10
+    assert not MLP(epochs=0).fit(X, y)._has_learnt(X).any()
 
 
 def scored(cli, *flags):
@@ -100,7 +100,7 @@ def test_fine_tuning_is_judged_on_new_images_which_resume_and_load_find_again(cl
     with pytest.warns(Notice, match="held out"):
         _, validation, test = datasets.load(both[1:], validation=30, model=base)
     assert len(validation.labels) == 30 and len(test.labels) > 90
-    assert not base.has_learnt(np.concatenate([validation.images, test.images])).any()
+    assert not base._has_learnt(np.concatenate([validation.images, test.images])).any()
 
     flags = *both, "--validation", 30, "--save"
     held_out = scored(cli, *flags, "two.npz", "--start-from", "base.npz", "--epochs", 2)
@@ -117,7 +117,7 @@ def test_fine_tuning_is_judged_on_new_images_which_resume_and_load_find_again(cl
     _, _, err = cli(
         mlp_mnist, "--start-from", "base.npz", "--data", "b.npz", "--test-data", "a.npz"
     )
-    assert f"{base.has_learnt(X).sum()} of the 450 test images" in err
+    assert f"{base._has_learnt(X).sum()} of the 450 test images" in err
 
 
 def test_too_few_new_images_are_refused(cli, small, small_folder):
@@ -153,4 +153,4 @@ def test_resuming_notices_one_changed_pixel(cli, small):
     model = MLP(hidden=9, epochs=1).fit(X, y).set_params(epochs=2)
     X[301, 0, 0] = 1
     with pytest.raises(InputError, match="other training images"):
-        model.resume(X, y)
+        model._resume(X, y)

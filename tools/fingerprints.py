@@ -3,8 +3,8 @@
     make fingerprints
     make fingerprints ARGS="matvec sgd_update"    # once their stand-ins have the same edits
 
-This is for whoever changes the project itself. No trial can show that a stand-in does what an edited
-kernel does, so such a kernel is accepted only by name. The tests then compare both with their twin.
+This is for whoever changes the project itself. No trial can show that a stand-in does what an
+edited kernel does, so such a kernel is accepted only by name. The tests compare both with a twin.
 """
 
 import importlib
@@ -21,7 +21,7 @@ LAYERS = "jitdigits.network.layers"
 def functions() -> dict[str, Function]:
     """Each function and layer pass of the textbook, as "module:name"."""
     found = {}
-    scripts = [module for module, _ in METHODS.values()]
+    scripts = ["mlp_xor", *(module for module, _ in METHODS.values())]
     for module in [*edits.file_fingerprints().values(), LAYERS, *scripts]:
         members = dict(vars(importlib.import_module(module)))
         for name, kind in [item for item in members.items() if isinstance(item[1], type)]:

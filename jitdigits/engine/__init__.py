@@ -6,11 +6,12 @@ says what it said when the stand-in was written, so after an edit the plain kern
 
 import pkgutil
 import random
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from jitdigits.errors import notify
+from jitdigits.errors import KernelError, notify
 from jitdigits.jit import edits
 from jitdigits.jit.compiler import NO_SWAPS, Options, Swaps, kernel, options_of, rebuilt
 from jitdigits.jit.stamps import Function, as_written, with_callees
@@ -53,7 +54,9 @@ def has_stand_in(function: Function) -> bool:
     """Whether this is a function that the engine knows, and not a user's with the same name."""
     if function.__name__ not in STAND_INS or not edits.is_textbook(function):
         return False
-    is_in_its_place = function.__name__ in IN_SCRIPTS or function.__module__.startswith(edits.TEXTBOOK)
+    is_in_its_place = function.__name__ in IN_SCRIPTS or function.__module__.startswith(
+        edits.TEXTBOOK
+    )
     return is_in_its_place or not edits.is_edited(function)
 
 
@@ -112,3 +115,26 @@ def seed_random_numbers(seed: int) -> None:
 def compiled(function: Function) -> Function:
     """For Python to call: the function as it is written, with our compiler options and cache."""
     return on_engine("plain", function)
+
+
+IN_PLACE: Any = None  # the function that `in_place` is given takes this place
+
+
+@kernel
+def call_in_place(arguments: tuple) -> None:
+    IN_PLACE(*arguments)
+
+
+def in_place(function: Function) -> Callable[..., None]:
+    """`compiled`, for a function that returns nothing. Its arrays are only lent to it, which spares
+    a loop of small steps most of its time. If their shapes do not fit, the error names them."""
+    run = on_engine("plain", call_in_place, {"IN_PLACE": function}, borrows=True)
+
+    def call(*arguments: object) -> None:
+        try:
+            run(arguments)
+        except KernelError:
+            check_shapes(function, *arguments)
+            raise
+
+    return call

@@ -39,7 +39,11 @@ def _by_types(textbook: Function, tuned: dict[str, Function]) -> Callable[..., N
 
 
 scaled_pixels = _by_types(
-    dense.scaled_pixels, {"uint8_2d int64_1d Group": first_layer.scaled_pixels, "uint8_2d int64_1d Pixels": narrow.scaled_pixels}
+    dense.scaled_pixels,
+    {
+        "uint8_2d int64_1d Group": first_layer.scaled_pixels,
+        "uint8_2d int64_1d Pixels": narrow.scaled_pixels,
+    },
 )
 matvec = _by_types(
     dense.matvec,

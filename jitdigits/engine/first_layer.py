@@ -32,7 +32,6 @@ from jitdigits.kernels.optimisers import descend, flushed
 AHEAD = 3  # images
 
 
-
 @dataclass(frozen=True)
 class FirstWeights(Packed):
     """The script's W[0]. The weights themselves are in its `x`."""
@@ -123,7 +122,11 @@ def matvec(_W: FirstWeights, x: Group, b: np.ndarray, z: np.ndarray) -> None:
     n, products, dz, tiles = x.status.now, x.products, x.dz, len(x.dz)
     keep, push, room = np.float32(x.status.keep), np.float32(x.status.push), products.shape[1]
 
-    shares, dots, factors = load(x.shares, WEIGHTS * GROUP, GROUP), fill(ZERO, GROUP), on_stack(GROUP)
+    shares, dots, factors = (
+        load(x.shares, WEIGHTS * GROUP, GROUP),
+        fill(ZERO, GROUP),
+        on_stack(GROUP),
+    )
     stepped = bits(shares != ZERO)
     if stepped:
         for task in range(len(products)):
@@ -187,7 +190,7 @@ def optimiser_step(
 
 @borrowing_kernel
 def note_sgd_step(x: Group, step: np.void) -> None:
-    """v = momentum v + g and w -= lr (v + decay w), for the shares of all that w and v are made of."""
+    """v = momentum v + g and w -= lr (v + decay w), for each thing that w and v are sums of."""
     lr, momentum, decay, scale = step["lr"], step["momentum"], step["decay"], step["scale"]
     status, w, g, v = x.status, x.shares[WEIGHTS], x.shares[SUMS], x.shares[STATE]
     for t in range(GROUP):

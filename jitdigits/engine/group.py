@@ -1,4 +1,4 @@
-"""The first layer of a dense network, which has nearly all its weights, a group of images at a time.
+"""A dense network's first layer, which has nearly all its weights, for a group of images at once.
 
 A step adds a multiple of dz xᵀ to W. So if W0 is W as the group began, then for its image n
 
@@ -24,13 +24,13 @@ from jitdigits.engine.simd import (
     REGISTER,
     bits,
     claim,
-    prefetch,
     converted,
     fill,
     fma,
     load,
     lowest_bit,
     on_stack,
+    prefetch,
     store,
     transposed,
     where,
@@ -72,7 +72,7 @@ class Group(Packed):
     has_velocity: bool  # whether they are noted for the velocities too
     status: Any  # a record of STATUS
     step: np.ndarray  # (1,): the record for `descend`
-    matrices: np.ndarray  # (rows, tiles x pixels x WIDTH), with an even number of pixels: a pixel's weights are neighbours
+    matrices: np.ndarray  # (rows, tiles x pixels x WIDTH), with an even number of pixels
     images: np.ndarray  # (GROUP, room), as bytes
     dz: np.ndarray  # (tiles, room, WIDEST): of each image
     shares: np.ndarray  # (3, GROUP): how much of each image's dz xᵀ those rows have yet to get
@@ -102,10 +102,14 @@ def do_tasks(group: Group, first: int, end: int) -> None:
             descend(group.step, low, high, matrices[SUMS], matrices[STATE:], matrices[WEIGHTS])
 
         if status.count:
-            transpose(group.images, group.tasks[task, 1], (high - low) // WIDTH, group.columns[task])
+            transpose(
+                group.images, group.tasks[task, 1], (high - low) // WIDTH, group.columns[task]
+            )
             for n in range(1 + group.has_velocity):
                 matrix, with_dots = matrices[STATE if n else WEIGHTS], group.looks_back and n == 0
-                multiply(group, task, matrix[low:high], with_dots, group.products[task, n * GROUP :])
+                multiply(
+                    group, task, matrix[low:high], with_dots, group.products[task, n * GROUP :]
+                )
 
 
 @borrowing_kernel

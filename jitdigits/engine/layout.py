@@ -62,7 +62,7 @@ class TunedLayout:
         return Layers(FirstSums(x), self._later_layers(SUMS)), None
 
     def _later_layers(self, row: int) -> tuple[Matrix, ...]:
-        layers = []
+        layers: list[Matrix] = []
         for (outputs, inputs), matrices in zip(self.shapes, self.matrices, strict=True):
             inputs = inputs if layers else NOT_AN_INPUT
             room = aligned((round_up(inputs, BLOCK),)), np.zeros(outputs, np.int64)
@@ -141,5 +141,7 @@ class TunedLayout:
 
 @functools.cache
 def _address(width: int, own_descend: Function, kind: object) -> int:
-    do_tasks = rebuilt(group.do_tasks, {"WIDTH": width, "STRIP": min(width, group.STRIP), descend: own_descend})
+    do_tasks = rebuilt(
+        group.do_tasks, {"WIDTH": width, "STRIP": min(width, group.STRIP), descend: own_descend}
+    )
     return do_tasks.address((kind, numba.intp, numba.intp))

@@ -8,7 +8,16 @@ import numpy as np
 from jitdigits.engine.first_layer import FirstWeights, copy, fetch
 from jitdigits.engine.group import CHUNK, ZERO, U
 from jitdigits.engine.packed import Packed
-from jitdigits.engine.simd import bits, fill, fma, load, load_padded, lowest_bit, store, store_clipped
+from jitdigits.engine.simd import (
+    bits,
+    fill,
+    fma,
+    load,
+    load_padded,
+    lowest_bit,
+    store,
+    store_clipped,
+)
 from jitdigits.jit.compiler import borrowing_kernel
 
 WIDEST_NARROW = 32  # units

@@ -23,14 +23,14 @@ from jitdigits.engine.group import GROUP, SUMS, Group
 from jitdigits.engine.signals import (
     ABORT,
     YIELD,
-    call_address,
-    spin_hint,
     Lowering,
     Values,
+    call_address,
     keeps_waiting,
     look_at,
     post,
     raise_to,
+    spin_hint,
 )
 from jitdigits.jit.compiler import borrowing_kernel
 
@@ -50,7 +50,9 @@ def call_tasks(_: object, address: Type, group: Type, first: Type, end: Type) ->
         kinds = group, types.intp, types.intp
         pointer = context.call_conv.get_function_type(types.none, kinds).as_pointer()
         function = builder.inttoptr(args[0], pointer)
-        result, exception = (cgutils.alloca_once(builder, k.pointee) for k in pointer.pointee.args[:2])
+        result, exception = (
+            cgutils.alloca_once(builder, k.pointee) for k in pointer.pointee.args[:2]
+        )
         status = builder.call(function, [result, exception, *args[1:]])
         returned = [builder.icmp_signed("==", status, ir.IntType(32)(code)) for code in (0, -2)]
         return builder.or_(*returned)

@@ -115,7 +115,9 @@ def _near_the_end(
 ) -> Values:
     """Where a vector starts, how many values the array has from there, and if those are too few."""
     pointer = _pointer(context, builder, signature, args, vector, is_whole=False)
-    left = builder.sub(context.make_array(signature.args[0])(context, builder, args[0]).nitems, args[1])
+    left = builder.sub(
+        context.make_array(signature.args[0])(context, builder, args[0]).nitems, args[1]
+    )
     return pointer, left, builder.icmp_signed("<", left, left.type(vector.lanes))
 
 
@@ -123,7 +125,9 @@ def _masked(builder: IRBuilder, verb: str, pointer: Value, left: Value, values: 
     """AVX-512 can load or store some lanes alone. Other processors go through a buffer."""
     kind, lanes = values.type, ir.VectorType(I32, values.type.count)
     limit = builder.insert_element(lanes(None), builder.trunc(left, I32), I32(0))
-    mask = builder.icmp_signed("<", lanes(list(range(kind.count))), _shuffle(builder, limit, [0] * kind.count))
+    mask = builder.icmp_signed(
+        "<", lanes(list(range(kind.count))), _shuffle(builder, limit, [0] * kind.count)
+    )
     args = [pointer, I32(1), mask, values] if verb == "load" else [values, pointer, I32(1), mask]
     signature = ir.FunctionType(kind if verb == "load" else ir.VoidType(), [a.type for a in args])
     name = f"llvm.masked.{verb}.v{kind.count}{kind.element.intrinsic_name}.p0"
@@ -365,7 +369,9 @@ def _transposed(_: object, block: Vector) -> Lowering:
 
         # Row n shares a register with row n + 16. Four rounds of interleaving transpose both.
         starts = [(16 * n, 16 * (n + 16)) for n in range(16)]
-        rows = [_shuffle(builder, args[0], [s + k for s in two for k in range(16)]) for two in starts]
+        rows = [
+            _shuffle(builder, args[0], [s + k for s in two for k in range(16)]) for two in starts
+        ]
         low = [half + k // 2 + 32 * (k % 2) for half in (0, 16) for k in range(16)]
         high = [lane + 8 for lane in low]
         for _round in range(4):
@@ -477,7 +483,9 @@ def _define_operator(
         if on_floats:
             return getattr(builder, on_floats if is_float else on_integers)(a, b)
         if is_float:
-            return (builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered)(symbol, a, b)
+            return (builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered)(
+                symbol, a, b
+            )
         return (builder.icmp_signed if vector.dtype.signed else builder.icmp_unsigned)(symbol, a, b)
 
 

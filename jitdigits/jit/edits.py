@@ -13,7 +13,16 @@ import traceback
 from pathlib import Path
 
 from jitdigits.errors import KernelError, notify
-from jitdigits.jit.stamps import Function, Watch, as_written, digest, fingerprint, is_outdated, python_of, with_callees
+from jitdigits.jit.stamps import (
+    Function,
+    Watch,
+    as_written,
+    digest,
+    fingerprint,
+    is_outdated,
+    python_of,
+    with_callees,
+)
 
 FINGERPRINTS = Path(__file__).with_name("fingerprints.txt")
 KERNELS = Path(__file__).parents[1] / "kernels"

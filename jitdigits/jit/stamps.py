@@ -212,7 +212,9 @@ def is_outdated(function: Function) -> bool:
     new = as_written(getattr(sys.modules.get(old.__module__), old.__qualname__, old))
     if not isinstance(new, FunctionType) or new.__code__.co_filename != old.__code__.co_filename:
         return False
-    return new.__name__ == old.__name__ and _instructions(new.__code__) != _instructions(old.__code__)
+    return new.__name__ == old.__name__ and _instructions(new.__code__) != _instructions(
+        old.__code__
+    )
 
 
 def arrays_in(value: object) -> list[np.ndarray]:
@@ -231,7 +233,9 @@ class Watch:
         functions = [f for f in (*roots, *methods) if isinstance(python_of(f), FunctionType)]
         # Each name, with the dictionary that holds it. A subclass may gain a pass of its own.
         passes = "forward", "backward"
-        places = [(vars(base), name) for base in classes for name in {*vars(base), *passes}]
+        places: list[tuple[Any, str]] = [
+            (vars(base), name) for base in classes for name in {*vars(base), *passes}
+        ]
         self.frozen = []  # the arrays that Numba builds into compiled code, each with its bytes
         callees = with_callees(*functions)
         for function in callees:

@@ -74,39 +74,39 @@ class Network(Classifier):
 
     # What each kind of network adds. All of these run the script's own functions.
 
-    def shapes(self) -> Shapes:
+    def _shapes(self) -> Shapes:
         raise NotImplementedError
 
-    def evaluate(self, images: np.ndarray, targets: np.ndarray | None) -> Results:
+    def _evaluate(self, images: np.ndarray, targets: np.ndarray | None) -> Results:
         raise NotImplementedError
 
-    def layer_outputs(self, images: np.ndarray) -> list[np.ndarray]:
+    def _layer_outputs(self, images: np.ndarray) -> list[np.ndarray]:
         raise NotImplementedError
 
-    def pixel_gradients(self, images: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    def _pixel_gradients(self, images: np.ndarray, targets: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
-    def gradient_norms(self, images: np.ndarray, targets: np.ndarray) -> Callable[[], np.ndarray]:
+    def _gradient_norms(self, images: np.ndarray, targets: np.ndarray) -> Callable[[], np.ndarray]:
         """What gives |dL/dW| for each layer and image, (layers, n), whenever it is called."""
         raise NotImplementedError
 
-    def in_miniature(self) -> tuple[Settings, tuple[int, ...]]:
+    def _in_miniature(self) -> tuple[Settings, tuple[int, ...]]:
         """For the gradient check: settings that make it small, and the shape of some images."""
         raise NotImplementedError
 
-    def in_float64(self, targets: np.ndarray, seed: int | None) -> InFloat64:
+    def _in_float64(self, targets: np.ndarray, seed: int | None) -> InFloat64:
         """With a `seed` for dropout the losses are those of training, and else of prediction."""
         raise NotImplementedError
 
-    def layer_names(self) -> list[str]:
+    def _layer_names(self) -> list[str]:
         """Of the layers with weights."""
         raise NotImplementedError
 
-    def choices(self) -> object:
+    def _choices(self) -> object:
         """The script's functions, and the entries of the tables that the settings name."""
         raise NotImplementedError
 
-    def code(self) -> list[Function]:
+    def _code(self) -> list[Function]:
         """The functions and classes of its step, as they are written."""
         raise NotImplementedError
 
@@ -114,39 +114,39 @@ class Network(Classifier):
         """For --onnx: the layers and the name of the loss, unless the settings say it all."""
         return None
 
-    def check_trainable(self, count: int) -> None:
+    def _check_trainable(self, count: int) -> None:
         """Refuse settings that cannot learn from this many images."""
 
     # Starting, and going on.
 
     @property
-    def all_settings(self) -> Settings:
+    def _all_settings(self) -> Settings:
         """With those of plain SGD for any that this network lacks."""
         return PLAIN_SGD | self.settings_
 
     @property
-    def optimiser(self) -> Optimiser:
-        return OPTIMISERS[self.all_settings["optimizer"]]
+    def _optimiser(self) -> Optimiser:
+        return OPTIMISERS[self._all_settings["optimizer"]]
 
     @property
     def history_(self) -> list[Epoch]:
         return self._progress.history
 
-    def describe(self, *facts: Any) -> None:
-        super().describe(*facts)
-        self._kept = Kept()
+    def _describe(self, *facts: Any) -> None:
+        super()._describe(*facts)
+        self._cache = Kept()
         self._image_weights: np.ndarray | None = None  # how often the present run draws each
 
-    def kept(self, name: str, build: Callable[[Self], Thing], *key: object) -> Thing:
+    def _kept(self, name: str, build: Callable[[Self], Thing], *key: object) -> Thing:
         """`build(self)`, or what that gave before, with the same settings, code and key."""
-        key += (self.settings_ | {"epochs": None}, self.choices(), self.optimiser)
+        key += (self.settings_ | {"epochs": None}, self._choices(), self._optimiser)
         network = weakref.proxy(self)  # or the two would keep each other alive
         code = partial(_with_optimiser, self)
-        return self._kept.get(name, key, partial(build, network), code)
+        return self._cache.get(name, key, partial(build, network), code)
 
-    def predictor(self, build: Callable[[Self], Loader], kind: int = 0) -> Loader:
+    def _predictor(self, build: Callable[[Self], Loader], kind: int = 0) -> Loader:
         """Kept too, and loaded again whenever the weights have changed."""
-        checked, predictor = self._kept.check(self), self.kept(f"predictor {kind}", build)
+        checked, predictor = self._cache.check(self), self._kept(f"predictor {kind}", build)
         if predictor.loaded is not checked:
             predictor.load_weights()
             predictor.loaded = checked
@@ -169,17 +169,17 @@ class Network(Classifier):
 
             start_from = fine_tuning.source_for(self, start_from)
             validation = fine_tuning.new_to(start_from, _pair(validation))
-        images, targets = self.initialise(X, y, start_from, sample_weight)
+        images, targets = self._initialise(X, y, start_from, sample_weight)
         try:
             for epoch in self.train(images, targets, validation):
                 if verbose:
                     print(sentence(epoch, with_accuracy=True), flush=True)
         finally:  # after Ctrl-C too
             self._progress.go_back_to_best(self)
-            self._image_weights, self._kept = None, Kept()
+            self._image_weights, self._cache = None, Kept()
         return self
 
-    def initialise(
+    def _initialise(
         self,
         X: ArrayLike,
         y: ArrayLike,
@@ -197,7 +197,7 @@ class Network(Classifier):
             self.learnt_ = learnt.Learnt()
         if start_from is not None:
             self.learnt_ = source.learnt_.with_more(self.learnt_.hashes)
-        self.check_trainable(len(images))
+        self._check_trainable(len(images))
         # Fine-tuning measures the loss of the weights that it starts from.
         start_loss = NEVER_BEST if start_from is None else None
         self._progress = Progress(np.zeros(0), start_loss=start_loss)
@@ -216,7 +216,7 @@ class Network(Classifier):
         self._progress.class_counts = np.bincount(targets, minlength=len(self.classes_))
         self._image_weights = sampling.image_weights(targets, self.classes_, rule, sample_weight)
 
-    def resume(self, X: ArrayLike, y: ArrayLike) -> Examples:
+    def _resume(self, X: ArrayLike, y: ArrayLike) -> Examples:
         """Check that a trained network can go on with this data."""
         advice = "to begin a new run from its weights, use --start-from"
         done = f"the model has had {len(self.history_)} epochs; raise --epochs or, {advice}"
@@ -248,7 +248,7 @@ class Network(Classifier):
         The first call on an unfitted network needs `classes` if `y` does not hold them all.
         """
         y = np.atleast_1d(y)
-        with self.restored_on_error():
+        with self._restored_on_error():
             if not self.__sklearn_is_fitted__():
                 self._first_partial_fit(X, y, classes)
             images, targets = self._go_on_with(X, y)
@@ -285,8 +285,8 @@ class Network(Classifier):
             raise InputError(
                 "y has only one class; list them all in the first partial_fit's classes"
             )
-        self.initialise(images[np.arange(len(every)) % len(images)], every)
-        self.name_features(arrays.column_names(X))
+        self._initialise(images[np.arange(len(every)) % len(images)], every)
+        self._name_features(arrays.column_names(X))
         self._progress.class_counts[:] = 0
 
     def _go_on_with(self, X: ArrayLike, y: ArrayLike) -> Examples:
@@ -296,8 +296,8 @@ class Network(Classifier):
                 raise InputError(
                     f"the model has {flag(name)} {self.settings_[name]}; leave that as it is"
                 )
-        images = self.checked_images(X)
-        targets = self.class_numbers(y, len(images))
+        images = self._checked_images(X)
+        targets = self._class_numbers(y, len(images))
         if targets.min() < 0:
             raise InputError(
                 "the data has classes that the model lacks; give the same --data or, at the first "
@@ -310,7 +310,7 @@ class Network(Classifier):
             state = self.optimiser_state_
             self.optimiser_state_ = OptimiserState(state.steps, np.zeros_like(state.values))
         self.settings_, self._image_weights = wanted, None
-        self.check_trainable(len(images))
+        self._check_trainable(len(images))
         return images, targets
 
     # The pieces of a script's epoch loop.
@@ -321,7 +321,7 @@ class Network(Classifier):
         if patience and validation is None:
             raise InputError("--patience needs --validation, or fit(X, y, validation=(X, y))")
         for epoch in self._progress.epochs_left(self, self.settings_["epochs"], patience):
-            self._progress.is_annealed |= self.all_settings["schedule"] != "constant"
+            self._progress.is_annealed |= self._all_settings["schedule"] != "constant"
             yield epoch
 
     def drawn_by_weight(self, order: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -332,20 +332,20 @@ class Network(Classifier):
 
     def learning_rates(self, epoch: int, count: int) -> np.ndarray:
         """The learning rate at each of an epoch's images. A batch's all have that of its first."""
-        lr, schedule, epochs = (self.all_settings[name] for name in ("lr", "schedule", "epochs"))
-        batch = min(self.all_settings["batch"], count)
+        lr, schedule, epochs = (self._all_settings[name] for name in ("lr", "schedule", "epochs"))
+        batch = min(self._all_settings["batch"], count)
         return learning_rates(lr, schedule, epoch, epochs, count)[::batch].repeat(batch)[:count]
 
     def recorder(self, images: np.ndarray, targets: np.ndarray, validation: Validation) -> Recorder:
         """`record(loss, accuracy, seconds)`, which ends each epoch of training on these images."""
         some = np.random.default_rng(0).permutation(len(images))[:MEASURED_IMAGES]
-        norms = self.gradient_norms(self.deskewed(images[some]), targets[some])
+        norms = self._gradient_norms(self.deskewed(images[some]), targets[some])
         if (validation := _pair(validation)) is None:
             return partial(self._record, norms, dict)
         with prefix_errors("validation"):
             checked = self.prepare(validation[0])
-            labels = self.known_classes(validation[1], len(checked))
-        judge = partial(recorder.validation_scores, self.evaluate, checked, labels)
+            labels = self._known_classes(validation[1], len(checked))
+        judge = partial(recorder.validation_scores, self._evaluate, checked, labels)
         progress = self._progress
         if self.settings_["patience"] and progress.history and progress.best is None:
             progress.history[-1] = progress.history[-1] | judge()  # where the run starts counts too
@@ -369,7 +369,7 @@ class Network(Classifier):
     # What a trained network can be asked.
 
     def scores(self, images: np.ndarray) -> np.ndarray:
-        return self.evaluate(images, None)[0]
+        return self._evaluate(images, None)[0]
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """The outputs, scaled to sum to 1, which separate sigmoids do not. Outputs that are no
@@ -385,24 +385,24 @@ class Network(Classifier):
 
         Each array is (n, units), or (n, channels, height, width) after a convolution.
         """
-        return self.layer_outputs(self.prepare(X))
+        return self._layer_outputs(self.prepare(X))
 
     def input_gradient(self, X: ArrayLike, y: ArrayLike) -> np.ndarray:
         """The gradient of each image's loss with respect to its pixels, counted from 0 to 1.
 
         It has the shape of grey `X`. With `deskew`, an image's centre and slant count as constants.
         """
-        images = self.checked_images(X)
+        images = self._checked_images(X)
         refuse_features(self.settings_, "input_gradient")
-        targets = self.class_numbers(np.ravel(y), len(images))
+        targets = self._class_numbers(np.ravel(y), len(images))
         if targets.min() < 0:
             raise InputError(f"the model has no class {np.ravel(y)[targets.argmin()]}")
         seen = self.deskewed(images)
-        gradient = self.pixel_gradients(seen, targets).reshape(images.shape)
-        if edited := edits.edited_in(*filter(edits.is_function, self.code())):
+        gradient = self._pixel_gradients(seen, targets).reshape(images.shape)
+        if edited := edits.edited_in(*filter(edits.is_function, self._code())):
             from jitdigits.network import differences
 
-            differences.check_pixels(self.pixel_gradients, self.in_float64, seen, targets, edited)
+            differences.check_pixels(self._pixel_gradients, self._in_float64, seen, targets, edited)
         if self.settings_["deskew"]:
             gradient = augmentation.deskew_backward(images, gradient, self.paper_)
         return gradient.reshape(np.shape(X)) if gradient.size == np.size(X) else gradient
@@ -413,7 +413,7 @@ class Network(Classifier):
 
         onnx_file.write(self, path, self._layer_list())
 
-    def facts(self) -> Json:
+    def _facts(self) -> Json:
         best = {"best_epoch": self._progress.best_epoch()}
         return {"epochs": self.history_} | (best if self.settings_["patience"] else {})
 
@@ -421,7 +421,7 @@ class Network(Classifier):
 
     def save(self, path: PathLike) -> None:
         """In the middle of a run too, the file holds the weights that --patience would keep."""
-        self.require_fitted()
+        self._require_fitted()
         is_under_way = self._progress.go_back_to_best(self)
         try:
             super().save(path)
@@ -429,13 +429,13 @@ class Network(Classifier):
             if is_under_way:
                 self._progress.go_back_to_last(self)
 
-    def check_arrays(self) -> None:
-        self._kept.check(self)
+    def _check_arrays(self) -> None:
+        self._cache.check(self)
 
-    def forget_training(self) -> None:
+    def _forget_training(self) -> None:
         weights.forget_training(self)
         counts, history = np.zeros(len(self.classes_), np.int64), vars(self).pop("history_")
-        is_annealed = self.all_settings["schedule"] != "constant"
+        is_annealed = self._all_settings["schedule"] != "constant"
         self._progress = Progress(counts, history, is_annealed, start_loss=None)
 
     def _on_other_answers(self) -> None:
@@ -447,22 +447,22 @@ class Network(Classifier):
     def _saved_state(self) -> np.ndarray | None:
         """The optimiser's state as the file holds it. SGD without momentum has none."""
         values = self.optimiser_state_.values
-        if self.all_settings["optimizer"] == "sgd" and not self.all_settings["momentum"]:
+        if self._all_settings["optimizer"] == "sgd" and not self._all_settings["momentum"]:
             return None
         return values[0] if len(values) == 1 else values
 
     def arrays(self) -> Entries:
         entries = weights.entries(self) | self._progress.entries(len(self.W))
         if (state := self._saved_state()) is not None:
-            entries[self.optimiser.saved_as] = state
+            entries[self._optimiser.saved_as] = state
         return entries | {"data_checksum": self.data_checksum_}
 
     def restore(self, stored: ModelFile) -> None:
         weights.restore(self, stored)
         if (state := self._saved_state()) is not None:
-            state[...] = stored.array(self.optimiser.saved_as, np.float32, state.shape)
+            state[...] = stored.array(self._optimiser.saved_as, np.float32, state.shape)
         self.data_checksum_ = int(stored.array("data_checksum", np.int64, ()))
-        has_schedule = self.all_settings["schedule"] != "constant"
+        has_schedule = self._all_settings["schedule"] != "constant"
         self._progress = Progress.from_file(stored, self, has_schedule)
 
 
@@ -475,4 +475,4 @@ def _pair(validation: Validation) -> Validation:
 
 
 def _with_optimiser(network: Network) -> list[Function]:
-    return [*network.code(), descend, network.optimiser.direction]
+    return [*network._code(), descend, network._optimiser.direction]

@@ -18,7 +18,6 @@ from jitdigits.kernels.batches import optimiser_step, update_own
 from jitdigits.kernels.dense import matvec_backward
 from jitdigits.kernels.dropout import dropout
 from jitdigits.kernels.losses import LOSSES
-from jitdigits.kernels.optimisers import descend
 from jitdigits.network import passes
 from jitdigits.network.base import InFloat64, Network
 from jitdigits.network.passes import ARGUMENTS, Passes, can_call
@@ -46,12 +45,12 @@ class DenseNetwork(Network):
         """The factor that makes each layer's dz the true gradient."""
         return [1.0] * len(self.W)
 
-    def shapes(self) -> Shapes:
-        inputs = features.row_length(self.all_settings, self.n_features_in_)
+    def _shapes(self) -> Shapes:
+        inputs = features.row_length(self._all_settings, self.n_features_in_)
         sizes = [inputs, *widths(self.settings_["hidden"]), len(self.classes_)]
         return [(outputs, inputs) for inputs, outputs in pairwise(sizes)]
 
-    def check_trainable(self, count: int) -> None:
+    def _check_trainable(self, count: int) -> None:
         given, train_on = self.settings_, self._checked_functions().train_on
         for function in self.functions():
             if not is_compiled(function) and not config.DISABLE_JIT:
@@ -78,14 +77,14 @@ class DenseNetwork(Network):
                 )
         return functions
 
-    def rows(self, images: np.ndarray) -> np.ndarray:
+    def _rows(self, images: np.ndarray) -> np.ndarray:
         """The first layer's input, as bytes: the pixels, or the --features."""
-        return features.rows(images, self.all_settings, self.thread_count())
+        return features.rows(images, self._all_settings, self.thread_count())
 
-    def choices(self) -> object:
+    def _choices(self) -> object:
         return self.functions(), self.swaps()
 
-    def code(self) -> list[Function]:
+    def _code(self) -> list[Function]:
         return [*self._checked_functions(), *filter(callable, self.swaps().values())]
 
     def trainer(self, images: np.ndarray) -> PerSampleTrainer:
@@ -94,28 +93,31 @@ class DenseNetwork(Network):
         def build(own: Self) -> Stepper:
             if self.own._learnt:
                 check_swaps(train_on, [update_own], f"learning own.{self.own._learnt[0]}")
-            stepper = Stepper(own, train_on, self.swaps(), self.all_settings, threads)
+            stepper = Stepper(own, train_on, self.swaps(), self._all_settings, threads)
             if stepper.descend:
                 flags = "--batch, --optimizer, --momentum or --decay"
                 check_swaps(train_on, [optimiser_step], flags)
             return stepper
 
-        return PerSampleTrainer(self.kept("stepper", build, threads), images, self.paper_)
+        return PerSampleTrainer(self._kept("stepper", build, threads), images, self.paper_)
 
     def _passes(self, depth: int) -> Passes:
         """With the present weights. One serves every depth, unless the functions are edited."""
 
         def build(own: Self) -> Passes:
-            functions, may_tune = self._checked_functions(depth), self.settings_["engine"] == "tuned"
+            functions, may_tune = (
+                self._checked_functions(depth),
+                self.settings_["engine"] == "tuned",
+            )
             if depth < passes.GRADIENTS and not edits.edited_in(*functions[:3]):
                 return type(self)._passes(own, passes.GRADIENTS)
             return Passes(own, functions, self.swaps(), may_tune, depth)
 
-        return self.predictor(build, depth)
+        return self._predictor(build, depth)
 
-    def evaluate(self, images: np.ndarray, targets: np.ndarray | None) -> Results:
+    def _evaluate(self, images: np.ndarray, targets: np.ndarray | None) -> Results:
         depth = passes.OUTPUTS if targets is None else passes.LOSSES
-        run, rows = self._passes(depth), self.rows(images)
+        run, rows = self._passes(depth), self._rows(images)
         if len(rows) == 1:
             return run(rows, targets, depth)[:2]
 
@@ -127,24 +129,24 @@ class DenseNetwork(Network):
         outputs, losses = map(np.concatenate, zip(*done, strict=True))
         return outputs, losses
 
-    def layer_outputs(self, images: np.ndarray) -> list[np.ndarray]:
+    def _layer_outputs(self, images: np.ndarray) -> list[np.ndarray]:
         run = self._passes(passes.OUTPUTS)
-        traces = run(self.rows(images), None, passes.OUTPUTS, traced=True).traces
+        traces = run(self._rows(images), None, passes.OUTPUTS, traced=True).traces
         return [a.copy() for a in run.by_layer(traces[:, 0])]
 
-    def pixel_gradients(self, images: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    def _pixel_gradients(self, images: np.ndarray, targets: np.ndarray) -> np.ndarray:
         run, backward = self._passes(passes.GRADIENTS), compiled(matvec_backward)
-        traces = run(self.rows(images), targets, passes.GRADIENTS).traces
+        traces = run(self._rows(images), targets, passes.GRADIENTS).traces
         dx = np.empty((len(images), self.n_features_in_), np.float32)
         for n, dz in enumerate(run.by_layer(traces[:, 1])[0]):
             backward(self.W[0], dz, dx[n])
         return dx * np.float32(self.left_out()[0])
 
-    def gradient_norms(self, images: np.ndarray, targets: np.ndarray) -> Callable[[], np.ndarray]:
+    def _gradient_norms(self, images: np.ndarray, targets: np.ndarray) -> Callable[[], np.ndarray]:
         """dW = dz xᵀ, so |dW| = |dz| |x|."""
         if not all(can_call(self.functions(), name) for name in ARGUMENTS):
             return lambda: np.full((len(self.W), 1), np.nan)
-        rows = self.rows(images)
+        rows = self._rows(images)
         image_lengths = lengths(rows) / 255
 
         def norms() -> np.ndarray:
@@ -156,15 +158,15 @@ class DenseNetwork(Network):
 
         return norms
 
-    def in_miniature(self) -> tuple[Settings, tuple[int, ...]]:
+    def _in_miniature(self) -> tuple[Settings, tuple[int, ...]]:
         given = self.get_params()
         hidden = [min(width, WIDEST_CHECKED) for width in widths(given["hidden"])]
         changes: Settings = {"features": "pixels"} if "features" in given else {}
         return changes | {"hidden": hidden[0] if len(hidden) == 1 else hidden}, (3, 4)
 
-    def in_float64(self, targets: np.ndarray, seed: int | None) -> InFloat64:
+    def _in_float64(self, targets: np.ndarray, seed: int | None) -> InFloat64:
         functions = self._checked_functions(passes.LOSSES)
-        dropping = (0, 0) if seed is None else (self.all_settings["dropout"], seed)
+        dropping = (0, 0) if seed is None else (self._all_settings["dropout"], seed)
         run = Passes(self, functions, self.swaps(), False, passes.LOSSES, np.float64, dropping)
         (W, b, _), own = run.idle[0], self.own._copies(np.float64)
 
@@ -173,5 +175,5 @@ class DenseNetwork(Network):
 
         return W, b, {name: getattr(own, name) for name in self.own._learnt}, losses
 
-    def layer_names(self) -> list[str]:
+    def _layer_names(self) -> list[str]:
         return [f"{len(W)} units" for W in self.W]

@@ -24,7 +24,7 @@ def source_for(network: Network, given: Network | PathLike) -> Network:
             return type(network).load(given)
         if not isinstance(given, Classifier) or given.method != network.method:
             raise InputError(f"give a trained {type(network).__name__}, or its file")
-        given.require_fitted()
+        given._require_fitted()
         return copy.copy(given)
 
 
@@ -33,7 +33,7 @@ def new_to(source: Network, validation: tuple | None) -> tuple | None:
     if validation is None:
         return None
     with prefix_errors("validation"):
-        is_new = ~source.has_learnt(validation[0])
+        is_new = ~source._has_learnt(validation[0])
         if is_new.all():
             return validation
         if is_new.sum() < FEWEST_NEW:
@@ -68,7 +68,7 @@ def take_weights(network: Network, source: Network, images: np.ndarray) -> None:
         if setting.fixed and name != "optimizer"
         if source.settings_[name] != network.settings_[name]
     ]
-    (*theirs, their_last), (*ours, our_last) = source.shapes(), network.shapes()
+    (*theirs, their_last), (*ours, our_last) = source._shapes(), network._shapes()
     if theirs != ours or their_last[1:] != our_last[1:]:
         raise InputError(f"--start-from: the layers do not fit; the model has {'; '.join(changed)}")
     if changed:

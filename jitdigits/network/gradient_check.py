@@ -31,25 +31,25 @@ ONE_STEP |= {k: v for k, v in PLAIN_SGD.items() if k not in ("batch", "dropout",
 
 def check(model: Network) -> None:
     """Print a line for each layer, and exit with status 1 if one is wrong."""
-    (smaller, shape), given = model.in_miniature(), model.get_params()
+    (smaller, shape), given = model._in_miniature(), model.get_params()
     if "slope" in given:
         print("The method leaves the slope out of its gradients, so the check sets it to 1.")
     network = type(model)(**{name: (given | ONE_STEP | smaller)[name] for name in given})
     count = min((given | smaller).get("batch", 1), MOST_IMAGES)
     rng = np.random.default_rng(model.seed)
     X = rng.integers(1, 256, (max(count, CLASSES), *shape), np.uint8)
-    images, targets = (part[:count] for part in network.initialise(X, np.arange(len(X)) % CLASSES))
+    images, targets = (part[:count] for part in network._initialise(X, np.arange(len(X)) % CLASSES))
     for biases in network.b:
         biases[:] = rng.uniform(0, 0.2, len(biases))  # at 0, a dead unit would sit on ReLU's kink
 
     dropout_seed = np.random.default_rng([network.seed, 1]).integers(1 << 32)  # as trainers draw it
-    W, b, own, losses = network.in_float64(targets, int(dropout_seed))
+    W, b, own, losses = network._in_float64(targets, int(dropout_seed))
     list(network.train(images, targets, None))
 
     def loss() -> float:
         return losses(images.reshape(count, -1) / 255).mean()
 
-    names, wrong = network.layer_names(), []
+    names, wrong = network._layer_names(), []
     for n, name in enumerate(names):
         pairs = [(W[n], network.W[n]), (b[n], network.b[n])]
         errors = [_error(before, after, loss) for before, after in pairs]

@@ -33,7 +33,12 @@ class Checked:
 
     def _holders(self, network: Weights) -> list[object]:
         statistics = network.statistics_
-        return [network.W, network.b, network.own, *(statistics.values() if type(statistics) is dict else [0])]
+        return [
+            network.W,
+            network.b,
+            network.own,
+            *(statistics.values() if type(statistics) is dict else [0]),
+        ]
 
     def _forms(self) -> list[tuple[object, np.dtype]]:
         return [(array.shape, array.dtype) for array in self.arrays]

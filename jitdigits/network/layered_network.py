@@ -47,45 +47,45 @@ class LayeredNetwork(Network):
         raise NotImplementedError
 
     @property
-    def loss_name(self) -> str:
+    def _loss_name(self) -> str:
         return self.settings_["loss"] or LOSS_FOR_OUTPUT[self.settings_["output"]]
 
-    def needs_shape(self, values: Settings) -> list[str]:
+    def _needs_shape(self, values: Settings) -> list[str]:
         has_windows = re.search("conv|max|mean", values["layers"])
-        return super().needs_shape(values) + (["layers"] if has_windows else [])
+        return super()._needs_shape(values) + (["layers"] if has_windows else [])
 
-    def all_layers(self) -> list[Layer]:
+    def _all_layers(self) -> list[Layer]:
         """The hidden layers, and a dense one with an output for each class."""
         text = f"{self.settings_['layers']}-dense{len(self.classes_)}"
         return layer_list.parse(text, (1, *self.image_shape_))
 
-    def shapes(self) -> Shapes:
-        return layer_list.weight_shapes(self.all_layers())
+    def _shapes(self) -> Shapes:
+        return layer_list.weight_shapes(self._all_layers())
 
-    def stack(self, engine: str = "") -> Stack:
+    def _stack(self, engine: str = "") -> Stack:
         engine = engine or self.settings_["engine"]
-        function = rebuilt(self.functions(), loss_swaps(LOSSES[self.loss_name]))
-        return Stack(self, self.all_layers(), function, self.n_features_in_, engine)
+        function = rebuilt(self.functions(), loss_swaps(LOSSES[self._loss_name]))
+        return Stack(self, self._all_layers(), function, self.n_features_in_, engine)
 
-    def choices(self) -> object:
-        return self.functions(), LOSSES[self.loss_name], dict(LAYERS)
+    def _choices(self) -> object:
+        return self.functions(), LOSSES[self._loss_name], dict(LAYERS)
 
-    def code(self) -> list[Function]:
-        members = [m for layer in self.all_layers() for m in (type(layer), *vars(layer).values())]
-        return [self.functions(), *filter(callable, [*LOSSES[self.loss_name], *members])]
+    def _code(self) -> list[Function]:
+        members = [m for layer in self._all_layers() for m in (type(layer), *vars(layer).values())]
+        return [self.functions(), *filter(callable, [*LOSSES[self._loss_name], *members])]
 
     def _kept_stack(self) -> Stack:
-        return self.kept("stack", type(self).stack)
+        return self._kept("stack", type(self)._stack)
 
-    def check_trainable(self, count: int) -> None:
-        check_swaps(self.functions(), loss_swaps(LOSSES[self.loss_name]), "--loss")
-        if self.all_settings["label_smoothing"] and not LOSSES[self.loss_name].smooth:
+    def _check_trainable(self, count: int) -> None:
+        check_swaps(self.functions(), loss_swaps(LOSSES[self._loss_name]), "--loss")
+        if self._all_settings["label_smoothing"] and not LOSSES[self._loss_name].smooth:
             raise InputError(
-                f"the loss {self.loss_name} has no kernel for --label-smoothing; set that to 0, "
+                f"the loss {self._loss_name} has no kernel for --label-smoothing; set that to 0, "
                 "or give its entry in LOSSES a `smooth`"
             )
-        together = min(self.all_settings["batch"], count, self._kept_stack().largest_shard())
-        for layer in self.all_layers() if together == 1 else []:
+        together = min(self._all_settings["batch"], count, self._kept_stack().largest_shard())
+        for layer in self._all_layers() if together == 1 else []:
             if isinstance(layer, BatchNorm) and layer.source[1:] == (1, 1):
                 raise InputError(
                     "--layers has a norm that would see one value for each unit, and so has no "
@@ -93,24 +93,24 @@ class LayeredNetwork(Network):
                 )
 
     def trainer(self, targets: np.ndarray) -> MinibatchTrainer:
-        smoothing, classes = self.all_settings["label_smoothing"], len(self.classes_)
-        least = LOSSES[self.loss_name].least
+        smoothing, classes = self._all_settings["label_smoothing"], len(self.classes_)
+        least = LOSSES[self._loss_name].least
         target = (1 - smoothing) * (np.arange(classes) == 0) + smoothing / classes
         stack, threads = self._kept_stack(), self.thread_count()
         stack.least_loss = least(target) if least else 0
 
         def build(own: Self) -> MinibatchTrainer:
             redraw = partial(type(self).drawn_by_weight, own)
-            return MinibatchTrainer(stack, own.all_settings, targets, threads, own.paper_, redraw)
+            return MinibatchTrainer(stack, own._all_settings, targets, threads, own.paper_, redraw)
 
-        return self.kept("trainer", build, stack, len(targets), threads)
+        return self._kept("trainer", build, stack, len(targets), threads)
 
     def _layer_list(self) -> tuple[list, str]:
-        return self.all_layers(), self.loss_name
+        return self._all_layers(), self._loss_name
 
-    def evaluate(self, images: np.ndarray, targets: np.ndarray | None) -> Results:
+    def _evaluate(self, images: np.ndarray, targets: np.ndarray | None) -> Results:
         targets = np.zeros(len(images), np.int64) if targets is None else targets
-        predictor = self.predictor(lambda own: ShardPredictor(type(self).stack(own)))
+        predictor = self._predictor(lambda own: ShardPredictor(type(self)._stack(own)))
         return predictor(as_rows(images), targets, self.thread_count())
 
     def _traced(
@@ -131,7 +131,7 @@ class LayeredNetwork(Network):
             stack.backpropagate(layers, shard)
             yield layers, shard, n
 
-    def layer_outputs(self, images: np.ndarray) -> list[np.ndarray]:
+    def _layer_outputs(self, images: np.ndarray) -> list[np.ndarray]:
         parts = []
         for layers, shard, n in self._traced(images, np.zeros(len(images), np.int64), False):
             maps = [x.y for x in layers if isinstance(x, ActivationLayer)]
@@ -139,11 +139,11 @@ class LayeredNetwork(Network):
             parts.append([array[:n].copy() for array in (*maps, shard.outputs)])
         return list(map(np.concatenate, zip(*parts, strict=True)))
 
-    def pixel_gradients(self, images: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    def _pixel_gradients(self, images: np.ndarray, targets: np.ndarray) -> np.ndarray:
         passes = self._traced(images, targets, backward=True)
         return np.concatenate([np.moveaxis(x[0].dx[0], 2, 0)[:n].copy() for x, _, n in passes])
 
-    def gradient_norms(self, images: np.ndarray, targets: np.ndarray) -> Callable[[], np.ndarray]:
+    def _gradient_norms(self, images: np.ndarray, targets: np.ndarray) -> Callable[[], np.ndarray]:
         def norms() -> np.ndarray:
             parts = [
                 [_gradient_norms(layer)[:n] for layer in layer_list.with_weights(layers)]
@@ -153,7 +153,7 @@ class LayeredNetwork(Network):
 
         return norms
 
-    def in_miniature(self) -> tuple[Settings, tuple[int, ...]]:
+    def _in_miniature(self) -> tuple[Settings, tuple[int, ...]]:
         """The same kinds of layer, but narrow, on the smallest images that they fit."""
         text = "-".join(map(_narrowed, self.checked_settings()["layers"].split("-")))
         for side in SIDES:
@@ -162,13 +162,15 @@ class LayeredNetwork(Network):
                 return {"layers": text, "batch": SHARD}, (side + MARGIN, side + MARGIN + 1)
         raise InputError(f"--check-gradients needs --layers that fit a side of {SIDES[-1]}")
 
-    def in_float64(self, targets: np.ndarray, seed: int | None) -> InFloat64:
-        stack, size = self.stack("plain"), len(targets)
+    def _in_float64(self, targets: np.ndarray, seed: int | None) -> InFloat64:
+        stack, size = self._stack("plain"), len(targets)
         W, b = (tuple(p.astype(np.float64) for p in part) for part in (self.W, self.b))
         statistics = {n: values.astype(np.float64) for n, values in self.statistics_.items()}
         shard = Workspace(stack, size, np.float64).shard(size, W, b, statistics)
         if seed is not None:
-            shard = shard._replace(counter=np.zeros(1, np.int64), measured=np.zeros(len(W), np.int64))
+            shard = shard._replace(
+                counter=np.zeros(1, np.int64), measured=np.zeros(len(W), np.int64)
+            )
             shard = shard._replace(smoothing=np.array([self.settings_["label_smoothing"]]))
         shard.labels[:], calls = targets, stack.calls(shard)
 
@@ -180,10 +182,10 @@ class LayeredNetwork(Network):
 
         return W, b, {}, losses
 
-    def layer_names(self) -> list[str]:
+    def _layer_names(self) -> list[str]:
         """Each layer with weights, and those that follow it."""
         names: list[str] = []
-        for layer in self.all_layers():
+        for layer in self._all_layers():
             if layer.weight_shape:
                 names.append(layer.word)
             elif names and not layer.word.startswith("conv"):

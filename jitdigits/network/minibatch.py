@@ -45,7 +45,7 @@ class MinibatchTrainer:
     ) -> None:
         """For epochs through images with these targets. `redraw` applies any class weights."""
         self.network, self.settings, count = stack.weights, settings, len(targets)
-        self.stack, self.shapes = stack, stack.weights.shapes()
+        self.stack, self.shapes = stack, stack.weights._shapes()
         self.paper, self.redraw, self.team = paper, redraw, Team()
         self.batch_size = min(settings["batch"], count)
         batches_in_chunk = max(1, chunk_size(self.network, stack.pixels) // self.batch_size)
@@ -59,14 +59,14 @@ class MinibatchTrainer:
         self.groups = min(self.shards, MOST_GROUPS, 2 * max(1, self.batch_size // 64))
         self.team.limit(1 if stack.is_edited else min(threads, self.groups))
         self.spaces = [Workspace(stack, self.batch_size) for _ in range(self.team.most)]
-        self.descend = compiled(descend_with(self.network.optimiser))
+        self.descend = compiled(descend_with(self.network._optimiser))
         self.programs: dict[int, Program] = {}  # by their number of threads
 
         # All the weights lie in one vector, W1, b1, W2, ..., and so does each group's gradient.
         self.size = parameter_count(self.shapes)
         room = round_up(self.size, FLOATS_IN_LINE)
         self.weights, self.gradients = aligned((room,)), aligned((self.groups, room))
-        self.state = aligned((self.network.optimiser.rows, room))
+        self.state = aligned((self.network._optimiser.rows, room))
         self.statistics = [
             {n: aligned_copy(values) for n, values in self.network.statistics_.items()}
             for _ in range(self.groups)

@@ -94,7 +94,7 @@ class Graph:
 
 
 def write(network: Network, path: PathLike, layer_list: LayerList) -> None:
-    network.require_fitted()
+    network._require_fitted()
     refuse_features(network.settings_, "an ONNX file")
     require_onnx()
     check_suffix("--onnx", path)

@@ -17,7 +17,7 @@ TAKEN = "learnt", "gradient", "declare"
 
 
 class OwnArrays:
-    """A network's `own`. Each array is an attribute, and keeps the shape that it was declared with."""
+    """A network's `own`. Each array is an attribute, whose shape never changes."""
 
     def __init__(self) -> None:
         vars(self).update(_arrays={}, _learnt=[], _is_open=True)
@@ -33,7 +33,9 @@ class OwnArrays:
         array = np.array(values, ndmin=1, order="C")
         if array.dtype.kind not in "buif":
             raise InputError(f"{name} must hold numbers, not {array.dtype}")
-        self._arrays[name] = array.astype(np.float32) if learnt or array.dtype.kind == "f" else array
+        self._arrays[name] = (
+            array.astype(np.float32) if learnt or array.dtype.kind == "f" else array
+        )
         if learnt:
             self._learnt.append(name)
 
@@ -53,8 +55,9 @@ class OwnArrays:
         return sum(self._arrays[name].size for name in self._learnt)
 
     def _copies(self, dtype: type = np.float32) -> Own:
-        """For the kernels. The learnt arrays are parts of one vector, and so are their gradients."""
-        learnt, gradient = np.zeros((2, self._learnt_size()), dtype)
+        """For the kernels. The learnt arrays are parts of one vector, as are their gradients."""
+        learnt: np.ndarray = np.zeros(self._learnt_size(), dtype)
+        gradient = np.zeros_like(learnt)
         fields, start = {"learnt": learnt, "gradient": gradient}, 0
         for name, array in self._arrays.items():
             if name in self._learnt:

@@ -10,7 +10,7 @@ import numpy as np
 from jitdigits.engine import seed_random_numbers
 from jitdigits.jit import edits
 from jitdigits.jit.compiler import Swaps, kernel, rebuilt
-from jitdigits.jit.stamps import Function, python_of
+from jitdigits.jit.stamps import python_of
 from jitdigits.kernels import dropout
 from jitdigits.kernels.dense import scaled_pixels
 from jitdigits.network.per_sample import LABEL, Functions
@@ -83,7 +83,7 @@ class Passes(Runner):
         swaps: Swaps,
         may_tune: bool,
         depth: int,
-        dtype: type = np.float32,
+        dtype: Any = np.float32,
         dropping: tuple[float, int] = (0, 0),
     ) -> None:
         """For calls up to this `depth`. `dropping` is dropout's share and seed."""
@@ -91,7 +91,9 @@ class Passes(Runner):
         self.loaded: object = None
 
         def with_swaps(swaps: Swaps) -> Any:
-            own = [rebuilt(f, swaps) if n <= depth else left_out for n, f in enumerate(functions[:3])]
+            own = [
+                rebuilt(f, swaps) if n <= depth else left_out for n, f in enumerate(functions[:3])
+            ]
             return rebuilt(pass_through, dict(zip(map(str.upper, ARGUMENTS), own, strict=True)))
 
         trimmed = with_swaps({**swaps, dropout.dropout: None, dropout.dropout_backward: None})
@@ -103,16 +105,28 @@ class Passes(Runner):
         self.idle: list[tuple] = [self.new_arrays(layout.new_x())]  # which no thread is using
 
     def _example(self) -> tuple:
-        image = np.ones((1, self.shapes[0][1]), np.uint8 if self.dtype is np.float32 else self.dtype)
+        image = np.ones(
+            (1, self.shapes[0][1]), np.uint8 if self.dtype is np.float32 else self.dtype
+        )
         own = self.network.own._copies(self.dtype)
         return self._arguments(self.idle[0], own, image, np.zeros(1, LABEL), GRADIENTS, True)
 
     def _arguments(
-        self, arrays: tuple, own: Any, images: np.ndarray, labels: np.ndarray, depth: int, traced: bool
+        self,
+        arrays: tuple,
+        own: Any,
+        images: np.ndarray,
+        labels: np.ndarray,
+        depth: int,
+        traced: bool,
     ) -> tuple:
         (W, b, buffers), count, dtype = arrays, len(images), self.dtype
         shape = (count, 2, sum(map(len, b))) if traced else (0, 2, 0)
-        results = np.empty((count, len(b[-1])), dtype), np.empty(count, dtype), np.zeros(shape, dtype)
+        results = (
+            np.empty((count, len(b[-1])), dtype),
+            np.empty(count, dtype),
+            np.zeros(shape, dtype),
+        )
         net = W, b, own, buffers, self.new_masks(*self.dropping)
         return net, images, np.arange(count), labels, depth, Passed(*results)
 
@@ -132,7 +146,9 @@ class Passes(Runner):
         self.layout.forget_images(arrays[2].x)
         labels = np.zeros(len(images), LABEL) if labels is None else labels.astype(LABEL)
         own = own or self.network.own._copies(self.dtype)
-        arguments = self._arguments(arrays, own, images, labels, depth, traced or depth == GRADIENTS)
+        arguments = self._arguments(
+            arrays, own, images, labels, depth, traced or depth == GRADIENTS
+        )
         if self.is_random:
             seed_random_numbers(self.dropping[1])
         if self.edited and depth == GRADIENTS:  # what `backward` prints belongs to training

@@ -1,7 +1,7 @@
 """The per-sample trainer, which calls a script's `train_on` for each slice of an epoch."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,7 +43,7 @@ class Functions(NamedTuple):
 
 
 class Samples(NamedTuple):
-    """An epoch. At position s the network sees images[order[s]], whose class is labels[order[s]]."""
+    """An epoch. At position s the network sees images[order[s]], of class labels[order[s]]."""
 
     images: np.ndarray  # (n, pixels), as bytes
     order: np.ndarray
@@ -76,15 +76,15 @@ class Stepper(Runner):
     def __init__(
         self, network: Weights, train_on: Function, swaps: Swaps, settings: Settings, threads: int
     ) -> None:
-        self.settings, self.watch = settings, Watch(train_on, network.optimiser.direction)
-        descend, is_linear = descend_with(network.optimiser), settings["optimizer"] == "sgd"
+        self.settings, self.watch = settings, Watch(train_on, network._optimiser.direction)
+        descend, is_linear = descend_with(network._optimiser), settings["optimizer"] == "sgd"
         is_plain_sgd = is_linear and settings["batch"] == 1 and not edits.edited_in(descend)
-        self.state_rows = 0 if is_linear and not settings["momentum"] else network.optimiser.rows
+        self.state_rows = 0 if is_linear and not settings["momentum"] else network._optimiser.rows
         unused = [] if settings["dropout"] else [dropout.dropout, dropout.dropout_backward]
         if is_plain_sgd and not settings["momentum"] and not settings["decay"]:
             unused += [batches.add_gradient, batches.optimiser_step, optimisers.descend]
         else:
-            self.descend, self.rows = descend, STATE + network.optimiser.rows
+            self.descend, self.rows = descend, STATE + network._optimiser.rows
         has_momentum = settings["momentum"] > 0
         self.learning = Learning(threads, settings["batch"], self.descend, is_linear, has_momentum)
 
@@ -109,7 +109,7 @@ class Stepper(Runner):
     ) -> tuple[Net, Samples, Batch | None]:
         settings, count, own = self.settings, len(order), self.network.own._copies()
         net = self.W, self.b, own, self.buffers, self.new_masks(settings["dropout"], seed)
-        order, labels = np.require(order, np.int64, "CW"), labels.astype(LABEL)
+        order, labels = np.require(order, np.int64, ["C", "W"]), labels.astype(LABEL)
         skip_below = settings["skip_below"] or -np.inf  # an edited loss may be negative
         results = np.zeros(count, np.float32), np.zeros(count, np.int64)
         samples = Samples(images, order, labels, rates.astype(np.float32), skip_below, *results)
@@ -120,7 +120,10 @@ class Stepper(Runner):
         step["momentum"], step["decay"] = settings["momentum"], settings["decay"]
         dW, W_state = self.layout.sums_and_state(self.buffers.x)
         db, b_state = (tuple(b[rows] for b in self.biases) for rows in (SUMS, slice(STATE, None)))
-        own_parts = np.zeros_like(own.learnt), state.values[:, parameter_count(self.shapes) :].copy()
+        own_parts = (
+            np.zeros_like(own.learnt),
+            state.values[:, parameter_count(self.shapes) :].copy(),
+        )
         sums = dW, db, W_state, b_state, *own_parts
         return net, samples, Batch(settings["batch"], count, state.steps, step, *sums)
 
@@ -147,11 +150,11 @@ class Stepper(Runner):
 
         longest = min(LONGEST_SLICE, SLICE_WORK // parameter_count(self.shapes))
         slices = pieces(len(order), max(1, longest // size) * size)
-        with self.layout.learning(self.buffers.x, len(order)):
-            with progress_bar("Training", len(order)) as advance:
-                for part in slices:
-                    self.run(net, samples, batch, part.start, part.stop)
-                    advance(part.stop - part.start)
+        learning = self.layout.learning(self.buffers.x, len(order))
+        with learning, progress_bar("Training", len(order)) as advance:
+            for part in slices:
+                self.run(net, samples, batch, part.start, part.stop)
+                advance(part.stop - part.start)
 
         for ours, theirs in (*self.pairs(WEIGHTS, network.W, network.b), *self._state_pairs()):
             theirs[...] = ours

@@ -1,4 +1,4 @@
-"""How far a network's training has come: all that --resume and --patience need beside the weights."""
+"""How far training has come: what --resume and --patience need beside the weights."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field

@@ -41,7 +41,7 @@ Net = tuple[Arrays, Arrays, Own, Buffers, Masks]  # W, b, own, buffers, masks
 class PlainLayout:
     """The textbook's matrices. engine/layout.py has the tuned engine's counterpart."""
 
-    def __init__(self, shapes: Shapes, rows: int, dtype: type) -> None:
+    def __init__(self, shapes: Shapes, rows: int, dtype: Any) -> None:
         self.matrices = [aligned((rows, *shape), dtype) for shape in shapes]
 
     def pairs(self, row: int, W: Arrays) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -70,8 +70,8 @@ class Runner:
     rows = 1  # of each layer's arrays
     descend: Kernel | None = None  # with the optimiser built in, if the function takes its steps
 
-    def __init__(self, network: Weights, function: Kernel, may_tune: bool, dtype: type) -> None:
-        self.network, self.shapes, self.dtype = network, network.shapes(), dtype
+    def __init__(self, network: Weights, function: Kernel, may_tune: bool, dtype: Any) -> None:
+        self.network, self.shapes, self.dtype = network, network._shapes(), dtype
         self.edited = edits.edited_in(function)
         self.is_random = draws_random_numbers(*self.edited)
         self.biases = [aligned((self.rows, shape[0]), dtype) for shape in self.shapes]
@@ -89,7 +89,7 @@ class Runner:
             return
         self._lay_out(PlainLayout(self.shapes, self.rows, dtype))
         plain = engine.on_engine("plain", function, borrows=True)
-        self.run = plain.for_arguments_like(*self._example())
+        self.run: Function = plain.for_arguments_like(*self._example())
         if may_tune:
             notify(
                 f"{' or '.join(f.__name__ for f in self.edited)} has been edited to use W, dW or x "
@@ -105,7 +105,7 @@ class Runner:
         step = optimiser_step_with(self.descend) if self.descend else None
         tuned = engine.on_engine("tuned", rebuilt(function, {optimiser_step: step}), borrows=True)
         compile_it = tuned.if_it_compiles if self.edited else tuned.for_arguments_like
-        self.run: Function = compile_it(*self._example())
+        self.run = compile_it(*self._example())
         return self.run is not None
 
     def _lay_out(self, layout: Any) -> None:
@@ -140,6 +140,11 @@ class Runner:
             return None
         starts = np.cumsum([0, *(shape[0] for shape in self.shapes[:-1])])
         return tuple(
-            Mask(values, np.array([100.0 * share]), np.array([seed + start]), starts[-1] - len(values))
+            Mask(
+                values,
+                np.array([100.0 * share]),
+                np.array([seed + start]),
+                starts[-1] - len(values),
+            )
             for start, values in zip(starts, self.new_vectors(), strict=True)
         )

@@ -2,16 +2,15 @@
 
 import math
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from jitdigits.engine.buffers import aligned
 from jitdigits.errors import InputError
-from jitdigits.jit.stamps import Function, Watch
 from jitdigits.kernels.optimisers import Optimiser
 from jitdigits.network.own import OwnArrays
 from jitdigits.storage.modelfile import Entries, ModelFile, edited
@@ -52,13 +51,13 @@ class Weights(Protocol):
     own: OwnArrays
 
     @property
-    def optimiser(self) -> Optimiser: ...
+    def _optimiser(self) -> Optimiser: ...
 
-    def shapes(self) -> Shapes: ...
+    def _shapes(self) -> Shapes: ...
 
 
 def allocate(network: Weights) -> None:
-    shapes = network.shapes()
+    shapes = network._shapes()
     if (count := sum(map(math.prod, shapes))) > MAX_WEIGHTS:
         raise InputError(
             f"{count:,} weights are over the limit of {MAX_WEIGHTS:,}; "
@@ -77,8 +76,8 @@ def forget_training(network: Weights) -> None:
 
 
 def new_optimiser_state(network: Weights) -> None:
-    count = parameter_count(network.shapes()) + network.own._learnt_size()
-    network.optimiser_state_ = OptimiserState(0, np.zeros((network.optimiser.rows, count), "f"))
+    count = parameter_count(network._shapes()) + network.own._learnt_size()
+    network.optimiser_state_ = OptimiserState(0, np.zeros((network._optimiser.rows, count), "f"))
 
 
 def chunk_size(network: Weights, pixels: int) -> int:
@@ -104,7 +103,7 @@ def learnt(network: Weights) -> list[np.ndarray]:
 
 def check(network: Weights) -> None:
     """Users may assign to these arrays, and kernels check no bounds. Other floats are converted."""
-    shapes = network.shapes()
+    shapes = network._shapes()
     norms = {n: (2, *shape) for n, shape in enumerate(shapes) if len(shape) == 1}
     network.W = _fitting("W", network.W, shapes)
     network.b = _fitting("b", network.b, [shape[:1] for shape in shapes])
@@ -140,7 +139,7 @@ def entries(network: Weights) -> Entries:
 
 
 def restore(network: Weights, stored: ModelFile) -> None:
-    numbered = list(enumerate(network.shapes(), 1))
+    numbered = list(enumerate(network._shapes(), 1))
     network.W = tuple(stored.array(f"W{n}", np.float32, shape) for n, shape in numbered)
     network.b = tuple(stored.array(f"b{n}", np.float32, shape[:1]) for n, shape in numbered)
     forget_training(network)

@@ -21,9 +21,9 @@ from jitdigits.jit.stamps import Function, Watch, draws_random_numbers, is_compi
 from jitdigits.kernels.dense import argmax
 from jitdigits.kernels.dropout import scramble
 from jitdigits.kernels.losses import FILLER
+from jitdigits.kernels.optimisers import BATCH
 from jitdigits.network import layer_list
 from jitdigits.network.layers import Layer, Shard
-from jitdigits.kernels.optimisers import BATCH
 from jitdigits.network.weights import Arrays, Results, Weights, learnt
 from jitdigits.support.threads import in_parallel, pieces
 

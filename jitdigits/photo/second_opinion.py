@@ -36,7 +36,7 @@ def _voted(found: list[Character], grey: np.ndarray, classifier: Classifier) -> 
     style, shape = classifier.style_, classifier.image_shape_
     drawn = [render.stroke(ink, style, shape) for ink in inks.values()]
     voted = list(found)
-    for k, scores in zip(inks, classifier.confidences(drawn) if inks else [], strict=True):
+    for k, scores in zip(inks, classifier._confidences(drawn) if inks else [], strict=True):
         own = np.asarray(found[k].scores)
         both = own * (scores + FLOOR)
         both *= own.sum() / both.sum()  # whether it is a digit at all is the finder's to say

@@ -23,7 +23,7 @@ from jitdigits.support.text import one_line
 @as_text
 def summary(model: Classifier, images: np.ndarray, labels: np.ndarray) -> Figure:
     """For --plot: a network's curves, the confusion matrix, and the worst mistakes."""
-    epochs, scores = getattr(model, "history_", []), model.confidences(images)
+    epochs, scores = getattr(model, "history_", []), model._confidences(images)
     figure = new_figure(13, 9 if epochs else 5.5)
     lower: FigureBase = figure
     if epochs:
@@ -70,8 +70,8 @@ def mistakes(
     model: Classifier, images: np.ndarray, labels: np.ndarray, count: int = 24
 ) -> Figure | None:
     """The wrong answers that the model was surest of."""
-    scores = model.confidences(images)
-    if model.correct(model.classes_[scores.argmax(axis=1)], labels).all():
+    scores = model._confidences(images)
+    if model._correct(model.classes_[scores.argmax(axis=1)], labels).all():
         print(f"The model makes no mistake on these {len(labels):,} images.")
         return None
     rows = max(1, math.ceil(min(count, len(labels)) / 8))
@@ -93,7 +93,7 @@ def _mistakes(
     worst = wrong[np.argsort(-scores[wrong].max(axis=1), kind="stable")[:count]]
     title = f"The {len(worst)} most confident of {len(wrong)} mistakes"
     figure.suptitle(title if len(wrong) else "No mistakes")
-    rows, shown = math.ceil(min(count, len(labels)) / columns), model.checked_images(images)
+    rows, shown = math.ceil(min(count, len(labels)) / columns), model._checked_images(images)
     has_words = _has_words(model)
     for place, i in enumerate(worst, 1):
         true, answer = (short(x, 11) for x in (labels[i], model.classes_[scores[i].argmax()]))
@@ -142,7 +142,7 @@ def first_layer(model: Classifier, count: int = 48) -> Figure | None:
     elif W.shape[1] == model.n_features_in_:
         W = W.reshape(-1, *model.image_shape_)
     elif isinstance(model, LayeredNetwork):  # a dense layer after pooling
-        W = W.reshape(len(W), *[x for x in model.all_layers() if x.weight_shape][n].source[1:])
+        W = W.reshape(len(W), *[x for x in model._all_layers() if x.weight_shape][n].source[1:])
     title = f"First layer, {len(W)} of {len(model.W[n])}: red is positive, blue negative"
     figure, panels = grid(len(W), 12 if len(W) > 16 else max(8, min(10, len(W))), title)
     names = model.classes_ if len(model.W) == 1 else [""] * len(W)  # a lone layer's are classes

@@ -91,7 +91,7 @@ def _for_set(content: Content, file: str, model: Model | None, args: argparse.Na
     with prefix_errors(file):
         if args.invert is None:
             refuse_inverted(images, classifier.style_)
-        scores = classifier.confidences(images)
+        scores = classifier._confidences(images)
     labels, sureness = classifier.classes_[scores.argmax(axis=1)], scores.max(axis=1)
     pairs = list(zip(labels.tolist(), sureness.tolist(), strict=True))
     words = [str(label) if sure >= args.min_confidence else UNSURE for label, sure in pairs]

@@ -17,7 +17,7 @@ def adopt_pickle_of_format_1(model: Any, attributes: dict[str, Any], style: type
         model.style_, model.data_checksum_ = style(*model._style), attributes.get("_checksum")
         model.settings_ = type(model)().checked_settings() | model.settings_  # newer ones' defaults
     if "W" in attributes:
-        model.forget_training()
+        model._forget_training()
     if "_moments" in attributes:  # a CNN
         state = model.optimiser_state_
         state.steps, state.values[:] = model._steps, model._moments[: len(state.values)]

@@ -14,6 +14,7 @@ import numpy as np
 from jitdigits import interrupts
 
 COMMON = "common flags"
+NOTEBOOK_KERNELS = "ipykernel_launcher.py", "colab_kernel_launcher.py"
 
 Check = Callable[[object], Any]  # returns the value as JSON stores it, or raises ValueError
 
@@ -47,6 +48,8 @@ class Parser(argparse.ArgumentParser):
 
     def words(self, argv: Sequence[str] | None) -> list[str]:
         """With no `argv`, the process is this command, and so its Ctrl-C is ours."""
+        if argv is None and sys.argv[0].endswith(NOTEBOOK_KERNELS):
+            return []  # the script has been pasted into a cell, and these flags are the kernel's
         if argv is None:
             interrupts.watch()
         return list(sys.argv[1:] if argv is None else argv)
@@ -57,6 +60,17 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         print(f"error: {message} (see --help)", file=sys.stderr)
         sys.exit(2)
+
+
+def parse_numbers(description: str | None, argv: Sequence[str] | None, **defaults: float) -> Any:
+    """For a small script: a flag for each keyword, which takes a count or a positive number."""
+    parser = Parser(description)
+    for name, default in defaults.items():
+        check = whole(0) if isinstance(default, int) else number(above=0)
+        parser.add_argument(
+            f"--{name}", type=typed(check), default=default, help=f"default: {default}"
+        )
+    return parser.parse(argv)
 
 
 def brief(value: object) -> str:

@@ -80,15 +80,15 @@ class SupportVectors(OnFeatures):
             return self.decisions(images, functools.partial(one_against_rest, len(self.classes_)))
         return self.decisions(images)
 
-    def tried_images(self) -> int:
+    def _tried_images(self) -> int:
         """Fewer where there are so many pairs that predicting would take longer than the fit."""
-        return min(super().tried_images(), max(FEWEST_TRIED, TRIED_PAIRS // len(self.intercept_)))
+        return min(super()._tried_images(), max(FEWEST_TRIED, TRIED_PAIRS // len(self.intercept_)))
 
     def probe_answers(self, probe: np.ndarray) -> np.ndarray:
         """On a support vector: a high power of the fixed probe's ink could overflow."""
         return self.decisions(self.support_vectors_[:1] if self.n_support_.any() else probe)
 
-    def check_arrays(self) -> None:
+    def _check_arrays(self) -> None:
         self.restore(ModelFile(pack(self.arrays()), edited))
 
     def arrays(self) -> Entries:
@@ -106,5 +106,5 @@ class SupportVectors(OnFeatures):
         if not isinstance(self.settings_["gamma"], float):
             raise damaged("gamma is not a number")
 
-    def facts(self) -> Json:
+    def _facts(self) -> Json:
         return {"support_vectors": len(self.support_vectors_)}

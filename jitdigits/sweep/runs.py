@@ -72,7 +72,7 @@ def execute(run: Run, threads: int, data: Dataset) -> Result:
         try:
             scoring = 0.0  # seconds that are not training
             if isinstance(model, Network):
-                for epoch in model.train(*model.initialise(*train), data.validation):
+                for epoch in model.train(*model._initialise(*train), data.validation):
                     if epoch["epoch"] in run.stops:
                         start = watch.seconds
                         result["scores"].append(_score(model, data, start - scoring, watch))

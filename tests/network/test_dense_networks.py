@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from jitdigits.engine.tiling import Tiling
 from numpy.testing import assert_allclose
 
 import twins
@@ -11,7 +12,6 @@ from ann_mnist import ANN
 from helpers import random_images
 from jitdigits.engine import on_engine
 from jitdigits.engine.first_layer import list_next_image, list_pixels
-from jitdigits.engine.tiling import Tiling
 from jitdigits.kernels import activations, dense
 from mlp_mnist import MLP
 

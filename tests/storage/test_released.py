@@ -33,7 +33,7 @@ def test_model_files_and_pickles_still_open(version, method, mnist):
     pickled = pickle.loads(stored.with_suffix(".pickle").read_bytes())
     for model in (filed, pickled, pickle.loads(pickle.dumps(pickled))):
         images = mnist.test.images[:4, ::2, ::2]
-        scores = model.confidences(images)
+        scores = model._confidences(images)
         if method == "svm" and version < 4:  # whose scores were shares of the pairwise votes
             scores = np.rint(model.decision_function(images)) / (len(model.classes_) - 1)
         assert_allclose(scores, expected(version, method), atol=1e-4)

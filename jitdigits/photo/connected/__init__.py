@@ -25,7 +25,7 @@ def read(
 ) -> tuple[list[Character], float]:
     """The symbols, and the doubt that dropped ink leaves. `grey` is dark on light."""
     cutouts, doubt = cut_out(picture, grey, model.style_, model.image_shape_)
-    all_scores = list(model.confidences([image for image, _ in cutouts])) if cutouts else []
+    all_scores = list(model._confidences([image for image, _ in cutouts])) if cutouts else []
     found, classes = [], model.classes_.tolist()
     for (image, box), scores in zip(cutouts, all_scores, strict=True):
         left, top, right, bottom = np.multiply(box, picture.size * 2)

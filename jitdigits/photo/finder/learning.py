@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from jitdigits.network import layer_list
-from jitdigits.network.options import PLAIN_SGD, learning_rates
 from jitdigits.network.minibatch import MinibatchTrainer
+from jitdigits.network.options import PLAIN_SGD, learning_rates
 from jitdigits.network.workspace import Stack
 from jitdigits.photo.finder import network
 from jitdigits.photo.finder.network import Finder

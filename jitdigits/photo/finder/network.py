@@ -46,14 +46,14 @@ def backpropagate(layers: list[Layer], shard: Shard) -> None:
 
 
 class Finder:
-    method, optimiser = "finder", OPTIMISERS[OPTIMISER]
+    method, _optimiser = "finder", OPTIMISERS[OPTIMISER]
     W: Arrays
     b: Arrays
     statistics_: dict[int, np.ndarray]
     optimiser_state_: OptimiserState
     own: OwnArrays
 
-    def shapes(self) -> Shapes:
+    def _shapes(self) -> Shapes:
         return layer_list.weight_shapes(layer_list.parse(LAYERS, (PLANES, CELL, CELL)))
 
     @classmethod
@@ -95,12 +95,12 @@ class Finder:
     @classmethod
     def load(cls, path: PathLike) -> Self:
         with prefix_errors(path):
-            return cls.from_file(modelfile.read(path))
+            return cls._from_file(modelfile.read(path))
 
     @classmethod
-    def from_file(cls, stored: ModelFile) -> Self:
+    def _from_file(cls, stored: ModelFile) -> Self:
         finder = cls()
-        migrations.add_class_to_finder(stored, len(finder.shapes()), OPERATOR)
+        migrations.add_class_to_finder(stored, len(finder._shapes()), OPERATOR)
         weights.restore(finder, stored)
         return finder
 
