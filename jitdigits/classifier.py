@@ -72,8 +72,11 @@ class Classifier:
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The label of each image. A tie goes to the lowest label."""
-        best = self.scores(self.prepare(X)).argmax(axis=1)
+        best = self._scores_of(X).argmax(axis=1)
         return self.classes_[best]
+
+    def _scores_of(self, X: ArrayLike) -> np.ndarray:
+        return self.scores(self.prepare(X))
 
     def score(self, X: ArrayLike, y: ArrayLike) -> float:
         """The share of images labelled correctly, from 0 to 1."""
@@ -213,9 +216,12 @@ class Classifier:
         return self.learnt_.includes(self._checked_images(X))
 
     def _notice_changed_settings(self) -> None:
-        with contextlib.suppress(InputError):  # a bad value is refused by the next fit
-            for name, value in self.checked_settings().items():
-                fitted = self.settings_[name]
+        for name, fitted in self.settings_.items():
+            given = getattr(self, name)
+            if given is fitted or (type(given) is type(fitted) and given == fitted):
+                continue  # which spares a call on one image most of its time
+            with contextlib.suppress(InputError):  # a bad value is refused by the next fit
+                value = checked(name, declared(type(self))[name].check, given)
                 was_worked_out = isinstance(fitted, float) and not isinstance(value, float)
                 if value != fitted and not was_worked_out:  # as a number is from gamma="scale"
                     notify(
@@ -316,8 +322,7 @@ class Classifier:
             values = self.set_params(**defaults | given).checked_settings()
         except InputError as error:
             raise InputError(
-                f"the model has a setting that this script does not know ({error}); open it with "
-                "the script that trained it"
+                f"{error}; the file is damaged, or needs the edited script that trained it"
             ) from None
         classes = stored.entry("classes")
         are_labels = classes.ndim == 1 and classes.dtype.kind in "buiU"

@@ -37,14 +37,14 @@ Triple = tuple[np.ndarray, np.ndarray, np.ndarray]
 Sums = tuple[np.ndarray, ...]  # a vector for each of six rows
 
 
-# Which kernel suits a call. Where there is less than a vector to take, the textbook's runs.
+# Which kernel suits a call. For a gradient of less than a vector, the textbook's runs.
 
 
 def conv_forward(x: np.ndarray, W: np.ndarray, b: np.ndarray, z: np.ndarray) -> None:
     if x[0].size == 1:
         return one_image_forward(x, W, b, z)
     if z[0, 0].size < REGISTER:
-        return textbook.conv_forward(x, W, b, z)
+        return short_strips_forward(x, W, b, z)
     (one_vector_forward if z[0].size == REGISTER else tiled_forward)(x, W, b, z)
 
 
@@ -173,6 +173,31 @@ def tiled_forward(x: np.ndarray, W: np.ndarray, b: np.ndarray, z: np.ndarray) ->
                 for_left, for_right = halves(sums[r] + b[U(o)])
                 store(z, (o * height + y0) * length + start0, for_left)
                 store(z, (o * height + y1) * length + start1, for_right)
+
+
+@kernel
+def short_strips_forward(x: np.ndarray, W: np.ndarray, b: np.ndarray, z: np.ndarray) -> None:
+    """A channel is taken as one long strip. The sums between the ends of two rows are dropped."""
+    outputs, height, width, images = z.shape
+    length, x_length = width * images, x.shape[2] * images
+    weights, taps, pixels, results = W.ravel(), tap_distances(x, W), x.ravel(), z.ravel()
+    padded, span = np.empty(x.size + PAIR, np.float32), (height - 1) * x_length + length
+    store(padded, x.size, fill(ZERO, PAIR))
+    for i in range(x.size):
+        padded[i] = pixels[i]
+    strips = np.empty((ROWS, span + PAIR), np.float32)
+    for first in range(0, outputs, ROWS):
+        rows = six_rows(first, outputs, len(taps))
+        for left in range(0, span, PAIR):
+            sums = tile(weights, rows, 1, padded, left, left + REGISTER, taps)
+            for r in range(ROWS):
+                store(strips, r * (span + PAIR) + left, sums[r])
+        for o in range(first, min(first + ROWS, outputs)):
+            for y in range(height):
+                for k in range(length):
+                    results[U((o * height + y) * length + k)] = (
+                        strips[o - first, y * x_length + k] + b[o]
+                    )
 
 
 @kernel

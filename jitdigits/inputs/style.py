@@ -3,7 +3,9 @@
 A fit settles that, and the model keeps it, so that new images can be made to look the same.
 """
 
-from typing import NamedTuple, Self
+import functools
+import math
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -24,6 +26,11 @@ def border(images: np.ndarray) -> np.ndarray:
     """The pixels along the four edges of an image, or of each image."""
     edges = [images[..., 0, :], images[..., -1, :], images[..., 0], images[..., -1]]
     return np.concatenate(edges, axis=-1)
+
+
+@functools.lru_cache(4)
+def border_places(shape: tuple[int, ...]) -> np.ndarray:
+    return border(np.arange(math.prod(shape)).reshape(shape))
 
 
 def stroke_width(ink: np.ndarray) -> np.ndarray:
@@ -150,13 +157,20 @@ def as_trained(images: np.ndarray, white: float, style: Style) -> np.ndarray:
     return arrays.scaled_to_bytes(images, white)
 
 
-def inversion(images: np.ndarray, style: Style) -> str:
-    """What is wrong, if the background of these bytes has the shade of the training images' ink."""
-    paper = float(np.median(border(images[:: max(1, len(images) // 16)])))
+def is_inverted(paper: Any, style: Style) -> Any:
+    """For one grey level of a background, or an array of them."""
     contrast = style.ink - style.paper
     has_background = style.plain >= LEAST_PLAIN and abs(contrast) >= DIM
-    if has_background and (paper - style.paper) / contrast > 0.75:
-        now, then = ("dark on light", "light on dark")[:: 1 if contrast > 0 else -1]
+    return has_background & ((paper - style.paper) * contrast > 0.75 * contrast**2)
+
+
+def inversion(images: np.ndarray, style: Style) -> str:
+    """What is wrong, if the background of these bytes has the shade of the training images' ink."""
+    sample = images[:: max(1, len(images) // 16)]
+    edges = sample.reshape(len(sample), -1).take(border_places(sample.shape[1:]), axis=1).ravel()
+    edges.sort(kind="stable")  # for its median, which np.median takes far longer to find
+    if is_inverted((int(edges[len(edges) // 2]) + int(edges[(len(edges) - 1) // 2])) / 2, style):
+        now, then = ("dark on light", "light on dark")[:: 1 if style.ink > style.paper else -1]
         return f"these images look {now}, but the training images were {then}"
     return ""
 

@@ -14,11 +14,11 @@ from numpy.typing import ArrayLike
 
 from jitdigits import augmentation, learnt, sampling, settings
 from jitdigits.classifier import Classifier, guarded
-from jitdigits.errors import Diverged, InputError, notify, prefix_errors
+from jitdigits.errors import Diverged, InputError, collecting_notices, notify, prefix_errors
 from jitdigits.features import refuse_features
-from jitdigits.inputs import arrays
+from jitdigits.inputs import arrays, style
 from jitdigits.jit import edits
-from jitdigits.jit.stamps import Function
+from jitdigits.jit.stamps import Function, Watch
 from jitdigits.kernels.optimisers import OPTIMISERS, Optimiser, descend
 from jitdigits.network import recorder, weights
 from jitdigits.network.kept import Kept, Loader, Thing
@@ -78,6 +78,10 @@ class Network(Classifier):
         raise NotImplementedError
 
     def _evaluate(self, images: np.ndarray, targets: np.ndarray | None) -> Results:
+        raise NotImplementedError
+
+    def _answer_to_one(self) -> Callable[[np.ndarray], np.ndarray | None] | None:
+        """What gives the outputs for one row of pixels with the least delay, if anything does."""
         raise NotImplementedError
 
     def _layer_outputs(self, images: np.ndarray) -> list[np.ndarray]:
@@ -371,10 +375,32 @@ class Network(Classifier):
     def scores(self, images: np.ndarray) -> np.ndarray:
         return self._evaluate(images, None)[0]
 
+    def _scores_of(self, X: ArrayLike) -> np.ndarray:
+        shortcut = self._cache.shortcut if hasattr(self, "_cache") else None
+        if shortcut and (scores := shortcut(self, X)) is not None:
+            return scores
+        with collecting_notices() as notices:
+            images = self.prepare(X)
+        for notice in notices:
+            notify(notice)
+        scores = self.scores(images)
+        is_one_of_bytes = len(images) == 1 and getattr(X, "dtype", None) == np.uint8
+        if is_one_of_bytes and not notices and self._takes_bytes_as_they_are():
+            from jitdigits.network.one_image import Shortcut
+
+            if answer := self._answer_to_one():
+                self._cache.shortcut = Shortcut(self, answer, self._kept("watch", _watch))
+        return scores
+
+    def _takes_bytes_as_they_are(self) -> bool:
+        is_bright = max(self.style_.paper, self.style_.ink) >= style.DIM
+        has_own_scores = type(self).scores is not Network.scores
+        return self.white_ == style.BYTE and is_bright and not has_own_scores
+
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """The outputs, scaled to sum to 1, which separate sigmoids do not. Outputs that are no
         probabilities, as those of a hinge loss, go through a softmax, which keeps their order."""
-        outputs = self.scores(self.prepare(X)).astype(np.float64)
+        outputs = self._scores_of(X).astype(np.float64)
         top = outputs.max(axis=1, keepdims=True)
         are_shares = (outputs.min(axis=1, keepdims=True) >= 0) & (top > 0) & (top <= 1)
         outputs = np.where(are_shares, outputs, np.exp(outputs - top))
@@ -472,6 +498,10 @@ def _pair(validation: Validation) -> Validation:
     ):
         raise InputError("validation is a pair (X, y); hold some images out of X for it")
     return validation
+
+
+def _watch(network: Network) -> Watch:
+    return Watch(*network._code())
 
 
 def _with_optimiser(network: Network) -> list[Function]:

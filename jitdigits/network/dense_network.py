@@ -11,11 +11,11 @@ from jitdigits import features
 from jitdigits.engine import compiled
 from jitdigits.errors import InputError
 from jitdigits.jit import edits
-from jitdigits.jit.compiler import Swaps
+from jitdigits.jit.compiler import Swaps, rebuilt
 from jitdigits.jit.stamps import Function, is_compiled
 from jitdigits.kernels.activations import ACTIVATIONS
 from jitdigits.kernels.batches import optimiser_step, update_own
-from jitdigits.kernels.dense import matvec_backward
+from jitdigits.kernels.dense import matvec_backward, scaled_pixels
 from jitdigits.kernels.dropout import dropout
 from jitdigits.kernels.losses import LOSSES
 from jitdigits.network import passes
@@ -115,11 +115,24 @@ class DenseNetwork(Network):
 
         return self._predictor(build, depth)
 
+    def _answer_to_one(self) -> Callable[[np.ndarray], np.ndarray | None] | None:
+        def build(own: Self) -> Callable | None:
+            from jitdigits.network.one_image import DenseAnswer
+
+            forward, swaps = self._checked_functions().forward, self.swaps()
+            is_ours = not edits.edited_in(rebuilt(forward, swaps), scaled_pixels)
+            takes_pixels = self._all_settings["features"] == "pixels"
+            return DenseAnswer(own, forward, swaps) if is_ours and takes_pixels else None
+
+        self._cache.check(self)
+        return self._kept("answer", build, *map(id, self.W + self.b))
+
     def _evaluate(self, images: np.ndarray, targets: np.ndarray | None) -> Results:
-        depth = passes.OUTPUTS if targets is None else passes.LOSSES
-        run, rows = self._passes(depth), self._rows(images)
-        if len(rows) == 1:
-            return run(rows, targets, depth)[:2]
+        depth, rows = passes.OUTPUTS if targets is None else passes.LOSSES, self._rows(images)
+        answer = self._answer_to_one() if len(rows) == 1 and targets is None else None
+        if answer and (outputs := answer(rows)) is not None:
+            return outputs, np.full(1, np.nan)
+        run = self._passes(depth)
 
         def on_part(part: slice) -> Results:
             return run(rows[part], None if targets is None else targets[part], depth)[:2]

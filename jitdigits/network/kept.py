@@ -57,6 +57,7 @@ class Kept:
     def __init__(self) -> None:
         self.things: dict[str, tuple[object, Watch, Any]] = {}
         self.checked: Checked | None = None
+        self.shortcut: Callable | None = None  # of one_image.py
 
     def check(self, network: Weights) -> Checked:
         """Refuse arrays that do not fit. Returns the same object for as long as none changes."""

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Self
+from weakref import proxy
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -110,8 +111,21 @@ class LayeredNetwork(Network):
 
     def _evaluate(self, images: np.ndarray, targets: np.ndarray | None) -> Results:
         targets = np.zeros(len(images), np.int64) if targets is None else targets
-        predictor = self._predictor(lambda own: ShardPredictor(type(self)._stack(own)))
-        return predictor(as_rows(images), targets, self.thread_count())
+        return self._shard_predictor(len(images))(as_rows(images), targets, self.thread_count())
+
+    def _shard_predictor(self, images: int) -> ShardPredictor:
+        size = 1 if images == 1 else SHARD
+        return self._predictor(lambda own: ShardPredictor(type(self)._stack(own), size), size)
+
+    def _answer_to_one(self) -> Callable[[np.ndarray], np.ndarray | None]:
+        predictor, label, network = self._shard_predictor(1), np.zeros(1, np.int64), proxy(self)
+        checked = self._cache.check(self)
+
+        def answer(rows: np.ndarray) -> np.ndarray | None:
+            is_loaded = predictor.loaded is checked and checked.still_holds(network)
+            return predictor.on_part(rows, label)[0] if is_loaded else None
+
+        return answer
 
     def _traced(
         self, images: np.ndarray, targets: np.ndarray, backward: bool

@@ -31,6 +31,8 @@ def activation_swaps(activation: Activation) -> dict[Function, Function]:
 def loss_swaps(loss: Loss) -> dict[Function, Function]:
     """For softmax and cross-entropy."""
     usual = LOSSES["cross-entropy"]
+    if loss is usual:
+        return {}
     names = "output", "value", "backward", "smooth"
     parts = [(getattr(usual, name), getattr(loss, name)) for name in names]
     return {old: new for old, new in parts if new and new is not old}

@@ -193,8 +193,8 @@ class Workspace:
 class ShardPredictor:
     """Outputs and losses, for rows of bytes. Each thread takes its own shards, and never waits."""
 
-    def __init__(self, stack: Stack) -> None:
-        self.stack, self.size = stack, min(SHARD, stack.largest_shard())
+    def __init__(self, stack: Stack, size: int = SHARD) -> None:
+        self.stack, self.size = stack, min(size, stack.largest_shard())
         self.copies = list(map(aligned_copy, learnt(stack.weights)))
         self.idle: list[Callable[..., Results]] = []  # programs that no thread is using
         self.loaded: object = None
@@ -203,18 +203,19 @@ class ShardPredictor:
         for ours, theirs in zip(self.copies, learnt(self.stack.weights), strict=True):
             ours[...] = theirs
 
-    def __call__(self, images: np.ndarray, targets: np.ndarray, threads: int) -> Results:
-        def predict(part: slice) -> Results:
-            try:
-                program = self.idle.pop()
-            except IndexError:
-                program = self._new_program()
-            results = program(images[part], targets[part])
-            self.idle.append(program)
-            return results
+    def on_part(self, images: np.ndarray, targets: np.ndarray) -> Results:
+        try:
+            program = self.idle.pop()
+        except IndexError:
+            program = self._new_program()
+        results = program(images, targets)
+        self.idle.append(program)
+        return results
 
+    def __call__(self, images: np.ndarray, targets: np.ndarray, threads: int) -> Results:
         parts = pieces(len(images), SHARDS_IN_A_CALL * self.size)
-        done = in_parallel(predict, parts, 1 if self.stack.is_edited else threads, "Testing")
+        threads = 1 if self.stack.is_edited else threads
+        done = in_parallel(lambda p: self.on_part(images[p], targets[p]), parts, threads, "Testing")
         outputs, losses = map(np.concatenate, zip(*done, strict=True))
         return outputs, losses
 
