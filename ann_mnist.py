@@ -63,10 +63,9 @@ def backward(W: Arrays, own: Own, buffers: Buffers, masks: Masks, label: int) ->
 
 
 @njit
-def update(W: Arrays, b: Arrays, buffers: Buffers, lr: float) -> None:
-    x, _, (h, _), (d1, d2), _ = buffers
-    sgd_update(W[0], b[0], x, d1, lr)  # (300, 784) -= lr (300,) x (784,)ᵀ
-    sgd_update(W[1], b[1], h, d2, lr)  # (10, 300) -= lr (10,) x (300,)ᵀ
+def update(W: Arrays, b: Arrays, x: Array, a: Arrays, dz: Arrays, lr: float) -> None:
+    sgd_update(W[0], b[0], x, dz[0], lr)  # (300, 784) -= lr (300,) x (784,)ᵀ
+    sgd_update(W[1], b[1], a[0], dz[1], lr)  # (10, 300) -= lr (10,) x (300,)ᵀ
 
 
 @njit
@@ -74,14 +73,14 @@ def train_on(net: Net, samples: Samples, batch: None, first: int, end: int) -> N
     """The method has no batches, no dropout `masks`, and skips no image."""
     images, order, labels, rates, _, losses, answers = samples
     W, b, own, buffers, masks = net
-    x, z, a = buffers[:3]
+    x, z, a, dz, _ = buffers
     for s in range(first, end):  # a slice of the epoch
         label, lr = labels[order[s]], rates[s]
         scaled_pixels(images, order, s, x)  # x = images[order[s]] / 255
         forward(W, b, own, x, z, a, masks)
         losses[s], answers[s] = loss_of(own, z, a, label), argmax(a[1])
         backward(W, own, buffers, masks, label)
-        update(W, b, buffers, lr)
+        update(W, b, x, a, dz, lr)
         update_own(own, batch, s, lr)  # any arrays that you declare, as docs/extending.md shows
 
 

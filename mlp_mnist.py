@@ -2,6 +2,7 @@
 
     python mlp_mnist.py                             # about 98% in a few seconds
     python mlp_mnist.py --hidden 256-128 --batch 64 --optimizer adam --lr 0.001 --dropout 0.2
+    python mlp_mnist.py --engine plain              # the textbook loops alone
     python mlp_mnist.py --preset fast               # 99%; and 99.6% with --preset directions
 
     z1 = W1 x + b1,  a1 = relu(z1),  p = softmax(W2 a1 + b2),  loss = -log p[label]
@@ -82,9 +83,8 @@ def backward(W: Arrays, own: Own, buffers: Buffers, masks: Masks, label: int) ->
 
 
 @njit
-def update(W: Arrays, b: Arrays, buffers: Buffers, lr: float, batch: Batch | None) -> None:
-    x, _, a, dz, _ = buffers
-    if batch is None:  # plain SGD: the weights move at once
+def update(W: Arrays, b: Arrays, x: Array, a: Arrays, dz: Arrays, lr: float, batch: Batch) -> None:
+    if batch is None:  # as it is in plain SGD, where the weights move at once
         sgd_update(W[0], b[0], x, dz[0], lr)  # (128, 784) -= lr (128,) x (784,)ᵀ
         for n in range(1, len(W)):
             sgd_update(W[n], b[n], a[n - 1], dz[n], lr)  # (10, 128) -= lr (10,) x (128,)ᵀ
@@ -95,10 +95,10 @@ def update(W: Arrays, b: Arrays, buffers: Buffers, lr: float, batch: Batch | Non
 
 
 @njit
-def train_on(net: Net, samples: Samples, batch: Batch | None, first: int, end: int) -> None:
+def train_on(net: Net, samples: Samples, batch: Batch, first: int, end: int) -> None:
     images, order, labels, rates, skip_below, losses, answers = samples
     W, b, own, buffers, masks = net
-    x, z, a = buffers[:3]
+    x, z, a, dz, _ = buffers
     for s in range(first, end):  # a slice of the epoch
         label, lr = labels[order[s]], rates[s]
         scaled_pixels(images, order, s, x)  # x = images[order[s]] / 255
@@ -106,7 +106,7 @@ def train_on(net: Net, samples: Samples, batch: Batch | None, first: int, end: i
         losses[s], answers[s] = loss_of(own, z, a, label), argmax(a[-1])
         if losses[s] >= skip_below:  # always, without --skip-below
             backward(W, own, buffers, masks, label)
-            update(W, b, buffers, lr, batch)
+            update(W, b, x, a, dz, lr, batch)
         if batch is not None and ends_batch(batch, s):
             optimiser_step(W[0], b[0], batch, 0, s, lr)
             for n in range(1, len(W)):

@@ -24,7 +24,7 @@ from cnn_mnist import CNN, PRESETS
 from helpers import ROOT, assert_refused, flat, python, random_images, table
 from jitdigits import classifier, sampling
 from jitdigits.errors import Diverged, InputError, Notice
-from jitdigits.network import trainer
+from jitdigits.network.per_sample import PerSampleTrainer
 from jitdigits.network.weights import snapshot
 from jitdigits.prediction import sheets
 from jitdigits.support.threads import core_count
@@ -37,14 +37,14 @@ SAMPLE = ROOT / "docs" / "sample.jpg"
 
 
 def interrupt_epoch(monkeypatch, number):
-    run, count = trainer.Trainer.run, iter(range(1, 999))
+    run, count = PerSampleTrainer.run, iter(range(1, 999))
 
     def interrupted(*args):
         if next(count) == number:
             raise KeyboardInterrupt
         return run(*args)
 
-    monkeypatch.setattr(trainer.Trainer, "run", interrupted)
+    monkeypatch.setattr(PerSampleTrainer, "run", interrupted)
 
 
 def test_a_finished_model_outlives_an_interrupted_run(cli, small_folder, monkeypatch):

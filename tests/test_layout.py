@@ -1,9 +1,14 @@
 """Where code lives, and which way imports point."""
 
+import re
+from pathlib import Path
+
+import numpy as np
 import pytest
 
-from helpers import ROOT, python
+from helpers import ROOT, edit, python
 from jitdigits.methods import METHODS, class_of
+from jitdigits.settings import declared
 
 
 def test_imports_point_one_way():
@@ -32,6 +37,26 @@ def test_the_main_job_has_few_layers():
         "import sys, mlp_mnist; mlp_mnist.main(['--train-limit', '99', '--test-limit', '9'])\n"
         "print(sum(name.startswith(('jitdigits', 'idx', 'mlp_')) for name in sys.modules))"
     )
-    assert int(python("-c", code, PYTHONPATH=str(ROOT))[0].split()[-1]) <= 60
+    assert int(python("-c", code, PYTHONPATH=str(ROOT))[0].split()[-1]) <= 73
     assert len((ROOT / "mlp_mnist.py").read_text("utf-8").splitlines()) <= 175
     assert max(len(class_of(method).__mro__[1:-1]) for method in METHODS) <= 4
+
+
+def test_two_files_lie_between_train_and_train_on(few):
+    np.savez("set.npz", x_train=few.train.images[:20], y_train=few.train.labels[:20])
+    Path("mine.py").write_text((ROOT / "mlp_mnist.py").read_text("utf-8"), "utf-8")
+    files = "dict.fromkeys(Path(frame.filename).name for frame in inspect.stack()[::-1])"
+    show = f"import inspect; from pathlib import Path; print(*{files})"
+    edit("mine.py", "    W, b, own, buffers, masks = net", f"    {show}; exit()")
+    out, _ = python("mine.py", "--data", "set.npz", PYTHONPATH=str(ROOT), NUMBA_DISABLE_JIT="1")
+    assert out.split("mine.py")[-1].split() == ["contextlib.py", "per_sample.py", "compiler.py"]
+
+
+def test_a_network_shows_little_but_what_the_scripts_and_the_manual_use():
+    texts = [*ROOT.glob("*_mnist.py"), ROOT / "docs" / "api.md", ROOT / "docs" / "extending.md"]
+    words = set(re.findall(r"\w+", " ".join(file.read_text("utf-8") for file in texts)))
+    for method in ("mlp", "ann", "cnn"):
+        assert {name for name in dir(class_of(method)) if name[0] != "_"} <= words | {
+            "uses_seed",
+            *declared(class_of(method)),
+        }

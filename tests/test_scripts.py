@@ -52,6 +52,13 @@ def test_xor(cli):
     assert all(abs(float(output) - int(expected)) < 0.05 for _, _, expected, output in cases)
 
 
+def test_xor_shows_the_plateau_and_the_fall_and_says_if_it_has_not_learnt(cli):
+    out = cli(mlp_xor)[1]
+    errors = np.array(re.findall(r"Error: (.*)", out), float)
+    assert np.sum(abs(errors - 0.25) < 0.01) >= 3 and np.any((errors > 0.005) & (errors < 0.2))
+    assert "not learnt" not in out and "not learnt" in cli(mlp_xor, "--epochs", 2000)[1]
+
+
 def test_flags_override_a_preset(cli, small_folder):
     cli(
         mlp_mnist,

@@ -133,17 +133,18 @@ class Layout(Dialect):
         return compact(values), cells
 
     def _parse_at_once(self, batch: list[Line], kind: str) -> tuple[np.ndarray, np.ndarray]:
-        from pyarrow import csv as arrow  # slow to import
+        from pyarrow import BufferReader  # slow to import
+        from pyarrow import csv as arrow
 
         names = list(map(str, range(self.width)))
         types = {names[c]: kind for c in self.as_numbers}
         types |= {names[c]: "string" for c in self.as_text}
-        content = b"".join(self.plain(line).encode() + b"\n" for _, line in batch)
+        content = "\n".join([*(self.plain(line) for _, line in batch), ""]).encode()
         table = arrow.read_csv(
-            io.BytesIO(content),
+            BufferReader(content),
             arrow.ReadOptions(use_threads=False, column_names=names, block_size=len(content)),
             arrow.ParseOptions(delimiter=self.separator or " "),
-            arrow.ConvertOptions(column_types=types, include_columns=list(types)),
+            arrow.ConvertOptions(column_types=types, include_columns=list(types), null_values=[]),
         )
         if len(table) != len(batch):
             raise ValueError("a quote joins two lines")

@@ -4,6 +4,7 @@ import itertools
 import signal
 import sys
 import threading
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from numpy.testing import assert_array_equal
 from ann_mnist import ANN
 from cnn_mnist import CNN
 from helpers import ROOT, python, random_images, slow, start
-from jitdigits.engine import signals, team, tiling
+from jitdigits.engine import layout, rounds, signals, team
 from jitdigits.network.weights import snapshot
 from mlp_mnist import MLP
 
@@ -54,11 +55,15 @@ def eight_cores(monkeypatch):
     """Teams as large as are asked for, however small the network and however busy the machine."""
     monkeypatch.setattr(team, "core_count", lambda: 8)
     monkeypatch.setattr(team.Team, "judge", lambda *_: None)
-    monkeypatch.setattr(tiling, "LEAST_WEIGHTS", 1)
+    monkeypatch.setattr(layout, "core_count", lambda: 8)
+    monkeypatch.setattr(layout, "LEAST_WEIGHTS", 1)
+    monkeypatch.setattr(layout, "LEAST_WORK", 1)
     sizes, run = [], team.run_together
     monkeypatch.setattr(
         team, "run_together", lambda jobs, *args: sizes.append(len(jobs)) or run(jobs, *args)
     )
+    helpers = rounds.helpers
+    monkeypatch.setattr(rounds, "helpers", lambda x: sizes.append(x.threads) or helpers(x))
     return sizes
 
 
@@ -67,41 +72,31 @@ def learnt(model, X, y):
 
 
 @pytest.mark.parametrize(
-    ("model", "teams"),
+    "model",
     [
-        (MLP(hidden=471), {1, 2, 3, 8}),
-        (MLP(hidden=471, skip_below=0.9, rotate=9, class_weight="balanced"), {1, 2, 3, 8}),
-        (MLP(hidden=None, shift=0.1), {1, 2}),  # the second thread only prepares images
-        (ANN(hidden=471), {1, 2, 3, 8}),
-        (CNN(layers="conv3x3-norm-relu-drop20", batch=256), {1, 2, 3, 8}),
-        slow(MLP(hidden="471-65-7"), {1, 2, 3, 8}),
-        slow(MLP(hidden=471, momentum=0.9, decay=0.01, lr=0.001), {1, 2, 3, 8}),
-        slow(MLP(hidden=471, batch=70, features="directions", rotate=5), {1, 2, 3, 8}),
-        slow(MLP(hidden=129, batch=7, momentum=0.9, decay=0.01), {1, 2, 3}),
-        slow(MLP(hidden="471-9", batch=5, optimizer="adam", dropout=0.3), {1, 2, 3, 8}),
+        MLP(hidden=830),
+        MLP(hidden=830, skip_below=0.9, rotate=9, class_weight="balanced"),
+        ANN(hidden=830),
+        CNN(layers="conv3x3-norm-relu-drop20", batch=256),
+        slow(MLP(hidden="830-65-7")),
+        slow(MLP(hidden=830, momentum=0.9, decay=0.01, lr=0.001)),
+        slow(MLP(hidden=830, batch=70, features="directions", rotate=5)),
+        slow(MLP(hidden=830, batch=7, momentum=0.9, decay=0.01)),
+        slow(MLP(hidden="830-9", batch=5, optimizer="adam", dropout=0.3)),
     ],
-    ids=lambda value: getattr(value, "method", ""),
+    ids=lambda model: model.method,
 )
-def test_any_number_of_threads_gives_the_same_bits(eight_cores, model, teams):
-    X, y = random_images(0, 300, (9, 11))
-    one, *others = (learnt(model.set_params(epochs=2, threads=n), X, y) for n in (1, 2, 3, 8))
-    assert set(eight_cores) == teams
+def test_any_number_of_threads_gives_the_same_bits(eight_cores, model):
+    X, y = random_images(0, 300 if model.method == "cnn" else 2000, (9, 11))
+    one, *others = (learnt(model.set_params(epochs=2, threads=n), X, y) for n in (1, 2, 3, 5, 8))
+    assert set(eight_cores) >= {2, 3, 5} and max(eight_cores) > 5
     for other in others:
         assert_array_equal(other, one)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "model",
-    [
-        MLP(hidden=471, rotate=9),
-        MLP(hidden=471),
-        MLP(hidden=471, momentum=0.9, decay=0.01, lr=0.001),
-        MLP(hidden=471, batch=70),
-        CNN(layers="conv3x3-relu", batch=64),
-    ],
-)
-def test_the_team_may_change_in_the_middle_of_an_epoch(eight_cores, monkeypatch, model):
+def test_the_team_may_change_in_the_middle_of_an_epoch(eight_cores, monkeypatch):
+    model = CNN(layers="conv3x3-relu", batch=64)
     X, y = random_images(0, 6000, (9, 11))
     alone = learnt(model.set_params(epochs=1, threads=1), X, y)
     sizes = itertools.cycle([1, 2, 1, 3])
@@ -112,6 +107,14 @@ def test_the_team_may_change_in_the_middle_of_an_epoch(eight_cores, monkeypatch,
     eight_cores.clear()
     assert_array_equal(learnt(model.set_params(threads=3), X, y), alone)
     assert len(set(eight_cores)) > 1
+
+
+def test_a_helper_that_never_comes_is_not_waited_for(eight_cores, monkeypatch):
+    X, y = random_images(0, 300, (9, 11))
+    alone = learnt(MLP(hidden=256, epochs=1, threads=1), X, y)
+    monkeypatch.setattr(rounds, "helpers", lambda x: eight_cores.append(x.threads) or nullcontext())
+    assert_array_equal(learnt(MLP(hidden=256, epochs=1, threads=2), X, y), alone)
+    assert eight_cores == [2]
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import numba
 import pytest
 
 from helpers import ROOT, copy_project, python, start
-from jitdigits.engine.buffers import PackedType
+from jitdigits.engine.packed import PackedType
 
 # The sum of ReLU's output, as a kernel in another file sees it.
 PROBE = """

@@ -1,6 +1,7 @@
 """An edit to the textbook takes effect, whole. Each test edits its own copy of the project."""
 
 import json
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -16,6 +17,7 @@ from tools import fingerprints
 
 DENSE = "jitdigits/kernels/dense.py"
 OPTIMISERS = "jitdigits/kernels/optimisers.py"
+BATCHES = "jitdigits/kernels/batches.py"
 FIRST_LAYER = "    matvec(W[0], x, b[0], z[0])"
 RELU_AS_TANH = DENSE, "max(z[j], ZERO)", "np.tanh(z[j])"
 SMALL = {
@@ -95,11 +97,11 @@ def test_both_engines_follow_an_edit(method, file, old, new, named):
 @pytest.mark.parametrize(
     "change",
     [
-        ("mlp_mnist.py", "dz[0], lr)", "dz[0], -lr)"),
+        ("mlp_mnist.py", "batch, 0, s, lr)", "batch, 0, s, -lr)"),
         (DENSE, "total = b[j]", "total = b[j] + j"),
-        (DENSE, "-= step * x[i]", "-= step * x[i] + lr * W[j, i]"),
+        (BATCHES, "+= gradient * x[i]", "+= gradient * x[i] + 1"),
     ],
-    ids=["backward", "matvec", "sgd_update"],
+    ids=["train_on", "matvec", "add_gradient"],
 )
 def test_an_edit_takes_effect_under_every_setting(monkeypatch, flags, change):
     monkeypatch.setitem(SMALL, "mlp", f"{SMALL['mlp']} {flags}")
@@ -113,6 +115,7 @@ def test_an_edit_takes_effect_under_every_setting(monkeypatch, flags, change):
     [
         ("cnn", "matvec", (DENSE, "total = b[j]", "total = 99 * b[j]")),
         ("mlp", "max_pool", ("jitdigits/kernels/pool.py", "max(top,", "min(top,")),
+        ("mlp", "add_gradient", (BATCHES, "+= gradient * x[i]", "+= x[i]")),
         ("mlp", "scramble", ("jitdigits/kernels/dropout.py", "range(2)", "range(3)")),
     ],
 )
@@ -152,12 +155,12 @@ def test_comments_and_layout_are_no_edit():
 
 
 @pytest.mark.slow
-def test_a_saved_model_notices_that_the_mathematics_has_changed():
+def test_a_saved_model_is_refused_once_the_mathematics_has_changed():
     answers("mlp", "tuned")
     load = "-c", "from mlp_mnist import MLP; MLP.load('m.npz')"
     assert not python(*load)[1]
     edit(*RELU_AS_TANH)
-    assert "no longer gives the answers" in python(*load)[1]
+    assert "m.npz: this mlp model was trained with another forward" in start(*load).communicate()[1]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs symbolic links")
@@ -217,7 +220,7 @@ def compiling(monkeypatch):
         ("W[0][0] += 0.1", True),
         ("x = x * x", True),
         ("z[0][0] = len(x) / 49", True),
-        ("b[1][0] += 0.1", True),
+        ("b[1][0] += 0.1", False),
         ("z[0][0] = 7", False),
     ],
 )
@@ -228,13 +231,19 @@ def test_code_that_looks_into_packed_arrays_runs_on_the_plain_kernels(compiling,
     (tuned, notices), (plain, _) = answers("mlp", "tuned"), answers("mlp", "plain")
     assert_allclose(tuned, plain, rtol=1e-4, atol=1e-5)
     assert np.abs(tuned - before).max() > 1e-3
-    assert ["forward has been edited to use W, b or x" in n for n in notices] == [True] * is_packed
+    assert ["forward has been edited to use W, dW or x" in n for n in notices] == [True] * is_packed
 
 
 @pytest.mark.parametrize("method", ["mlp", slow("cnn")])
-def test_descend_may_clip_the_norm_of_the_whole_gradient(monkeypatch, method):
+def test_the_norm_of_a_batchs_whole_gradient_can_be_clipped(monkeypatch, method):
     clip = "    scale /= 1000 * abs(scale) * np.sqrt(np.sum(sums[first:end] ** 2))\n"
-    edit(OPTIMISERS, "    for i in range(np.uint64", clip + "    for i in range(np.uint64")
+    change = OPTIMISERS, "    for i in range(np.uint64", clip + "    for i in range(np.uint64"
+    if method == "mlp":  # as CHANGELOG.md has it
+        step = "            optimiser_step(W[0]"
+        squares = "np.sum(batch.dW[n] ** 2) + np.sum(batch.db[n] ** 2)"
+        clip = f"            lr /= 1000 * np.sqrt(sum([{squares} for n in range(len(W))])) / 16\n"
+        change = "mlp_mnist.py", step, clip + step
+    edit(*change)
     weights = []
     for name, epochs in [("tuned", 0), ("tuned", 1), ("plain", 1)]:
         flags = f"{SMALL[method].partition('1 ')[2]} --batch 16 --lr 1 --epochs {epochs}"
@@ -252,7 +261,7 @@ def test_descend_may_clip_the_norm_of_the_whole_gradient(monkeypatch, method):
     [
         ("mlp", "mlp_mnist.py", "relu(z[n]", "reul(z[n]", "in forward|reul"),
         ("mlp", "mlp_mnist.py", "backward(z[n], da", "backward(z[n + 1], da", "in backward|shapes"),
-        slow("mlp", "mlp_mnist.py", "x, dz[0], lr", "x, dz[1], lr", "in backward|sgd_update"),
+        slow("mlp", "mlp_mnist.py", "x, dz[0], lr)  #", "x, dz[1], lr)  #", "in update|sgd_update"),
         slow("mlp", "mlp_mnist.py", "a[-1], label, dz", "a[-1], label + 1, dz", "backward|ndex"),
         slow("mlp", DENSE, "max(z[j], ZERO)", "max(z[j + 1], ZERO)", "in relu|IndexError"),
         slow("mlp", DENSE, "max(z[j], ZERO)", "max(z, ZERO)", "in relu"),
@@ -292,10 +301,10 @@ def test_a_copy_of_the_script_is_as_fast_as_the_original(compiling):
     shutil.copy("mlp_mnist.py", "elsewhere/mine.py")
     code = (
         "import numpy as np; from elsewhere.mine import MLP; y = np.arange(4)\n"
-        "s = MLP(epochs=0, threads=2).fit(np.ones((4, 784)), y).trainer(y).stepper\n"
-        "print(s.is_tuned, s.layout.threads)"
+        "s = MLP(epochs=0, threads=2).fit(X := np.ones((4, 784)), y).trainer(X).stepper\n"
+        "print(s.is_tuned, s.buffers.x.threads)"
     )
-    assert python("-c", code) == ("True 2\n", "")
+    assert python("-c", code, NUMBA_NUM_THREADS="2") == ("True 2\n", "")
 
 
 @pytest.mark.parametrize("engine", ["plain", slow("tuned")])
@@ -306,21 +315,67 @@ def test_the_cnns_step_shows_live_values(compiling, engine):
     assert len(set(seen[:4])) == 4
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("old", "new", "is_accepted"),
-    [
-        ("-= step * x[i]", "-= step * x[i] + lr * np.float32(1e-4) * W[j, i]", False),
-        ("max(z[j], ZERO)", "max(z[j] - z.mean(), ZERO)", False),  # a thread has only its own units
-        ("W[j, i] * x[i]", "x[i] * W[j, i]", True),
-    ],
-)
-def test_a_new_textbook_is_accepted_only_if_its_stand_ins_agree(compiling, old, new, is_accepted):
+def test_make_fingerprints_cannot_hide_an_edit_behind_a_stand_in():
     shutil.copytree(ROOT / "tools", "tools")
-    edit(DENSE, old, new)
-    process = start("-m", "tools.fingerprints", JITDIGITS_DATA=str(ROOT / "data"))
-    assert ("engines disagree" not in process.communicate()[1]) == is_accepted
-    is_rewritten = (
-        Path("jitdigits/jit/fingerprints.txt").read_text() != edits.FINGERPRINTS.read_text()
-    )
-    assert (process.returncode == 0) == is_rewritten == is_accepted
+    before, _ = answers("mlp", "tuned")
+    edit(DENSE, "step = lr * dz[j]", "step = lr * min(max(dz[j], -0.2), 0.2)")
+    process = start("-m", "tools.fingerprints")
+    assert "would hide the edit to sgd_update" in process.communicate()[1] and process.returncode
+    after, notices = answers("mlp", "tuned")
+    assert np.abs(after - before).max() > 1e-3 and "sgd_update has been edited" in notices[0]
+
+    edit(DENSE, "min(max(dz[j], -0.2), 0.2)", "dz[j]")
+    edit(*RELU_AS_TANH)  # which has no stand-in
+    python("-m", "tools.fingerprints")
+    assert Path("jitdigits/jit/fingerprints.txt").read_text() != edits.FINGERPRINTS.read_text()
+
+
+AUTORELOAD = """
+import os, numpy as np
+from pathlib import Path
+from IPython.core.interactiveshell import InteractiveShell
+shell, file = InteractiveShell.instance(), Path("jitdigits/kernels/dense.py")
+fit = "print('least', MLP(hidden=9, epochs=1).fit(X, np.arange(16) % 3).activations(X)[0].min())"
+shell.run_cell("%load_ext autoreload\\n%autoreload 2")
+shell.run_cell("import numpy as np; from mlp_mnist import MLP")
+shell.run_cell("X = np.load('set.npz')['x_train']; " + fit)
+file.write_text(file.read_text("utf-8").replace("max(z[j], ZERO)", "np.tanh(z[j])"), "utf-8")
+os.utime(file, (file.stat().st_mtime + 5,) * 2)
+shell.run_cell(fit)
+"""
+
+
+@pytest.mark.slow
+def test_under_autoreload_an_edit_takes_effect_or_a_line_says_to_restart(compiling):
+    pytest.importorskip("IPython")
+    out, _ = python("-c", AUTORELOAD, IPYTHONDIR=str(Path("ipython").resolve()))
+    first, *second = re.findall(r"(?m)^least (\S+)$", out)
+    assert float(first) == 0
+    assert float(second[0]) < 0 if second else "restart the notebook's kernel" in out
+
+
+@pytest.mark.slow
+def test_a_script_that_falls_back_on_the_plain_kernels_is_cached(compiling):
+    edit("mlp_mnist.py", FIRST_LAYER, f"    x[0] = 0\n{FIRST_LAYER}")
+    first, second = (python("mlp_mnist.py", "--data", "set.npz")[1] for _ in range(2))
+    assert "Compiling" in first and "Compiling" not in second and "slower plain code" in second
+
+
+@pytest.mark.slow
+def test_xor_with_a_third_column_names_the_shapes(compiling):
+    edit("mlp_xor.py", "1.0, 1.0]])", "1.0, 1.0]])[:, [0, 1, 1]].copy()")
+    process = start("mlp_xor.py")
+    assert "matvec: [(4, 2), (3,)" in process.communicate()[1] and process.returncode == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("script", "last"), [("mlp_xor", "Predicted"), ("mlp_mnist", "Accuracy")])
+def test_a_script_that_is_pasted_into_a_notebooks_cell_trains(compiling, script, last):
+    nbformat, nbclient = map(pytest.importorskip, ("nbformat", "nbclient"))
+    text = Path(f"{script}.py").read_text("utf-8").replace("epochs: int = 10", "epochs: int = 1")
+    book = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(text)])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JITDIGITS_DATA", str(ROOT / "data"))
+        nbclient.execute(book)
+    shown = "".join(output.get("text", "") for output in book.cells[0].outputs)
+    assert last in shown and "warning" not in shown

@@ -15,6 +15,7 @@ from jitdigits.errors import InputError
 from jitdigits.jit.compiler import kernel
 from jitdigits.kernels import dropout
 from jitdigits.network import layer_list, workspace
+from jitdigits.network.own import OwnArrays
 
 ENGINES = ["tuned", "plain"]
 LAYERS = [
@@ -172,7 +173,7 @@ def test_layers_take_several_channels_and_one_large_image(engine, images, monkey
     shapes = [layer.weight_shape for layer in layer_list.with_weights(layers)]
     W, b = ([rng.normal(0, 0.1, s[:n]).astype("f") for s in shapes] for n in (None, 1))
     X = rng.integers(256, size=(images, 3, 41, 53), dtype=np.uint8)
-    weights = SimpleNamespace(W=W, b=b, statistics_={})
+    weights = SimpleNamespace(own=OwnArrays(), W=W, b=b, statistics_={})
     stack = workspace.Stack(weights, layers, cnn_mnist.backpropagate, X[0].size, engine)
     monkeypatch.setattr(workspace, "SHARD", min(images, workspace.SHARD))
     outputs, _ = workspace.ShardPredictor(stack)(

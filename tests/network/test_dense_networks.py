@@ -4,14 +4,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from jitdigits.engine.tiling import Tiling
 from numpy.testing import assert_allclose
 
 import twins
 from ann_mnist import ANN
 from helpers import random_images
 from jitdigits.engine import on_engine
-from jitdigits.engine.first_layer import list_next_image, list_pixels
 from jitdigits.kernels import activations, dense
 from mlp_mnist import MLP
 
@@ -43,24 +41,35 @@ def test_mlp_follows_its_twin(engine, shape, hidden, classes, skip_below, densit
     assert_allclose(model.predict_proba(X), expected, atol=1e-5)
 
 
-@given(shapes, st.lists(st.integers(0, 10), min_size=1), st.sampled_from([0, 0.3, 1]))
-def test_pixel_lists_of_chosen_images(shape, which, density):
-    X, _ = random_images(0, 11, shape, density=density)
-    rows, order = X.reshape(11, -1), np.array(which)
-    x = Tiling([(3, X[0].size)], 1).new_x(rows, order, chunk_size=3)
-    for turn, image in enumerate(rows[which]):
-        list_pixels(rows, order, turn, x)
-        list_next_image(x.lists)
-        places, values = divmod(x.lists.entries[turn % 2, : x.lists.counts[turn % 2]], 256)
-        assert places.tolist() == np.flatnonzero(image).tolist()
-        assert values.tolist() == image[image > 0].tolist()
+@pytest.mark.parametrize("hidden", [31, 65, 300])
+@pytest.mark.parametrize("shape", [(1, 1), (1, 63), (5, 13), (3, 43), (19, 17)])
+def test_groups_follow_the_twin_at_a_rate_for_each_image(hidden, shape):
+    """Three groups, of which the last is not full, with skipped images among them."""
+    X, y = random_images(hidden, 75, shape, density=0.3)
+    X[:, 0, 0] = np.arange(75) + 99
+    model = MLP(hidden=hidden, epochs=0, schedule="onecycle", lr=0.05, skip_below=1.05).fit(X, y)
+    W, b = weights_of(model)
+    model.set_params(epochs=2).fit(X, y)
+    losses = [
+        twins.mlp_step(W, b, X[i].ravel() / 255, y[i], lr, 1.05)
+        for epoch in range(2)
+        for i, lr in zip(
+            np.random.default_rng([0, 1 + epoch]).permutation(75),
+            0.05 * np.interp((epoch + np.arange(75) / 75) / 2, [0, 0.15, 1], [0.04, 1, 0]),
+            strict=True,
+        )
+    ]
+    assert 0 < np.sum(np.array(losses) < 1.05) < 150
+    for ours, theirs in zip(model.W + model.b, W + b, strict=True):
+        assert_allclose(ours, theirs, atol=1e-5)
 
 
-def test_the_default_run_is_on_the_tuned_engine_and_shared_by_threads(small):
+def test_the_default_run_is_on_the_tuned_engine_and_shared_by_threads(small, monkeypatch):
     """A slip here would be silent, and five times slower."""
+    monkeypatch.setattr("jitdigits.engine.layout.core_count", lambda: 2)
     for cls in (MLP, ANN):
-        stepper = cls(epochs=0, threads=2).fit(*small.train).trainer(small.train.labels).stepper
-        assert stepper.is_tuned and stepper.in_place and stepper.layout.threads == 2
+        stepper = cls(epochs=0, threads=2).fit(*small.train).trainer(small.train.images).stepper
+        assert stepper.is_tuned and not stepper.descend and stepper.buffers.x.threads == 2
 
 
 def test_deep_mlp_follows_its_twin(small):

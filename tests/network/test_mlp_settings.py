@@ -15,6 +15,8 @@ from mlp_mnist import MLP
 SETTINGS = [
     {"hidden": "none"},
     {"batch": 64},
+    {"hidden": 131, "batch": 5, "momentum": 0.5, "decay": 0.1},  # several batches in a group
+    {"hidden": 131, "batch": 33},
     {"batch": 150, "momentum": 0.5},
     {"momentum": 0.9},
     {"decay": 0.1},

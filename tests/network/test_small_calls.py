@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import mlp_mnist
 from cnn_mnist import CNN
 from helpers import random_images
-from jitdigits.errors import InputError
+from jitdigits.errors import InputError, Notice
 from jitdigits.kernels import conv
 from jitdigits.network import layers
 from mlp_mnist import MLP
@@ -31,11 +31,40 @@ def afresh(model):
 @networks
 def test_one_image_gets_the_answer_that_it_gets_among_others(new):
     model = new().fit(X, y)
-    assert_array_equal([model.predict_proba(x)[0] for x in X], model.predict_proba(X))
+    alone = [model.predict_proba(x)[0] for x in X]
+    assert_allclose(alone, model.predict_proba(X), atol=1e-6)  # whose sums have another order
+    assert_array_equal(afresh(model).predict_proba(X[9])[0], alone[9])
     with ThreadPoolExecutor(4) as pool:
-        assert_array_equal(
-            np.vstack(list(pool.map(model.predict_proba, X))), model.predict_proba(X)
-        )
+        assert_array_equal(np.vstack(list(pool.map(model.predict_proba, X))), alone)
+
+
+@networks
+def test_a_change_reaches_the_next_call_on_one_image(new, few):
+    model, image = new().set_params(deskew=True).fit(*few.train), few.test.images[:1]
+
+    def after_a_shortcut():
+        model.predict(image), model.predict(image)
+        assert model._cache.shortcut(model, image) is not None
+        return model.predict_proba(image)
+
+    before = after_a_shortcut()
+    assert_allclose(before[0], model.predict_proba(few.test.images)[0], atol=1e-6)
+    model.W[-1][0] += 0.1
+    assert model.predict_proba(image)[0, 0] != before[0, 0]
+    before = after_a_shortcut()
+    model.W = [2 * W.astype(float) for W in model.W]
+    assert_array_equal(model.predict_proba(image), afresh(model).predict_proba(image))
+    assert (after_a_shortcut() != before).any()
+    for odd, words in (255 - image, "invert them"), (image // 16, "only reach"):
+        with pytest.warns(Notice, match=words):
+            model.predict(odd)
+    with pytest.warns(Notice, match="lr=0.5 takes effect"):
+        model.set_params(lr=0.5).predict(image)
+    model.set_params(lr=model.settings_["lr"])
+    after_a_shortcut()
+    model.W[0].flat[0] = np.inf  # of a pixel that is 0
+    with pytest.raises(InputError, match="NaN"):
+        model.predict(image)
 
 
 @networks
@@ -69,8 +98,9 @@ def doubled(z, a):
 
 def test_a_kernel_that_is_replaced_between_two_calls_takes_effect(monkeypatch):
     model = MLP(epochs=1).fit(X, y)
-    before = model.activations(X)[0]
+    before, one = model.activations(X)[0], [model.predict_proba(X[0]) for _ in range(2)][1]
     monkeypatch.setattr(mlp_mnist, "relu", doubled)
+    assert (model.predict_proba(X[0]) != one).all()
     assert_allclose(model.activations(X)[0], 2 * before)
 
 
