@@ -24,6 +24,7 @@ ON_THE_CODE = [ROOT / "docs" / name for name in ("mathematics.md", "extending.md
 PAGES = [page.read_text("utf-8") for page in ON_THE_CODE]
 SECTIONS = {s.split("\n")[0]: s for page in PAGES for s in page.split("\n## ") if "```sh" in s}
 ON_PLAIN_KERNELS = "Change the update", "Exercise: clip the gradient", "Add an L1 penalty"
+ON_PLAIN_KERNELS += ("Exercise: max-norm",)
 
 
 def answers_follow_the_outputs(out):
