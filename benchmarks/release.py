@@ -9,8 +9,18 @@ from benchmarks.timing import ROOT, script
 from jitdigits.datasets import Dataset
 from jitdigits.support.files import Json
 
-COMMANDS = ["mlp", "mlp --batch 64", "mlp --momentum 0.9 --lr 0.001 --epochs 3"]
-COMMANDS += ["mlp --decay 0.0001 --epochs 3", "ann --epochs 3", "cnn --epochs 2", "knn", "svm"]
+COMMANDS = [
+    *("mlp", "mlp --threads 1", "mlp --batch 64", "mlp --dropout 0.2", "mlp --hidden 1024"),
+    *("mlp --preset fast", "mlp --preset directions", "mlp --hidden 256-128", "mlp --hidden 16"),
+    *("mlp --momentum 0.9 --lr 0.001 --epochs 3", "mlp --decay 0.0001 --epochs 3"),
+    *(
+        "mlp --optimizer adam --lr 0.0002 --epochs 1",
+        "ann --epochs 10",
+        "cnn --epochs 2",
+        "knn",
+        "svm",
+    ),
+]
 
 
 def _figures(report: Json) -> dict[str, float]:

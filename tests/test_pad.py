@@ -66,17 +66,17 @@ def test_draw_reload_and_draw_again(address):
         page.wait_for_function(
             "window.jupyterapp?.shell.currentWidget?.sessionContext?.kernelDisplayStatus == 'idle'"
         )
-        page._evaluate("jupyterapp.commands.execute('notebook:run-all-cells').then(() => {})")
+        page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells').then(() => {})")
         expect(answer).to_have_text("Draw a digit")
         draw(page, (150, 50), (130, 230))
         expect(answer).to_have_text("Read: 1")
-        ink = canvas._evaluate(DARK_PIXELS)
+        ink = canvas.evaluate(DARK_PIXELS)
         assert ink > 2000
 
-        page._evaluate("jupyterapp.commands.execute('docmanager:save').then(() => {})")
+        page.evaluate("jupyterapp.commands.execute('docmanager:save').then(() => {})")
         page.reload()
         expect(answer).to_have_text("Read: 1")
-        assert canvas._evaluate(DARK_PIXELS) == pytest.approx(ink, rel=0.02)  # what is read is seen
+        assert canvas.evaluate(DARK_PIXELS) == pytest.approx(ink, rel=0.02)  # what is read is seen
         page.get_by_role("button", name="Clear", exact=True).click()
         expect(answer).to_have_text("Draw a digit")
         draw(page, (80, 60), (200, 60), (120, 230))
@@ -87,14 +87,14 @@ def test_draw_reload_and_draw_again(address):
         # A stroke that leaves the pad goes on when it comes back.
         page.get_by_role("button", name="Clear", exact=True).click()
         draw(page, (270, 20), (330, 20), (330, 200), (20, 200))
-        assert canvas._evaluate(DARK_PIXELS) > 3000
+        assert canvas.evaluate(DARK_PIXELS) > 3000
 
         page.get_by_role("button", name="Clear", exact=True).click()
         draw(page, (140, 140))
-        assert canvas._evaluate(DARK_PIXELS) > 100  # a click is read, so it must be seen
+        assert canvas.evaluate(DARK_PIXELS) > 100  # a click is read, so it must be seen
         draw(page, (140, 40), (140, 240))
         expect(answer).to_have_text("Read: 1")
-        page._evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+        page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
         draw(page, (80, 60), (200, 60))
         assert answer.inner_text() != "Read: 1"  # at once, though no new answer can come
         expect(page.locator(".answer")).to_contain_text("run the cells again")

@@ -183,6 +183,9 @@ TINY = {
 }
 
 
+PLAIN_ALONE = "mlp", "ann"  # in the interpreter, so that a debugger shows W and x as arrays
+
+
 @pytest.mark.parametrize("method", TINY)
 @pytest.mark.slow
 def test_the_interpreter_runs_the_same_source(cli, small, method):
@@ -202,7 +205,7 @@ def test_the_interpreter_runs_the_same_source(cli, small, method):
         more = "--engine", engine, "--save", "m.npz"
         out, err = python("-c", code, *flags, *more, NUMBA_DISABLE_JIT="1", PYTHONPATH=str(ROOT))
         assert all("chance level" in line and line in said for line in err.splitlines())
-        assert ("jitdigits.engine.simd" in out) == (engine == "tuned")
+        assert ("jitdigits.engine.simd" in out) == (engine == "tuned" and method not in PLAIN_ALONE)
         assert load_model("m.npz")._confidences(parts[1][0]) == pytest.approx(expected[0], abs=1e-4)
         assert np.load("m.npz")["probe_answers"] == pytest.approx(expected[1], rel=1e-3, abs=3e-3)
 

@@ -23,6 +23,7 @@ from numba.core.caching import CompileResultCacheImpl
 from numba.core.codegen import Codegen, CodeLibrary
 from numba.core.compiler import Compiler, CompileResult
 from numba.core.dispatcher import Dispatcher
+from numba.core.environment import Environment
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
@@ -135,6 +136,14 @@ def start_runtime() -> None:
         rtsys.initialize(cpu_target.target_context)
 
 
+def _without_its_module(environment: Environment) -> Environment:
+    """Numba would import a callee's module when it loads the code. That may be a copy of a script
+    that has gone since, and whose unedited functions share their code with the original's."""
+    neutral = Environment(globals())
+    neutral.consts[:], neutral.env_name = environment.consts, environment.env_name
+    return neutral
+
+
 class _DiskCache:
     """One file for each compiled signature. With no shared index, first runs cannot race."""
 
@@ -175,7 +184,9 @@ class _DiskCache:
 
     def save_overload(self, signature: object, result: CompileResult) -> None:
         if self.packer.check_cachable(result):
-            self.write(signature, result.codegen, dumps(self.packer.reduce(result)))
+            *parts, of_callees = self.packer.reduce(result)
+            parts.append(tuple(map(_without_its_module, of_callees)))
+            self.write(signature, result.codegen, dumps(tuple(parts)))
 
     def flush(self) -> None:
         """Numba calls this before it recompiles. The hash already rules out what is stale."""

@@ -94,6 +94,8 @@ class LayeredNetwork(Network):
                 )
 
     def trainer(self, targets: np.ndarray) -> MinibatchTrainer:
+        if self.own._arrays:
+            raise InputError("own arrays are the MLP's and the ANN's; give the CNN a layer instead")
         smoothing, classes = self._all_settings["label_smoothing"], len(self.classes_)
         least = LOSSES[self._loss_name].least
         target = (1 - smoothing) * (np.arange(classes) == 0) + smoothing / classes

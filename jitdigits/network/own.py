@@ -82,7 +82,7 @@ class OwnArrays:
         for key, array in stored.entries.items():
             for learnt, prefix in PREFIXES.items():
                 if key.startswith(prefix):
-                    if array.dtype.kind not in "buif" or np.isnan(array).any():
+                    if array.dtype.kind not in "buif":
                         raise damaged(f"{key} holds other things than numbers")
                     own.declare(key.removeprefix(prefix), array, learnt)
         return own._close()

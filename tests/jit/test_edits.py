@@ -265,7 +265,7 @@ def test_the_norm_of_a_batchs_whole_gradient_can_be_clipped(monkeypatch, method)
         slow("mlp", "mlp_mnist.py", "a[-1], label, dz", "a[-1], label + 1, dz", "backward|ndex"),
         slow("mlp", DENSE, "max(z[j], ZERO)", "max(z[j + 1], ZERO)", "in relu|IndexError"),
         slow("mlp", DENSE, "max(z[j], ZERO)", "max(z, ZERO)", "in relu"),
-        slow("mlp", "mlp_mnist.py", "@njit\ndef backward", "def backward", "backward"),
+        slow("mlp", "mlp_mnist.py", "@njit\ndef update", "def update", "update"),
         slow("ann", DENSE, "W[j, i] * x[i]", "W[i, j] * x[i]", "in matvec|IndexError"),
         slow("cnn", DENSE, "max(z[j], ZERO)", "max(z[j], ZER0)", "in relu|ZER0"),
         slow("cnn", DENSE, "max(z[j], ZERO)", "np.maxx(z[j], ZERO)", "in relu|maxx"),
@@ -286,6 +286,15 @@ def test_a_flag_with_nothing_to_act_on_is_refused():
     edit("mlp_mnist.py", "        relu(z[n], a[n])", "        a[n][:] = np.sin(z[n])")
     process = start("mlp_mnist.py", "--data", "set.npz", "--activation", "tanh")
     assert "--activation acts on relu" in process.communicate()[1] and process.returncode == 1
+
+
+@pytest.mark.slow
+def test_code_that_a_copy_has_compiled_outlives_the_copy(compiling, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(Path("cache").resolve()))
+    shutil.copy("mlp_mnist.py", "mine.py")
+    python("-c", "import mine; mine.main(['--data', 'set.npz'])")
+    Path("mine.py").unlink()
+    assert "Compiling" not in python("mlp_mnist.py", "--data", "set.npz")[1]
 
 
 def test_a_debugger_stops_in_the_loop():

@@ -91,7 +91,7 @@ def test_any_table_can_be_made_by_keyboard(cli, tabs):
     press(page, "Alt+i 1 Tab Alt+x Home ArrowRight ArrowRight Alt+k")
     press(page, "ArrowDown Shift+Tab Shift+Tab Alt+j Alt+r 1234567890123456")
     wide = page.get_by_label("row 3, column 1")
-    assert wide._evaluate("cell => cell.scrollWidth <= cell.clientWidth")
+    assert wide.evaluate("cell => cell.scrollWidth <= cell.clientWidth")
     press(page, "ArrowDown Alt+k Alt+a 5 ArrowDown Alt+x Alt+z")
     rows = [row.removeprefix("a.png,1,") for row in saved(page, "#table").splitlines()[1:]]
     assert rows == ["1,15,000", "3.142026,,", "1234567890123456,,", "5,,", "4,8,963"]
