@@ -47,7 +47,7 @@ class Classifier:
     method: ClassVar[str]  # its name in model files and reports
     advice: ClassVar[str] = "try another --lr, more --epochs or more images"  # if it learns nothing
     uses_seed: ClassVar[bool] = True
-    apply_at_once: ClassVar[tuple[str, ...]] = ()  # settings that need no new fit
+    _apply_at_once: ClassVar[tuple[str, ...]] = ()  # settings that need no new fit
     ignores_scale: ClassVar[bool] = False  # whether pixels of 0..16 would do as well as 0..255
 
     seed: int = settings.SEED
@@ -165,7 +165,7 @@ class Classifier:
         self._describe(values, classes, images.shape[1:], Style.of(images))
         self.white_, self.paper_ = white, _paper(self.style_)
         self.reading_: Settings = {}  # the data flags, which a command fills in
-        hashes = learnt.hashes(images)
+        hashes = learnt.hashes(images, self.thread_count())
         self.learnt_ = learnt.Learnt().with_more(hashes)
         self.data_checksum_ = learnt.checksum(hashes, targets)
         self._name_features(arrays.column_names(X))
@@ -250,7 +250,7 @@ class Classifier:
                 f"this {type(self).__name__} is not fitted yet; call fit or load first"
             )
         self._check_arrays()
-        for name in self.apply_at_once:
+        for name in self._apply_at_once:
             check = declared(type(self))[name].check
             self.settings_ = self.settings_ | {name: checked(name, check, getattr(self, name))}
 

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import math
 import zlib
 from typing import NamedTuple, Self
 
@@ -9,16 +10,24 @@ import numpy as np
 
 from jitdigits.inputs.arrays import as_rows
 from jitdigits.storage.modelfile import Entries, ModelFile
+from jitdigits.support.threads import in_pieces
+
+IMAGES_IN_A_CALL = 1 << 13
 
 
-def hashes(images: np.ndarray) -> np.ndarray:
+def hashes(images: np.ndarray, threads: int = 1) -> np.ndarray:
     """Each image's bytes, four at a time, times random factors. Model files hold these, so never
     change it."""
-    rows = as_rows(images)
-    words, spare = divmod(rows.shape[1], 4)
+    words, spare = divmod(math.prod(images.shape[1:]), 4)
     factors = _factors(words + spare)
-    whole_words = np.einsum("ij,j->i", rows[:, : 4 * words].view("<u4"), factors[:words])
-    return whole_words + rows[:, 4 * words :] @ factors[words:]  # modulo 2⁶⁴
+
+    def of_rows(rows: np.ndarray) -> np.ndarray:
+        whole_words = np.einsum("ij,j->i", rows[:, : 4 * words].view("<u4"), factors[:words])
+        return whole_words + rows[:, 4 * words :] @ factors[words:]  # modulo 2⁶⁴
+
+    if len(images) <= IMAGES_IN_A_CALL:
+        return of_rows(as_rows(images))
+    return in_pieces(of_rows, as_rows(images), IMAGES_IN_A_CALL, threads)
 
 
 @functools.lru_cache(4)

@@ -53,10 +53,9 @@ def test_two_files_lie_between_train_and_train_on(few):
 
 
 def test_a_network_shows_little_but_what_the_scripts_and_the_manual_use():
-    texts = [*ROOT.glob("*_mnist.py"), ROOT / "docs" / "api.md", ROOT / "docs" / "extending.md"]
+    texts = [*ROOT.glob("*_*.py"), ROOT / "docs" / "api.md", ROOT / "docs" / "extending.md"]
     words = set(re.findall(r"\w+", " ".join(file.read_text("utf-8") for file in texts)))
     for method in ("mlp", "ann", "cnn"):
         assert {name for name in dir(class_of(method)) if name[0] != "_"} <= words | {
-            "uses_seed",
             *declared(class_of(method)),
         }

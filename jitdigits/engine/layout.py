@@ -136,7 +136,7 @@ class TunedLayout:
         with rounds.helpers(x) if is_shared else contextlib.nullcontext():
             yield
         self.forget_images(x)
-        rounds.lead_round(x)
+        rounds.lead_round.for_arguments_like(x)(x)
 
 
 @functools.cache

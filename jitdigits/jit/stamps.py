@@ -60,7 +60,10 @@ def used_by(function: FunctionType) -> dict[str, Any]:
     """What a function takes from outside itself, by name: `relu`, `ZERO`, `dense.matvec`."""
     names = [name for code in _with_inner(function.__code__) for name in code.co_names]
     known = function.__globals__
-    used = {name: known[name] for name in _global_names(function.__code__) if name in known}
+    # Attributes have names too, as in W.shape, and a user may have a global of the same name.
+    is_ours = str(function.__module__).startswith("jitdigits.")
+    wanted = names if is_ours else _global_names(function.__code__)
+    used = {name: known[name] for name in wanted if name in known}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         used[name] = cell.cell_contents
     modules = list(used.items())

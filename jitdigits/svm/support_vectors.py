@@ -24,7 +24,7 @@ TRIED_PAIRS, FEWEST_TRIED = 1 << 18, 16  # decisions and images, in the trial af
 
 @dataclass(kw_only=True, eq=False)
 class SupportVectors(OnFeatures):
-    apply_at_once = ("decision_function_shape",)
+    _apply_at_once = ("decision_function_shape",)
 
     decision_function_shape: str = setting(
         "ovr",
