@@ -27,7 +27,8 @@ def rehearse(function: Function, args: tuple[object, ...], axes: Mapping[str, st
             named = zip("".join(axes[callee.__name__].split()), sum(shapes, ()), strict=False)
             if len(sizes := set(named)) > len(dict(sizes)):
                 raise IndexError(f"these shapes do not fit {callee.__name__}: {shapes}")
-            return run(*args)
+            is_slow = any(len(shape) > 1 for shape in shapes)  # and only the shapes matter here
+            return None if is_slow else run(*args)
 
         run, vars(call)["suits_kernels"] = interpreted(callee, {}), True
         return call
