@@ -11,7 +11,7 @@ import numpy as np
 from jitdigits.engine.buffers import CACHE_LINE, FLOATS_IN_LINE
 from jitdigits.engine.group import GROUP, STATE, SUMS, WEIGHTS, WIDEST, ZERO, Group, U
 from jitdigits.engine.packed import Packed
-from jitdigits.engine.rounds import lead_round
+from jitdigits.engine.rounds import LEADER, call_round
 from jitdigits.engine.simd import (
     bits,
     claim,
@@ -55,7 +55,7 @@ def scaled_pixels(images: np.ndarray, order: np.ndarray, s: int, x: Group) -> No
         status.count = min(GROUP, x.span - s % x.span, len(order) - s)
         for n in range(status.count):
             copy(images[min(max(order[s + n], -len(images)), len(images) - 1)], x.images[n])
-        lead_round(x)
+        assert call_round(x.kernel, x, LEADER)
     fetch(images, order, s + GROUP)
     if x.threads > 1:
         fetch_from_helpers(x)
@@ -109,9 +109,10 @@ def copy(image: np.ndarray, place: np.ndarray) -> None:
 def take_again(x: Group) -> None:
     """An image has one place for its step. If it is used again, it starts a group of its own."""
     if x.status.is_spent:
-        copy(x.images[x.status.now], x.images[0])
+        for i in range(0, x.images.shape[1], CACHE_LINE):
+            store(x.images, i, load(x.images[x.status.now], i, CACHE_LINE))
         x.status.count = 1
-        lead_round(x)
+        assert call_round(x.kernel, x, LEADER)
 
 
 @borrowing_kernel

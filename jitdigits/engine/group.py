@@ -86,7 +86,7 @@ class Group(Packed):
     threads: int
     turns: np.ndarray
     signals: np.ndarray
-    kernel: int  # the address of `do_tasks`
+    kernel: int  # the address of its `take_part`
 
 
 @borrowing_kernel

@@ -1,7 +1,6 @@
 """A dense network's matrices in the tuned engine's layout, and the arguments that show them."""
 
 import contextlib
-import functools
 import math
 from collections.abc import Iterator
 from itertools import pairwise
@@ -18,8 +17,7 @@ from jitdigits.engine.later_layers import BLOCK, NOT_AN_INPUT, Matrix
 from jitdigits.engine.narrow import WIDEST_NARROW, Pixels
 from jitdigits.engine.packed import Layers
 from jitdigits.engine.signals import new_signals
-from jitdigits.jit.compiler import borrowing_kernel, rebuilt
-from jitdigits.jit.stamps import Function
+from jitdigits.jit.compiler import borrowing_kernel, rebuilt, with_own_vectors
 from jitdigits.kernels.optimisers import BATCH, descend
 from jitdigits.support.threads import core_count
 
@@ -31,7 +29,7 @@ LARGEST_NOTED = GROUP  # images in a batch of SGD whose steps are only noted
 
 
 @borrowing_kernel
-def no_descent(*_: object) -> None:
+def left_out(*_: object) -> None:
     pass
 
 
@@ -42,6 +40,7 @@ class TunedLayout:
         self.shapes, (self.units, self.pixels) = shapes, shapes[0]
         self.width = min(WIDEST, max(NARROWEST, 1 << (self.units - 1).bit_length()))
         self.tiles = math.ceil(self.units / self.width)
+        self.naps: dict[int, float] = {}  # of the helpers
         self.tile_rows = round_up(self.pixels, 2)
         self.matrices = [aligned((rows, self.tiles * self.tile_rows * self.width))]
         self.matrices += [aligned((rows, j * round_up(i, BLOCK))) for j, i in shapes[1:]]
@@ -115,9 +114,14 @@ class TunedLayout:
             "turns": aligned((threads + 1, GROUP), np.int64),
             "signals": new_signals(0),
         }
-        own_descend = learning.descend if learning and learning.descend else no_descent
-        kind = numba.typeof(Group(**fields, kernel=0))
-        x = Group(**fields, kernel=_address(self.width, own_descend, kind))
+        swaps: dict = {"WIDTH": self.width, "STRIP": min(self.width, group.STRIP)}
+        if learning and learning.descend:
+            self.take_part = rebuilt(rounds.take_part, swaps | {descend: learning.descend})
+        else:
+            swaps |= {descend: left_out, group.coast: left_out}
+            self.take_part = with_own_vectors(rebuilt(rounds.take_part, swaps))
+        self.types = numba.typeof(Group(**fields, kernel=0)), numba.intp
+        x = Group(**fields, kernel=self.take_part.address(self.types))
         x.status["keep"] = x.status["left"] = 1
         return x
 
@@ -133,15 +137,7 @@ class TunedLayout:
             yield
             return
         is_shared = x.threads > 1 and images * self.units * self.pixels >= LEAST_WORK
-        with rounds.helpers(x) if is_shared else contextlib.nullcontext():
+        with rounds.helpers(x, self.naps) if is_shared else contextlib.nullcontext():
             yield
         self.forget_images(x)
-        rounds.lead_round.for_arguments_like(x)(x)
-
-
-@functools.cache
-def _address(width: int, own_descend: Function, kind: object) -> int:
-    do_tasks = rebuilt(
-        group.do_tasks, {"WIDTH": width, "STRIP": min(width, group.STRIP), descend: own_descend}
-    )
-    return do_tasks.address((kind, numba.intp, numba.intp))
+        self.take_part.for_types(self.types)(x, rounds.LEADER)

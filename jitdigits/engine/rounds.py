@@ -9,8 +9,8 @@ import contextlib
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from time import perf_counter
 
-from llvmlite import ir
 from llvmlite.ir import IRBuilder, Value
 from numba import types
 from numba.core import cgutils
@@ -19,7 +19,7 @@ from numba.core.types import Type
 from numba.core.typing import Signature
 from numba.extending import intrinsic
 
-from jitdigits.engine.group import GROUP, SUMS, Group
+from jitdigits.engine.group import GROUP, SUMS, ZERO, Group, do_tasks
 from jitdigits.engine.signals import (
     ABORT,
     YIELD,
@@ -32,64 +32,61 @@ from jitdigits.engine.signals import (
     raise_to,
     spin_hint,
 )
+from jitdigits.engine.simd import bits, fill, load, store
 from jitdigits.jit.compiler import borrowing_kernel
 
 # Group.turns has a row for each lot, with the number of a round in each of two places.
 CLAIMED, DONE = range(2)
+LEADER = 0  # its number among the threads
+RETURNED = 0, -2  # Numba's status codes for a call that raised nothing
 PATIENCE = 2000  # polls, which outlast a usual group's steps
 MOST_MISSED = 16  # rounds in a row. A helper that has missed more has no core to itself
-SHORTEST_NAP, LONGEST_NAP = 0.001, 0.1  # seconds, for which such a helper leaves the cores alone
-
-
-@intrinsic
-def call_tasks(_: object, address: Type, group: Type, first: Type, end: Type) -> Lowering:
-    """do_tasks(group, first, end), by its address, so that it is not compiled anew into every
-    script. Gives whether it raised no exception."""
-
-    def emit(context: BaseContext, builder: IRBuilder, _: Signature, args: Values) -> Value:
-        kinds = group, types.intp, types.intp
-        pointer = context.call_conv.get_function_type(types.none, kinds).as_pointer()
-        function = builder.inttoptr(args[0], pointer)
-        result, exception = (
-            cgutils.alloca_once(builder, k.pointee) for k in pointer.pointee.args[:2]
-        )
-        status = builder.call(function, [result, exception, *args[1:]])
-        returned = [builder.icmp_signed("==", status, ir.IntType(32)(code)) for code in (0, -2)]
-        return builder.or_(*returned)
-
-    return types.boolean(types.intp, group, types.intp, types.intp), emit
+STEADY = 0.02  # seconds of keeping up, which is longer than a turn on a shared core
+SHORTEST_NAP, LONGEST_NAP = 0.0005, 0.03  # seconds. The longest is shorter than most epochs
 
 
 @borrowing_kernel
-def do_lot(group: Group, lot: int, turn: int) -> None:
-    """Unless another thread has claimed it for this round."""
-    turns, tasks, lots = group.turns[lot], len(group.tasks), group.threads
-    if look_at(turns, CLAIMED) < turn and raise_to(turns, CLAIMED, turn) < turn:
-        assert call_tasks(group.kernel, group, lot * tasks // lots, (lot + 1) * tasks // lots)
-        post(turns, DONE, turn)
+def take_part(group: Group, thread: int) -> None:
+    """In one round, which applies the noted steps and starts on the images that `group` holds."""
+    turns, tasks, lots = group.turns, len(group.tasks), group.threads
+    if thread == LEADER:
+        post(turns[-1], 0, turns[-1, 0] + 1)
+    turn = look_at(turns[-1], 0)
+    for lot in range(thread, lots if thread == LEADER else thread + 1):
+        if look_at(turns[lot], CLAIMED) < turn and raise_to(turns[lot], CLAIMED, turn) < turn:
+            do_tasks(group, lot * tasks // lots, (lot + 1) * tasks // lots)
+            post(turns[lot], DONE, turn)
+    if thread != LEADER:
+        return
 
-
-@borrowing_kernel
-def lead_round(group: Group) -> None:
-    """Apply the steps that have been noted, and start on the images that `group` now holds."""
-    turns, status, shares = group.turns, group.status, group.shares
-    turn = turns[-1, 0] + 1
-    post(turns[-1], 0, turn)
-    for lot in range(group.threads):
-        do_lot(group, lot, turn)
-    for lot in range(1, group.threads):
+    for lot in range(1, lots):
         spins = 0
         while look_at(turns[lot], DONE) < turn:
             assert keeps_waiting(group.signals, spins), "a helper has failed"
             spins += 1
-
-    for n in range(GROUP):
-        status.has_sums |= shares[SUMS, n] != 0
-        for row in range(len(shares)):
-            shares[row, n] = 0
+    status, shares = group.status, group.shares
+    status.has_sums |= bits(load(shares, SUMS * GROUP, GROUP) != ZERO) != 0
     status.has_sums &= not status.must_descend
+    for row in range(len(shares)):
+        store(shares, row * GROUP, fill(ZERO, GROUP))
     status.now, status.keep, status.push, status.left = 0, 1, 0, 1
     status.is_spent = status.must_descend = False
+
+
+@intrinsic
+def call_round(_: object, address: Type, group: Type, thread: Type) -> Lowering:
+    """take_part(group, thread), by its address, so that no script compiles it anew. Gives whether
+    it raised no exception."""
+
+    def emit(context: BaseContext, builder: IRBuilder, _: Signature, args: Values) -> Value:
+        kind = context.call_conv.get_function_type(types.none, (group, types.intp))
+        result, exception = (cgutils.alloca_once(builder, arg.pointee) for arg in kind.args[:2])
+        function = builder.inttoptr(args[0], kind.as_pointer())
+        status = builder.call(function, [result, exception, *args[1:]])
+        returned = [builder.icmp_signed("==", status, status.type(code)) for code in RETURNED]
+        return builder.or_(*returned)
+
+    return types.boolean(types.intp, group, types.intp), emit
 
 
 @borrowing_kernel
@@ -102,7 +99,7 @@ def help_with_rounds(group: Group, lot: int) -> int:
         if turn > seen + MOST_MISSED:
             break
         if turn > seen:
-            do_lot(group, lot, turn)
+            assert call_round(group.kernel, group, lot)
             seen, rounds, spins = turn, rounds + 1, 0
         # If another program wants this core, let it have it now, and not in the middle of a lot.
         if spins == 0 or spins > PATIENCE:
@@ -113,17 +110,21 @@ def help_with_rounds(group: Group, lot: int) -> int:
 
 
 @contextlib.contextmanager
-def helpers(group: Group) -> Iterator[None]:
-    """Threads that help while the block runs. None outlives it."""
+def helpers(group: Group, naps: dict[int, float]) -> Iterator[None]:
+    """Threads that help while the block runs. None outlives it.
+
+    One that keeps falling behind naps for longer and longer. `naps` keeps that for the next block.
+    """
     serve, has_ended = help_with_rounds.for_arguments_like(group, 1), threading.Event()
 
     def help_and_nap(lot: int) -> None:
-        nap = SHORTEST_NAP
         try:
-            while not has_ended.is_set():
-                has_kept_up = serve(group, lot) > 8 * MOST_MISSED
-                nap = SHORTEST_NAP if has_kept_up else min(2 * nap, LONGEST_NAP)
-                has_ended.wait(nap)
+            while not has_ended.wait(naps.get(lot, 0)):
+                start, rounds = perf_counter(), serve(group, lot)
+                if rounds and perf_counter() - start > STEADY:
+                    naps[lot] = 0
+                elif not has_ended.is_set():
+                    naps[lot] = min(max(4 * naps.get(lot, 0), SHORTEST_NAP), LONGEST_NAP)
         finally:
             group.signals[ABORT] = 1
 

@@ -37,11 +37,10 @@ class Passed(NamedTuple):
 def pass_through(
     net: Net, images: np.ndarray, order: np.ndarray, labels: np.ndarray, depth: int, passed: Passed
 ) -> None:
-    (W, b, own, buffers, masks), (outputs, losses, traces) = net, passed
-    x, z, a, dz, _ = buffers
+    (W, _, own, buffers, masks), (outputs, losses, traces) = net, passed
+    _, z, a, dz, _ = buffers
     for s in range(len(order)):
-        scaled_pixels(images, order, s, x)
-        FORWARD(W, b, own, x, z, a, masks)
+        predict(net, images, order, s)
         for k in range(outputs.shape[1]):
             outputs[s, k] = a[-1][k]
         if len(traces):
@@ -51,6 +50,13 @@ def pass_through(
         if depth >= GRADIENTS:
             BACKWARD(W, own, buffers, masks, labels[s])
             join(dz, traces[s, 1])
+
+
+@kernel
+def predict(net: Net, images: np.ndarray, order: np.ndarray, s: int) -> None:
+    W, b, own, buffers, masks = net
+    scaled_pixels(images, order, s, buffers.x)
+    FORWARD(W, b, own, buffers.x, buffers.z, buffers.a, masks)
 
 
 @kernel

@@ -63,7 +63,9 @@ def eight_cores(monkeypatch):
         team, "run_together", lambda jobs, *args: sizes.append(len(jobs)) or run(jobs, *args)
     )
     helpers = rounds.helpers
-    monkeypatch.setattr(rounds, "helpers", lambda x: sizes.append(x.threads) or helpers(x))
+    monkeypatch.setattr(
+        rounds, "helpers", lambda x, naps: sizes.append(x.threads) or helpers(x, naps)
+    )
     return sizes
 
 
@@ -112,7 +114,9 @@ def test_the_team_may_change_in_the_middle_of_an_epoch(eight_cores, monkeypatch)
 def test_a_helper_that_never_comes_is_not_waited_for(eight_cores, monkeypatch):
     X, y = random_images(0, 300, (9, 11))
     alone = learnt(MLP(hidden=256, epochs=1, threads=1), X, y)
-    monkeypatch.setattr(rounds, "helpers", lambda x: eight_cores.append(x.threads) or nullcontext())
+    monkeypatch.setattr(
+        rounds, "helpers", lambda x, _: eight_cores.append(x.threads) or nullcontext()
+    )
     assert_array_equal(learnt(MLP(hidden=256, epochs=1, threads=2), X, y), alone)
     assert eight_cores == [2]
 
