@@ -1,7 +1,7 @@
 """What the script's calls do for the first layer. group.py has the mathematics.
 
-A group guesses which images come next, from `order`. Each is compared with the one that the script
-then asks for, so the result is right in whatever order an edited script takes them.
+A group guesses which images come next, from `order`. If the script's loop is edited, each is
+compared with the one that it then asks for, so the result is right in whatever order it takes them.
 """
 
 from dataclasses import dataclass
@@ -49,7 +49,8 @@ def scaled_pixels(images: np.ndarray, order: np.ndarray, s: int, x: Group) -> No
     assert -len(order) <= s < len(order) and -len(images) <= order[s] < len(images)
     assert images.shape[1] == x.pixels
     status, following = x.status, x.status.now + 1
-    if following < status.count and is_same(images[order[s]], x.images[following]):
+    is_next = following < status.count
+    if is_next and (x.is_in_order or is_same(images[order[s]], x.images[following])):
         status.now, status.is_spent = following, False
     else:
         status.count = min(GROUP, x.span - s % x.span, len(order) - s)
@@ -90,13 +91,10 @@ def fetch_from_helpers(x: Group) -> None:
 
 @borrowing_kernel
 def is_same(image: np.ndarray, guess: np.ndarray) -> bool:
-    if len(image) < CACHE_LINE:
-        return bits(load_padded(image, 0, CACHE_LINE) != load(guess, 0, CACHE_LINE)) == 0
-    last = len(image) - CACHE_LINE  # the last vector overlaps the one before
-    differences = load(image, last, CACHE_LINE) - load(guess, last, CACHE_LINE)
-    for i in range(0, last, CACHE_LINE):
-        differences = differences | load(image, i, CACHE_LINE) - load(guess, i, CACHE_LINE)
-    return bits(differences > 0) == 0
+    differences = 0
+    for i in range(0, len(image), CACHE_LINE):
+        differences |= bits(load_padded(image, i, CACHE_LINE) != load(guess, i, CACHE_LINE))
+    return differences == 0
 
 
 @borrowing_kernel

@@ -68,6 +68,7 @@ class Group(Packed):
     units: int
     pixels: int
     span: int  # a group ends where the position in the epoch is a multiple of this
+    is_in_order: bool  # whether the caller is known to take the images as `order` has them
     looks_back: bool  # whether steps are noted. If not, each one ends the group
     has_velocity: bool  # whether they are noted for the velocities too
     status: Any  # a record of STATUS

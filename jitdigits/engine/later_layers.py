@@ -12,6 +12,7 @@ from jitdigits.kernels.batches import Batch, describe_step
 from jitdigits.kernels.optimisers import descend
 
 BLOCK, STRIP = 64, 32  # floats
+FEW = 16  # units, which are not worth listing
 NOT_AN_INPUT = -1  # as the `inputs` of the entry that holds the first layer's place
 MISFIT = "the shapes do not fit, or a loop has reached the first layer, which needs --engine plain"
 
@@ -23,7 +24,7 @@ class Matrix(Packed):
     values: np.ndarray  # (outputs x room,): each row is padded with zeros to whole BLOCKs
     state: np.ndarray  # (rows, outputs x room): the optimiser's
     x: np.ndarray  # (room,), to hold a padded x
-    active: np.ndarray  # (outputs,), to list the units whose dz is not 0
+    active: np.ndarray  # (outputs,): at first 0, 1, 2, ..., and then the units whose dz is not 0
 
 
 @borrowing_kernel
@@ -45,6 +46,8 @@ def matvec(W: Matrix, x: np.ndarray, b: np.ndarray, z: np.ndarray) -> None:
 @borrowing_kernel
 def list_active(dz: np.ndarray, active: np.ndarray) -> int:
     """ReLU makes most of a hidden layer's dz 0, and those rows need not be touched."""
+    if len(dz) <= FEW:
+        return len(dz)
     count = 0
     for j in range(len(dz)):
         active[U(count)] = j

@@ -17,13 +17,13 @@ from jitdigits.engine.later_layers import BLOCK, NOT_AN_INPUT, Matrix
 from jitdigits.engine.narrow import WIDEST_NARROW, Pixels
 from jitdigits.engine.packed import Layers
 from jitdigits.engine.signals import new_signals
-from jitdigits.jit.compiler import borrowing_kernel, rebuilt, with_own_vectors
+from jitdigits.jit.compiler import borrowing_kernel, rebuilt
 from jitdigits.kernels.optimisers import BATCH, descend
 from jitdigits.support.threads import core_count
 
 NARROWEST = 16  # units in a tile
 APART = 4 * GROUP  # rows for each task's buffers. Any closer, and one core prefetches another's
-LEAST_WEIGHTS = 1 << 13  # of the first layer, for each thread
+LEAST_WEIGHTS = 1 << 14  # of the first layer, for each thread
 LEAST_WORK = 1 << 26  # weights times images, for which it pays to start a thread
 LARGEST_NOTED = GROUP  # images in a batch of SGD whose steps are only noted
 
@@ -64,7 +64,7 @@ class TunedLayout:
         layers: list[Matrix] = []
         for (outputs, inputs), matrices in zip(self.shapes, self.matrices, strict=True):
             inputs = inputs if layers else NOT_AN_INPUT
-            room = aligned((round_up(inputs, BLOCK),)), np.zeros(outputs, np.int64)
+            room = aligned((round_up(inputs, BLOCK),)), np.arange(outputs, dtype=np.int64)
             layers.append(Matrix(outputs, inputs, matrices[row], matrices[STATE:], *room))
         return tuple(layers)
 
@@ -97,6 +97,7 @@ class TunedLayout:
             "units": self.units,
             "pixels": self.pixels,
             "span": span,
+            "is_in_order": learning is None or learning.is_in_order,
             "looks_back": looks_back,
             "has_velocity": bool(looks_back and learning and learning.has_momentum),
             "status": aligned((1,), STATUS)[0],
@@ -116,10 +117,10 @@ class TunedLayout:
         }
         swaps: dict = {"WIDTH": self.width, "STRIP": min(self.width, group.STRIP)}
         if learning and learning.descend:
-            self.take_part = rebuilt(rounds.take_part, swaps | {descend: learning.descend})
+            swaps[descend] = learning.descend
         else:
             swaps |= {descend: left_out, group.coast: left_out}
-            self.take_part = with_own_vectors(rebuilt(rounds.take_part, swaps))
+        self.take_part = rebuilt(rounds.take_part, swaps)
         self.types = numba.typeof(Group(**fields, kernel=0)), numba.intp
         x = Group(**fields, kernel=self.take_part.address(self.types))
         x.status["keep"] = x.status["left"] = 1

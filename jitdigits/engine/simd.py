@@ -2,7 +2,7 @@
 
 Each operation is written twice: what it means, in NumPy (which is what runs under
 NUMBA_DISABLE_JIT=1), and the LLVM code for it. The LLVM is generic, so the same source becomes
-AVX-512, AVX2 or NEON. Vectors also have `+ - * / | > >= !=`, and a scalar operand fills every lane.
+AVX-512, AVX2 or NEON. Vectors also have `+ - * / > >= !=`, and a scalar operand fills every lane.
 To use them, read the NumPy halves only.
 """
 
@@ -493,7 +493,6 @@ _define_operator(operator.add, "+", "fadd", "add")
 _define_operator(operator.sub, "-", "fsub", "sub")
 _define_operator(operator.mul, "*", "fmul", "mul")
 _define_operator(operator.truediv, "/", "fdiv", "sdiv")
-_define_operator(operator.or_, "|", "or_", "or_")
 _define_operator(operator.gt, ">")
 _define_operator(operator.ge, ">=")
 _define_operator(operator.ne, "!=")

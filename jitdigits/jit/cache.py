@@ -49,13 +49,10 @@ class _Compiler(Compiler):
     """Numba optimises each function four times, and makes machine code even for one that is only
     built into its callers. This optimises a kernel once, together with all that it calls."""
 
-    unrolls = True
-
     def __init__(self, *args: object) -> None:
         super().__init__(*args)
         library = self.state.library = self.state.targetctx.codegen().create_library("kernel")
-        is_inner = self.state.flags.no_cpython_wrapper
-        finish = _keep_for_callers if is_inner else partial(_optimise, unrolls=self.unrolls)
+        finish = _keep_for_callers if self.state.flags.no_cpython_wrapper else _optimise
         library._optimize_functions = partial(_set_layout, library._codegen._data_layout)
         library._optimize_final_module = partial(finish, library)
         library.enable_object_caching()
@@ -71,24 +68,12 @@ class _Compiler(Compiler):
                 gc.enable()
 
 
-class CompilerOfVectors(_Compiler):
-    """For code whose hot loops are written in vectors. To unroll those would only take time."""
-
-    unrolls = False
-
-
 def _set_layout(layout: str, module: ir.Module) -> None:
     module.data_layout = layout
 
 
-def _optimise(library: CodeLibrary, unrolls: bool) -> None:
+def _optimise(library: CodeLibrary) -> None:
     passes, builder = library._codegen._module_pass_manager()
-    if not unrolls:
-        tuning = llvm.create_pipeline_tuning_options(speed_level=int(config.OPT))
-        tuning.loop_vectorization, tuning.loop_unrolling = bool(config.LOOP_VECTORIZE), False
-        tuning.loop_interleaving = tuning.slp_vectorization = False
-        builder = llvm.create_pass_builder(library._codegen._tm, tuning)
-        passes = builder.getModulePassManager()
     first = llvm.create_new_module_pass_manager()  # a loop that counts references gets no vectors
     first.add_always_inliner_pass()
     first.add_global_dead_code_eliminate_pass()

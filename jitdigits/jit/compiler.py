@@ -32,7 +32,6 @@ class Options(NamedTuple):
     borrows: bool = False  # it neither makes nor returns an array, and so need not count references
     checks_bounds: bool = False
     is_interpreted: bool = False
-    has_own_vectors: bool = False  # in its hot loops
 
 
 DEFAULTS = Options()
@@ -48,8 +47,6 @@ class Kernel:
 
     def _njit(self, **options: object) -> Dispatcher:
         checks = {"boundscheck": True} if self.options.checks_bounds else {}
-        if self.options.has_own_vectors:
-            options["pipeline_class"] = cache.CompilerOfVectors
         return numba.njit(self.py_func, _nrt=not self.options.borrows, **options, **checks)
 
     @functools.cached_property
@@ -134,12 +131,6 @@ def kernel(function: Function) -> Kernel:
 
 def borrowing_kernel(function: Function) -> Kernel:
     return Kernel(function, Options(borrows=True))
-
-
-def with_own_vectors(function: Kernel) -> Kernel:
-    """The same kernel, quicker to compile. Its callees stay as they are."""
-    own = function.options._replace(has_own_vectors=True)
-    return rebuilt(function, options=lambda f: own if f is function else options_of(f))
 
 
 def options_of(function: Function) -> Options:

@@ -11,7 +11,7 @@ from jitdigits import engine
 from jitdigits.engine.buffers import aligned
 from jitdigits.errors import notify
 from jitdigits.jit import edits
-from jitdigits.jit.compiler import Kernel, rebuilt, with_own_vectors
+from jitdigits.jit.compiler import Kernel, rebuilt
 from jitdigits.jit.stamps import Function, as_written, draws_random_numbers, with_callees
 from jitdigits.kernels.batches import optimiser_step
 from jitdigits.kernels.dense import scaled_pixels
@@ -104,7 +104,6 @@ class Runner:
         self._lay_out(TunedLayout(self.shapes, self.rows))
         step = optimiser_step_with(self.descend) if self.descend else None
         tuned = engine.on_engine("tuned", rebuilt(function, {optimiser_step: step}), borrows=True)
-        tuned = tuned if self.descend else with_own_vectors(tuned)  # `descend` has none
         compile_it = tuned.if_it_compiles if self.edited else tuned.for_arguments_like
         self.run = compile_it(*self._example())  # type: ignore[assignment]
         return self.run is not None
