@@ -36,7 +36,9 @@ def left_out(*_: object) -> None:
 class TunedLayout:
     """Each layer has `rows` matrices: the WEIGHTS, and for a batch its SUMS and the STATE."""
 
-    def __init__(self, shapes: list[tuple[int, ...]], rows: int) -> None:
+    def __init__(self, shapes: list[tuple[int, ...]], rows: int, is_in_order: bool) -> None:
+        """`is_in_order` says that only our own loops ask for images."""
+        self.is_in_order = is_in_order
         self.shapes, (self.units, self.pixels) = shapes, shapes[0]
         self.width = min(WIDEST, max(NARROWEST, 1 << (self.units - 1).bit_length()))
         self.tiles = math.ceil(self.units / self.width)
@@ -97,7 +99,7 @@ class TunedLayout:
             "units": self.units,
             "pixels": self.pixels,
             "span": span,
-            "is_in_order": learning is None or learning.is_in_order,
+            "is_in_order": self.is_in_order,
             "looks_back": looks_back,
             "has_velocity": bool(looks_back and learning and learning.has_momentum),
             "status": aligned((1,), STATUS)[0],

@@ -70,7 +70,6 @@ class Learning(NamedTuple):
     descend: Function | None  # with the optimiser built in; None for plain SGD
     is_linear: bool  # as SGD is, with any momentum and decay
     has_momentum: bool
-    is_in_order: bool  # as our own train_on takes its images
 
 
 class Stepper(Runner):
@@ -86,8 +85,8 @@ class Stepper(Runner):
             unused += [batches.add_gradient, batches.optimiser_step, optimisers.descend]
         else:
             self.descend, self.rows = descend, STATE + network._optimiser.rows
-        facts = is_linear, settings["momentum"] > 0, not edits.is_edited(train_on)
-        self.learning = Learning(threads, settings["batch"], self.descend, *facts)
+        has_momentum = settings["momentum"] > 0
+        self.learning = Learning(threads, settings["batch"], self.descend, is_linear, has_momentum)
 
         # What these settings never call is left out, unless edited code might call it.
         swaps = {**swaps, optimisers.descend: descend}

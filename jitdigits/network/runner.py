@@ -101,7 +101,8 @@ class Runner:
         from jitdigits.engine.dense import optimiser_step_with
         from jitdigits.engine.layout import TunedLayout
 
-        self._lay_out(TunedLayout(self.shapes, self.rows))
+        is_in_order = as_written(scaled_pixels) not in map(as_written, with_callees(*self.edited))
+        self._lay_out(TunedLayout(self.shapes, self.rows, is_in_order))
         step = optimiser_step_with(self.descend) if self.descend else None
         tuned = engine.on_engine("tuned", rebuilt(function, {optimiser_step: step}), borrows=True)
         compile_it = tuned.if_it_compiles if self.edited else tuned.for_arguments_like
