@@ -139,6 +139,8 @@ def start_runtime() -> None:
 def _without_its_module(environment: Environment) -> Environment:
     """Numba would import a callee's module when it loads the code. That may be a copy of a script
     that has gone since, and whose unedited functions share their code with the original's."""
+    if environment.globals["__name__"].startswith("numba."):
+        return environment  # whose import makes known the symbols that the code links to
     neutral = Environment(globals())
     neutral.consts[:], neutral.env_name = environment.consts, environment.env_name
     return neutral
