@@ -191,10 +191,13 @@ class PerSampleTrainer:
         position[order] = np.arange(len(order))
 
         def prepare(part: slice) -> None:
-            distorted, own = np.empty_like(images[part]), position[part]
-            which = np.arange(part.start, part.stop)
-            augmentation.apply(images, which, (maps[own], picks[own]), distorted)
-            seen[part] = features.rows(distorted, settings)
+            which, own = np.arange(part.start, part.stop), position[part]
+            draws = maps.take(own, axis=0), picks.take(own, axis=0)
+            if settings["features"] == "pixels":
+                augmentation.apply(images, which, draws, seen[part].reshape(images[part].shape))
+            else:
+                augmentation.apply(images, which, draws, distorted := np.empty_like(images[part]))
+                seen[part] = features.rows(distorted, settings)
 
         parts = pieces(len(images), chunk_size(self.stepper.network, images[0].size))
         in_parallel(prepare, parts, self.stepper.learning.threads, "Distorting")
