@@ -9,6 +9,9 @@ from numpy.typing import DTypeLike
 
 CACHE_LINE = 64  # bytes
 FLOATS_IN_LINE = CACHE_LINE // 4
+GREY = np.arange(256, dtype=np.float32) / 255  # each byte as a network's input, in 0..1
+# The rows of a dense layer's arrays, on either engine. The optimiser has the last ones.
+WEIGHTS, SUMS, STATE = range(3)
 
 
 @functools.cache

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jitdigits.engine.buffers import CACHE_LINE, FLOATS_IN_LINE
-from jitdigits.engine.group import GROUP, STATE, SUMS, WEIGHTS, WIDEST, ZERO, Group, U
+from jitdigits.engine.buffers import CACHE_LINE, FLOATS_IN_LINE, STATE, SUMS, WEIGHTS
+from jitdigits.engine.group import GROUP, WIDEST, ZERO, Group, U
 from jitdigits.engine.packed import Packed
 from jitdigits.engine.rounds import LEADER, call_round
 from jitdigits.engine.simd import (
@@ -121,11 +121,8 @@ def matvec(_W: FirstWeights, x: Group, b: np.ndarray, z: np.ndarray) -> None:
     n, products, dz, tiles = x.status.now, x.products, x.dz, len(x.dz)
     keep, push, room = np.float32(x.status.keep), np.float32(x.status.push), products.shape[1]
 
-    shares, dots, factors = (
-        load(x.shares, WEIGHTS * GROUP, GROUP),
-        fill(ZERO, GROUP),
-        on_stack(GROUP),
-    )
+    shares = load(x.shares, WEIGHTS * GROUP, GROUP)
+    dots, factors = fill(ZERO, GROUP), on_stack(GROUP)
     stepped = bits(shares != ZERO)
     if stepped:
         for task in range(len(products)):

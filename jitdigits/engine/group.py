@@ -8,7 +8,8 @@ where share_t is -lr. W0 is held still, and the script's steps are only noted, u
 the group. The round adds the steps to W0, and finds W0 x and the dot products for the next group.
 
 Momentum and decay are linear too. With velocities V0, the weights are keep W0 + push V0 + the
-steps, and the velocities are left V0 + the steps again, with other shares.
+steps, and the velocities are left V0 + the steps again, with other shares. V0 is the first row of
+the optimiser's STATE.
 
 This file has the group's arrays and its round. first_layer.py has what the script calls.
 """
@@ -18,7 +19,7 @@ from typing import Any
 
 import numpy as np
 
-from jitdigits.engine.buffers import FLOATS_IN_LINE
+from jitdigits.engine.buffers import FLOATS_IN_LINE, STATE, SUMS, WEIGHTS
 from jitdigits.engine.packed import Packed
 from jitdigits.engine.simd import (
     REGISTER,
@@ -45,7 +46,6 @@ PAIR, CHUNK_VALUES = 2 * GROUP, CHUNK * GROUP  # the images' values at two pixel
 WIDEST = 8 * REGISTER  # units in a tile. Eight sums at once keep the multipliers busy
 WIDTH = WIDEST  # of the tiles. The kernels are rebuilt with less for a narrow layer
 STRIP = 128 if REGISTER == 16 else 32  # units, of which two rows fit into half of the registers
-WEIGHTS, SUMS, STATE = range(3)  # the rows of Group.matrices. The velocities are the first of STATE
 
 U = np.uint64  # an unsigned index needs no test for being negative
 ZERO = np.float32(0)

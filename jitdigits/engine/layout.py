@@ -10,9 +10,9 @@ import numba
 import numpy as np
 
 from jitdigits.engine import group, rounds
-from jitdigits.engine.buffers import aligned, round_up
+from jitdigits.engine.buffers import STATE, SUMS, WEIGHTS, aligned, round_up
 from jitdigits.engine.first_layer import FirstSums, FirstWeights
-from jitdigits.engine.group import CHUNK, GROUP, STATE, STATUS, SUMS, WEIGHTS, WIDEST, Group
+from jitdigits.engine.group import CHUNK, GROUP, STATUS, WIDEST, Group
 from jitdigits.engine.later_layers import BLOCK, NOT_AN_INPUT, Matrix
 from jitdigits.engine.narrow import WIDEST_NARROW, Pixels
 from jitdigits.engine.packed import Layers

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from jitdigits.engine.buffers import GREY
 from jitdigits.engine.first_layer import FirstWeights, copy, fetch
 from jitdigits.engine.group import CHUNK, ZERO, U
 from jitdigits.engine.packed import Packed
@@ -21,7 +22,6 @@ from jitdigits.engine.simd import (
 from jitdigits.jit.compiler import borrowing_kernel
 
 WIDEST_NARROW = 32  # units
-GREY = np.arange(256, dtype=np.float32) / 255  # each byte as a value in 0..1
 
 
 @dataclass(frozen=True)

@@ -25,13 +25,21 @@ from numba.core.types import Type
 from numba.core.typing import Signature
 from numba.extending import intrinsic
 
-from jitdigits.engine.signals import ABORT, Lowering, Values, goes_on, look_at, meet
+from jitdigits.engine.signals import (
+    ABORT,
+    RETURNED,
+    RETURNED_NONE,
+    Lowering,
+    Values,
+    goes_on,
+    look_at,
+    meet,
+)
 from jitdigits.jit.compiler import Kernel, kernel, recording
 from jitdigits.jit.helper import compile_together
 
 WORDS = 80  # for a call's arguments. Those that a kernel lacks are passed all the same, and ignored
 I32, I64 = ir.IntType(32), ir.IntType(64)
-RETURNED, RETURNED_NONE = 0, -2  # Numba's status codes. Any other is an exception
 MEET = -1  # in place of a call's number: wait here for the other threads
 
 Calls = list[partial]

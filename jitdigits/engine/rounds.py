@@ -19,9 +19,12 @@ from numba.core.types import Type
 from numba.core.typing import Signature
 from numba.extending import intrinsic
 
-from jitdigits.engine.group import GROUP, SUMS, ZERO, Group, do_tasks
+from jitdigits.engine.buffers import SUMS
+from jitdigits.engine.group import GROUP, ZERO, Group, do_tasks
 from jitdigits.engine.signals import (
     ABORT,
+    RETURNED,
+    RETURNED_NONE,
     YIELD,
     Lowering,
     Values,
@@ -38,7 +41,6 @@ from jitdigits.jit.compiler import borrowing_kernel
 # Group.turns has a row for each lot, with the number of a round in each of two places.
 CLAIMED, DONE = range(2)
 LEADER = 0  # its number among the threads
-RETURNED = 0, -2  # Numba's status codes for a call that raised nothing
 PATIENCE = 2000  # polls, which outlast a usual group's steps
 MOST_MISSED = 16  # rounds in a row. A helper that has missed more has no core to itself
 STEADY = 0.02  # seconds of keeping up, which is longer than a turn on a shared core
@@ -83,7 +85,8 @@ def call_round(_: object, address: Type, group: Type, thread: Type) -> Lowering:
         result, exception = (cgutils.alloca_once(builder, arg.pointee) for arg in kind.args[:2])
         function = builder.inttoptr(args[0], kind.as_pointer())
         status = builder.call(function, [result, exception, *args[1:]])
-        returned = [builder.icmp_signed("==", status, status.type(code)) for code in RETURNED]
+        codes = RETURNED, RETURNED_NONE
+        returned = [builder.icmp_signed("==", status, status.type(code)) for code in codes]
         return builder.or_(*returned)
 
     return types.boolean(types.intp, group, types.intp), emit

@@ -27,6 +27,7 @@ from jitdigits.jit.stamps import Function
 # function that emits LLVM's instructions for their values. None says that the types do not fit.
 Values = tuple[Value, ...]
 Lowering = tuple[Signature, Callable[[BaseContext, IRBuilder, Signature, Values], Value]] | None
+RETURNED, RETURNED_NONE = 0, -2  # Numba's status codes. Any other is an exception
 
 # Places in `signals`. ARRIVED changes all the time, so it has a cache line of its own.
 END = 0  # the position at which the threads stop

@@ -8,13 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jitdigits.engine import seed_random_numbers
-from jitdigits.jit import edits
 from jitdigits.jit.compiler import Swaps, kernel, rebuilt
 from jitdigits.jit.stamps import python_of
 from jitdigits.kernels import dropout
 from jitdigits.kernels.dense import scaled_pixels
 from jitdigits.network.per_sample import LABEL, Functions
-from jitdigits.network.runner import Net, Runner
+from jitdigits.network.runner import Net, Runner, without
 from jitdigits.network.weights import Weights
 
 ARGUMENTS = {"forward": 7, "loss_of": 4, "backward": 5}  # how many `pass_through` gives each
@@ -102,9 +101,8 @@ class Passes(Runner):
             ]
             return rebuilt(pass_through, dict(zip(map(str.upper, ARGUMENTS), own, strict=True)))
 
-        trimmed = with_swaps({**swaps, dropout.dropout: None, dropout.dropout_backward: None})
-        function = with_swaps(swaps) if dropping[0] or edits.edited_in(trimmed) else trimmed
-        super().__init__(network, function, may_tune, dtype)
+        unused = [] if dropping[0] else [dropout.dropout, dropout.dropout_backward]
+        super().__init__(network, without(unused, with_swaps, swaps), may_tune, dtype)
 
     def _lay_out(self, layout: Any) -> None:
         super()._lay_out(layout)

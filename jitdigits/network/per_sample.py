@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from jitdigits import features
 from jitdigits.augmentation import Augmentation, Paper
 from jitdigits.engine import seed_random_numbers
-from jitdigits.engine.buffers import aligned
+from jitdigits.engine.buffers import STATE, SUMS, WEIGHTS, aligned
 from jitdigits.errors import InputError
 from jitdigits.inputs.arrays import as_rows
 from jitdigits.jit import edits
@@ -18,10 +19,10 @@ from jitdigits.jit.stamps import Function, Watch
 from jitdigits.kernels import batches, dropout, optimisers
 from jitdigits.kernels.batches import Batch
 from jitdigits.network.own import Own as Own
-from jitdigits.network.runner import STATE, SUMS, WEIGHTS, Runner
 from jitdigits.network.runner import Buffers as Buffers  # the scripts take their types from here
 from jitdigits.network.runner import Masks as Masks
 from jitdigits.network.runner import Net as Net
+from jitdigits.network.runner import Runner, without
 from jitdigits.network.swaps import descend_with
 from jitdigits.network.weights import Arrays as Arrays
 from jitdigits.network.weights import Weights, chunk_size, parameter_count, split
@@ -88,10 +89,9 @@ class Stepper(Runner):
         has_momentum = settings["momentum"] > 0
         self.learning = Learning(threads, settings["batch"], self.descend, is_linear, has_momentum)
 
-        # What these settings never call is left out, unless edited code might call it.
-        swaps = {**swaps, optimisers.descend: descend}
-        trimmed = rebuilt(train_on, swaps | dict.fromkeys(unused))
-        train_on = rebuilt(train_on, swaps) if edits.edited_in(trimmed) else trimmed
+        train_on = without(
+            unused, partial(rebuilt, train_on), {**swaps, optimisers.descend: descend}
+        )
         function = rebuilt(train_on_slice, {"TRAIN_ON": train_on})
         super().__init__(network, function, settings["engine"] == "tuned", np.float32)
 

@@ -1,17 +1,17 @@
 """Running the `@njit` functions of the MLP's or the ANN's script, on the engine that can."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba import config
 
 from jitdigits import engine
-from jitdigits.engine.buffers import aligned
+from jitdigits.engine.buffers import STATE, SUMS, WEIGHTS, aligned
 from jitdigits.errors import notify
 from jitdigits.jit import edits
-from jitdigits.jit.compiler import Kernel, rebuilt
+from jitdigits.jit.compiler import Kernel, Swaps, rebuilt
 from jitdigits.jit.stamps import Function, as_written, draws_random_numbers, with_callees
 from jitdigits.kernels.batches import optimiser_step
 from jitdigits.kernels.dense import scaled_pixels
@@ -19,7 +19,6 @@ from jitdigits.kernels.dropout import Mask
 from jitdigits.network.own import Own
 from jitdigits.network.weights import Arrays, Shapes, Weights
 
-WEIGHTS, SUMS, STATE = range(3)  # the rows of each layer's arrays. The optimiser has the last ones
 BUFFER_GAP = 64  # floats. Buffers that lie closer make a compiled loop drop its vectors
 
 Masks = tuple[Mask, ...] | None  # for each layer, with --dropout
@@ -36,6 +35,12 @@ class Buffers(NamedTuple):
 
 
 Net = tuple[Arrays, Arrays, Own, Buffers, Masks]  # W, b, own, buffers, masks
+
+
+def without(unused: list[Function], build: Callable[[Swaps], Kernel], swaps: Swaps) -> Kernel:
+    """`build(swaps)`, less what the settings never call, unless edited code might call it."""
+    trimmed = build({**swaps, **dict.fromkeys(unused)})
+    return build(swaps) if edits.edited_in(trimmed) else trimmed
 
 
 class PlainLayout:

@@ -12,7 +12,7 @@ from numba import config
 from numpy.typing import DTypeLike
 
 from jitdigits.engine import on_engine, seed_random_numbers
-from jitdigits.engine.buffers import aligned, aligned_copy
+from jitdigits.engine.buffers import GREY, aligned, aligned_copy
 from jitdigits.engine.program import Calls, Program, recorded
 from jitdigits.engine.signals import new_signals
 from jitdigits.jit import edits
@@ -26,8 +26,6 @@ from jitdigits.network import layer_list
 from jitdigits.network.layers import Layer, Shard
 from jitdigits.network.weights import Arrays, Results, Weights, learnt
 from jitdigits.support.threads import in_parallel, pieces
-
-GREY = np.arange(256, dtype=np.float32) / 255  # each byte as the network's input, in 0..1
 
 
 def batch_records(count: int, size: int) -> np.ndarray:
