@@ -4,6 +4,7 @@
     python predict_digits.py scans/ --plot seen.png         # show what was found where
     python predict_digits.py sheet.pdf --table numbers.csv  # the numbers in rows and columns
     python predict_digits.py scans/ --review check.html     # correct the doubtful ones in a browser
+    python predict_digits.py --checked table.csv --table t.xlsx  # what that saved, as a workbook
     python predict_digits.py --teach fixed.csv --save mine.npz   # learn from a corrected --out file
     python predict_digits.py photo.jpg --model mine.npz     # that, or any model written by --save
     python predict_digits.py test.csv --out submission.csv  # Kaggle's table, or any other data set
@@ -58,6 +59,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--plot", metavar="FILE.png", help="draw each picture with what was read in it")
     add("--table", metavar="FILE", help="write the numbers as rows and columns (.csv or .xlsx)")
     add("--review", metavar="FILE.html", help="write a page for checking the doubtful digits")
+    add("--checked", metavar="FILE.csv", help="the table saved from that page, for --table")
     add("--out", metavar="FILE.csv", help="write each image's name and what was read in it")
     add("--json", metavar="FILE", help="write the numbers, and every digit's confidence and box")
     share, text = typed(number(least=0, most=1)), "print ? for a digit whose confidence is below X"
@@ -72,15 +74,21 @@ def main(argv: Sequence[str] | None = None) -> None:
     args = parser.parse_intermixed_args(words[:end])
     args.files += words[end + 1 :]
 
-    reads = args.files or args.plot or args.table or args.out or args.json or args.review
-    if (args.teach or args.save) and (reads or not args.teach or not args.save):
-        parser.error("--teach and --save go together, with no files to read")
-    if not args.teach and not args.files:
+    reads = args.files or args.plot or args.out or args.json or args.review
+    if args.teach or args.save:
+        if reads or args.table or args.checked or not (args.teach and args.save):
+            parser.error("--teach and --save go together, with no files to read")
+    elif args.checked:
+        if reads or not args.table:
+            parser.error("--checked and --table go together, with no files to read")
+    elif not args.files:
         parser.error("the following arguments are required: FILE")
     with one_line_errors(), Stopwatch(announce=True), ExitStack() as scratch:
         try:
             if args.teach:
                 teach(args, scratch)
+            elif args.checked:
+                reports.convert_checked(args)
             elif not reports.predict(args):
                 sys.exit(1)
         except MemoryError:

@@ -14,7 +14,7 @@ from jitdigits.inputs import containers
 from jitdigits.support import text
 
 _SEPARATOR = re.compile(r"[,;\t|]")
-_LABEL = re.compile(r"[-0-9.,?\s]*")
+_LABEL = re.compile(r"[-0-9.,/:?\s]*")
 _STRAY_BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")  # of a name that is no valid Unicode
 _PAGE = re.compile(r"(.*)#page=([0-9]+)", re.DOTALL)
 
@@ -29,25 +29,31 @@ def page_name(file: str, page: int, pages: int) -> str:
     return file if pages == 1 else f"{file}#page={page}"
 
 
-def _rows(path: Path) -> Iterator[tuple[list[str], str]]:
-    """What each row's ImageId may mean, and its Label. There may be a title, and notes."""
+def below_header(
+    path: Path, names: str, advice: str
+) -> tuple[list[str], list[tuple[list[str], list[str]]]]:
+    """The header that has these names, in small letters alone, and the rows below it: each without
+    and with the spaces after its separators. There may be a title, and other columns."""
     with io.StringIO(text.read(path), newline=None) as file:
         for line in file:
             header = [re.sub(r"[^a-z]", "", name) for name in _SEPARATOR.split(line.lower())]
-            if "imageid" in header and "label" in header:
+            if set(names.lower().split(",")) <= set(header):
                 break
         else:
-            raise InputError("no header ImageId,Label; correct a file that --out has written")
-        separator = _SEPARATOR.findall(line)[0]
-        try:
-            lines = list(file)
-            rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
-            exact_rows = list(csv.reader(lines, delimiter=separator))
-        except csv.Error:
-            raise InputError("this is not a text table; save it as CSV in UTF-8") from None
+            raise InputError(f"no header {names}; {advice}")
+        separator, lines = _SEPARATOR.findall(line)[0], list(file)
+    try:
+        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        return header, list(zip(rows, csv.reader(lines, delimiter=separator), strict=False))
+    except csv.Error:
+        raise InputError("this is not a text table; save it as CSV in UTF-8") from None
 
+
+def _rows(path: Path) -> Iterator[tuple[list[str], str]]:
+    """What each row's ImageId may mean, and its Label."""
+    header, rows = below_header(path, "ImageId,Label", "correct a file that --out has written")
     name_at, label_at = header.index("imageid"), header.index("label")
-    for row, exact in zip(rows, exact_rows, strict=False):
+    for row, exact in rows:
         cells = [cell.strip().removeprefix("'") for cell in row] + [""] * len(header)
         label, spare = cells[label_at], list(filter(None, cells[len(header) :]))
         if spare and label_at != len(header) - 1:
@@ -78,7 +84,7 @@ def read(path: Path, scratch: ExitStack) -> list[Correction]:
             continue
         if not _LABEL.fullmatch(label):
             raise InputError(
-                f"the label of {name}, {label!r}, is not digits, spaces and - . , ?; "
+                f"the label of {name}, {label!r}, is not digits, spaces and - . , / : ?; "
                 "in a spreadsheet, keep that column as text"
             )
         if not (found := next((place for name in names for place in located(name)), None)):

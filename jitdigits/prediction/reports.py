@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from jitdigits import methods
-from jitdigits.errors import InputError, notify
+from jitdigits.errors import InputError, notify, prefix_errors
 from jitdigits.photo.reading import Reading
 from jitdigits.prediction import review, sheets
 from jitdigits.prediction.answers import for_files, outputs
@@ -34,6 +34,8 @@ def predict(args: argparse.Namespace) -> bool:
     for answer in for_files(args.files, model, args):
         name, entry, reading, ids, id_name, _ = answer
         entries.append(entry)
+        if args.table:
+            tables.append(sheets.table_of(entry, reading))
         if args.review:
             reviewed.append(review.scan_of(answer))
         if "error" in entry:
@@ -49,8 +51,6 @@ def predict(args: argparse.Namespace) -> bool:
             heading = id_name or heading
             count += len(entry["digits"])
             shown = f"{len(entry['digits'])} images" if args.out else shown
-        if args.table:
-            tables.append(sheets.table_of(entry, reading))
         confidence = f"{entry['confidence']:.3f}"
         print(text.one_line(name), text.one_line(shown), confidence, sep="\t", flush=True)
 
@@ -59,13 +59,21 @@ def predict(args: argparse.Namespace) -> bool:
         write_json(args.json, {"format": JSON_FORMAT, "files": entries})
     if args.out and labels:
         text.write_csv(args.out, [(heading, "Label"), *labels], for_excel=not count)
-    if tables:
+    if args.table and failures < len(entries):
         sheets.write(args.table, tables)
     if args.review and (failures < len(entries) or not os.path.isfile(args.review)):
         review.write(args.review, reviewed)
     if args.plot:
         _plot(args.plot, plotted, len(entries))
     return not failures
+
+
+def convert_checked(args: argparse.Namespace) -> None:
+    check_outputs({"--table": args.table}, [args.checked])
+    with prefix_errors(args.checked):
+        tables = sheets.read_checked(Path(args.checked))
+    sheets.write(args.table, tables)
+    print(f"Wrote {len(tables)} rows to {args.table}")
 
 
 def _refuse_first_picture(plot: str) -> None:

@@ -1,58 +1,18 @@
-// The review page. Names and cells only ever enter it as text.
-//
-// A scan has rows of cells: {text, doubtful, checked, box}. Once it has been edited, the browser
-// keeps its rows under a checksum of the picture, where any later page or other tab finds them.
+// The review page: showing, editing and saving. Names and cells only ever enter it as text.
 
 const scans = JSON.parse(document.getElementById("scans").textContent);
+const readable = scans.filter((scan) => !scan.error);
 const cellOf = new WeakMap(); // for each input: {scan, r, c, cell}
-const earlier = []; // for undoing: a scan, its rows as JSON, and a place in them
+const button = (id) => document.getElementById(id);
 let current = null; // the input that last had the focus
-let warning = "";
+let isTyping = false; // in that cell, since it got the focus. It all counts as one step
 
 function add(parent, tag, properties = {}) {
   return parent.appendChild(Object.assign(document.createElement(tag), properties));
 }
 
-// Keeping the edits.
-
-function withStore(action) {
-  try {
-    return action();
-  } catch {
-    warning = " This browser keeps no edits, so save before you leave.";
-  }
-}
-
-// Take any edits that are newer than what this tab shows.
-function recall(scan) {
-  const stored = withStore(() => localStorage.getItem("jitdigits-" + scan.key));
-  if (!stored || stored === scan.stored) return;
-  const { rows, turn } = JSON.parse(stored);
-  if (turn !== scan.turn) for (const cell of rows.flat()) cell.box = null;
-  Object.assign(scan, { rows, stored });
-  const place = cellOf.get(document.activeElement);
-  draw(scan);
-  if (place?.scan === scan) focus(scan, place.r, place.c);
-}
-
-function recallAll() {
-  scans.filter((scan) => !scan.error).forEach(recall);
-  showStatus();
-}
-
-function keep(scan) {
-  const stored = JSON.stringify({ rows: scan.rows, turn: scan.turn });
-  withStore(() => {
-    localStorage.setItem("jitdigits-" + scan.key, stored);
-    scan.stored = stored;
-  });
-  scans.filter((other) => other.key === scan.key).forEach(recall); // the same picture twice
-  showStatus();
-}
-
 // Showing.
 
-const blank = () => ({ text: "" });
 const isOpen = (cell) => cell.text.includes("?") || (cell.doubtful && !cell.checked);
 const wasOpen = (cell) => cell.doubtful || isOpen(cell);
 
@@ -62,7 +22,7 @@ function showStatus() {
   document.querySelector("[role=status]").textContent =
     `${cells.filter(isOpen).length} of ${cells.length} doubtful cells are left to check.` +
     (failed ? ` ${failed} of the files could not be read.` : "") +
-    warning;
+    (unkept.size ? " This browser keeps no edits, so save before you leave." : "");
 }
 
 async function enlarge(input, image, box) {
@@ -98,12 +58,14 @@ function drawCell(scan, parent, r, c) {
     frame?.classList.toggle("doubtful", Boolean(isOpen(cell)));
   }
   input.oninput = () => {
-    Object.assign(cell, { text: input.value, checked: true });
+    change({ scan, r, c }, () => Object.assign(cell, { text: input.value, checked: true }));
+    isTyping = true;
     paint();
-    keep(scan);
+    addCells(scan);
   };
   input.onfocus = () => {
     current = input;
+    isTyping = false;
     input.select();
     document.querySelector(".current")?.classList.remove("current");
     frame?.classList.add("current");
@@ -112,39 +74,51 @@ function drawCell(scan, parent, r, c) {
   paint();
 }
 
-// All rows get one length, and a spare row and column take what was missed altogether.
+// Those that the table lacks. The others stay, so that typing goes on undisturbed.
+function addCells(scan) {
+  scan.rows.forEach((cells, r) => {
+    const line = scan.table.rows[r] ?? scan.table.insertRow();
+    for (let c = line.cells.length; c < cells.length; c++) drawCell(scan, line.insertCell(), r, c);
+  });
+}
+
 function draw(scan) {
-  const isUsed = (cell) => cell.text || cell.box;
-  const lengths = scan.rows.map((row) => row.map(isUsed).map(Boolean).lastIndexOf(true) + 1);
-  const columns = [...Array(Math.max(0, ...lengths) + 1).keys()];
-  if (lengths[lengths.length - 1] !== 0) scan.rows.push([]);
-  scan.rows = scan.rows.map((row) => columns.map((c) => row[c] ?? blank()));
+  const place = cellOf.get(document.activeElement);
   scan.picture.querySelectorAll("div").forEach((frame) => frame.remove());
   scan.table.textContent = "";
-  scan.rows.forEach((_, r) => {
-    const line = scan.table.insertRow();
-    for (const c of columns) drawCell(scan, line.insertCell(), r, c);
-  });
+  addCells(scan);
+  if (place?.scan === scan) focus(place);
+}
+
+function showNewerEdits() {
+  readable.filter(recall).forEach(draw);
+  showStatus();
 }
 
 function addScan(scan) {
   const section = add(document.querySelector("main"), "section");
   add(section, "h2", { textContent: scan.name });
   if (scan.error) return add(section, "p", { className: "error", textContent: scan.error });
+  if (!scan.rows.length) {
+    add(section, "p", { textContent: "No digit was found. Type any that you see, or accept that." });
+    scan.rows = [[{ text: "", doubtful: true }]];
+  }
   const pair = add(section, "div", { className: "pair" });
   const [width, height] = scan.size;
   scan.picture = add(pair, "div", { className: "picture" });
-  scan.picture.style.width = `min(48vw, ${(65 * width) / height}vh, ${4 * width}px)`;
+  scan.picture.style.width = `min(var(--picture), ${(65 * width) / height}vh, ${4 * width}px)`;
   const image = add(scan.picture, "img", { loading: "lazy", alt: scan.name, src: scan.jpeg });
   image.style.aspectRatio = width / height;
   scan.table = add(add(pair, "div", { className: "cells" }), "table");
-  scan.asRead = JSON.stringify(scan.rows);
+  scan.deleted = [];
+  pad(scan);
+  scan.asRead = stateOf(scan);
   draw(scan);
 }
 
 // Moving.
 
-function focus(scan, r, c) {
+function focus({ scan, r, c }) {
   const within = (n, list) => list[Math.max(0, Math.min(n, list.length - 1))];
   within(c, within(r, scan.table.rows).cells).firstChild.focus();
 }
@@ -153,81 +127,103 @@ function focus(scan, r, c) {
 function step(backwards) {
   const inputs = [...document.querySelectorAll("main input")];
   const here = inputs.indexOf(current);
-  const next = backwards
-    ? inputs.slice(0, here).reverse().find((input) => wasOpen(cellOf.get(input).cell))
-    : [...inputs.slice(here + 1), ...inputs].find((input) => isOpen(cellOf.get(input).cell));
-  (next ?? document.getElementById("table")).focus();
-  next?.scrollIntoView({ block: "center", inline: "nearest" });
+  if (backwards) {
+    const end = document.activeElement === current ? here : here + 1;
+    const last = inputs.slice(0, end).reverse().find((input) => wasOpen(cellOf.get(input).cell));
+    return last && centre(last);
+  }
+  const later = [...inputs.slice(here + 1), ...inputs];
+  const next = later.find((input) => isOpen(cellOf.get(input).cell));
+  if (next) centre(next);
+  else button("table").focus();
 }
 
-// Mending. Each of these changes the rows, and may return the row and column to go on from.
+function centre(input) {
+  input.focus();
+  input.scrollIntoView({ block: "center", inline: "nearest" });
+}
+
+// Editing. Rows and columns only ever move whole, so a table stays aligned.
+
+function change({ scan, r, c }, action) {
+  const state = stateOf(scan);
+  action();
+  pad(scan);
+  if (stateOf(scan) === state) return;
+  if (!isTyping) addStep({ key: scan.key, state, r, c });
+  keep(scan);
+  showNewerEdits(); // the page may hold the same picture twice
+}
 
 const mendings = {
-  insert({ rows }, r, c) {
-    rows[r].splice(c, 0, blank());
-  },
-  remove({ rows }, r, c) {
-    if (rows[r].some((cell) => cell.text || cell.box)) rows[r].splice(c, 1);
-    else rows.splice(r, 1);
-  },
-  split({ rows }, r, c) {
-    const { text } = rows[r][c];
-    const at = current.selectionStart;
-    const isSelected = at !== current.selectionEnd;
-    const parts = isSelected ? (text.match(/-?./g) ?? [""]) : [text.slice(0, at), text.slice(at)];
-    rows[r].splice(c, 1, ...parts.map((part) => ({ ...rows[r][c], text: part, checked: true })));
-    return [r, c + parts.length - 1];
-  },
-  join({ rows }, r, c) {
-    const [left, right = blank()] = rows[r].slice(c);
-    const [a, b] = [left.box ?? right.box, right.box ?? left.box];
-    const box = a && a.map((side, k) => (k < 2 ? Math.min : Math.max)(side, b[k]));
-    const doubtful = Boolean(isOpen(left) || isOpen(right));
-    rows[r].splice(c, 2, { text: left.text + right.text, box, doubtful });
-  },
-  above({ rows }, r) {
+  insertRow({ rows }, r) {
     rows.splice(r, 0, []);
-    return [r, 0];
   },
-  below({ rows }, r) {
-    rows.splice(r + 1, 0, []);
-    return [r + 1, 0];
+  insertColumn({ rows }, r, c) {
+    for (const row of rows) row.splice(c, 0, blank());
+  },
+  deleteColumn({ rows, deleted }, r, c) {
+    deleted.push(...rows.map((row) => row.splice(c, 1)[0].box).filter(Boolean));
   },
   restart(scan) {
-    scan.rows = JSON.parse(scan.asRead);
+    Object.assign(scan, JSON.parse(scan.asRead));
   },
 };
 
 function mend(name) {
-  if (name === "undo") return undo();
-  if (!current?.isConnected) return;
-  const { scan, r, c } = cellOf.get(current);
-  earlier.push([scan, JSON.stringify(scan.rows), r, c]);
-  show(scan, mendings[name](scan, r, c) ?? [r, c]);
+  if (!current) return;
+  const place = cellOf.get(current);
+  isTyping = false;
+  change(place, () => mendings[name](place.scan, place.r, place.c));
+  draw(place.scan);
+  focus(place);
 }
 
-// The state that is left can be had back, so that undoing loses nothing either.
-function undo() {
-  if (!earlier.length) return;
-  const [scan, rows, r, c] = earlier.pop();
-  earlier.unshift([scan, JSON.stringify(scan.rows), r, c]);
-  scan.rows = JSON.parse(rows);
-  show(scan, [r, c]);
+function undoOrRedo(way) {
+  const place = travel(way, readable);
+  if (!place) return;
+  draw(place.scan);
+  focus(place);
+  showNewerEdits();
 }
 
-function show(scan, [r, c]) {
-  draw(scan);
-  keep(scan);
-  focus(scan, r, c);
+// By the key's letter, wherever the keyboard has it. One with no Latin letters goes by the place.
+function wayOf(event) {
+  if (!(event.ctrlKey || event.metaKey) || event.altKey) return null;
+  const isOtherAlphabet = /^\p{L}$/u.test(event.key) && !/\p{Script=Latin}/u.test(event.key);
+  const letter = (isOtherAlphabet ? event.code.replace("Key", "") : event.key).toLowerCase();
+  if (letter === "z") return event.shiftKey ? "redo" : "undo";
+  return letter === "y" && event.ctrlKey ? "redo" : null;
+}
+
+function onKey(event) {
+  if (event.isComposing) return;
+  const place = cellOf.get(event.target);
+  const down = { ArrowUp: -1, ArrowDown: 1 }[event.key];
+  if (wayOf(event)) {
+    undoOrRedo(wayOf(event));
+  } else if (event.key === "Enter" && event.shiftKey) {
+    step(true);
+  } else if (place && event.key === "Enter") {
+    event.target.oninput();
+    step(false);
+  } else if (place && down) {
+    focus({ ...place, r: place.r + down });
+  } else if (place && event.key === "Escape") {
+    button("next").focus();
+  } else {
+    return;
+  }
+  event.preventDefault();
 }
 
 // Saving.
 
-// A scan's cells as text, without the rows and the last columns that stayed empty.
+// A scan's cells, without the rows and the last columns that are empty.
 function corrected(scan) {
-  const rows = scan.rows.map((row) => row.map((cell) => cell.text.trim()));
-  const width = Math.max(0, ...rows.map((row) => row.map(Boolean).lastIndexOf(true) + 1));
-  return rows.filter((row) => row.some(Boolean)).map((row) => row.slice(0, width));
+  const hasText = (cell) => Boolean(cell.text.trim());
+  const width = Math.max(0, ...scan.rows.map((row) => row.map(hasText).lastIndexOf(true) + 1));
+  return scan.rows.filter((row) => row.some(hasText)).map((row) => row.slice(0, width));
 }
 
 // As write_csv does in support/text.py. The first character tells Excel that this is UTF-8.
@@ -241,43 +237,45 @@ function save(name, rows) {
   Object.assign(document.createElement("a"), { href, download: name }).click();
 }
 
+// As --table writes it, and --checked reads it: see sheets.py.
 function saveTable() {
-  const rows = scans.flatMap((scan) => {
-    const own = corrected(scan);
-    return (own.length ? own : [[]]).map((row) => [scan.file, scan.page ?? "", ...row]);
+  const lines = scans.flatMap((scan) => {
+    const rows = scan.error ? [[{ text: "error: " + scan.error }]] : corrected(scan);
+    return (rows.length ? rows : [[]]).map((cells) => ({ scan, cells }));
   });
-  const width = rows.reduce((most, row) => Math.max(most, row.length), 2);
-  const columns = [...Array(width - 2).keys()].map((c) => `column ${c + 1}`);
-  const padded = rows.map((row) => [...row, ...Array(width - row.length).fill("")]);
-  save("table.csv", [["file", "page", ...columns], ...padded]);
+  const width = lines.reduce((most, { cells }) => Math.max(most, cells.length), 0);
+  const columns = [...Array(width).keys()];
+  const table = lines.map(({ scan, cells }) => [
+    scan.file,
+    scan.page ?? "",
+    ...columns.map((c) => cells[c]?.text.trim() ?? ""),
+    columns.filter((c) => cells[c] && isOpen(cells[c])).map((c) => c + 1).join(" "),
+  ]);
+  const header = ["file", "page", ...columns.map((c) => `column ${c + 1}`), "unchecked columns"];
+  const end = table.some((row) => row.at(-1)) ? header.length : -1;
+  save("table.csv", [header, ...table].map((row) => row.slice(0, end)));
 }
 
 // Only digits are taught, so any other text that was typed is left out.
 function saveLessons() {
-  const words = (scan) => corrected(scan).flat().join(" ").match(/[-0-9.,?]+/g) ?? [];
-  const rows = scans.filter((scan) => !scan.error).map((scan) => [scan.name, words(scan).join(" ")]);
+  const words = (scan) => scan.rows.flat().flatMap((cell) => cell.text.match(/[-0-9.,/:?]+/g) ?? []);
+  const rows = readable.map((scan) => [scan.name, words(scan).join(" ")]);
   save("fixed.csv", [["ImageId", "Label"], ...rows]);
 }
 
 scans.forEach(addScan);
-recallAll();
-window.onstorage = window.onfocus = recallAll;
-document.querySelector("main").onkeydown = (event) => {
-  const place = cellOf.get(event.target);
-  const button = event.altKey && !event.ctrlKey && document.querySelector(`[data-key="${event.code}"]`);
-  const down = { ArrowUp: -1, ArrowDown: 1 }[event.key];
-  if (!place || !(button || down || event.key === "Enter")) return;
+showNewerEdits();
+window.onstorage = window.onfocus = showNewerEdits;
+document.onkeydown = onKey;
+document.addEventListener("beforeinput", (event) => {
+  const way = { historyUndo: "undo", historyRedo: "redo" }[event.inputType]; // from a menu
+  if (!way) return;
   event.preventDefault();
-  if (button) return mend(button.id);
-  if (down) return focus(place.scan, place.r + down, place.c);
-  if (!event.shiftKey) event.target.oninput();
-  step(event.shiftKey);
-};
-for (const button of document.querySelectorAll("#mendings button")) {
-  button.onmousedown = (event) => event.preventDefault(); // so that the cell keeps its caret
-  button.onclick = () => mend(button.id);
-}
-document.getElementById("next").onclick = () => step(false);
-document.getElementById("table").onclick = saveTable;
-document.getElementById("lessons").onclick = saveLessons;
-document.getElementById("next").focus();
+  undoOrRedo(way);
+});
+for (const name in mendings) button(name).onclick = () => mend(name);
+for (const way of ["undo", "redo"]) button(way).onclick = () => undoOrRedo(way);
+button("next").onclick = () => step(false);
+button("table").onclick = saveTable;
+button("lessons").onclick = saveLessons;
+button("next").focus();

@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from jitdigits.prediction.sheets import is_doubtful
 from jitdigits.support.files import Json, replacing
 
 LONGEST, QUALITY = 1400, 65  # of each picture's JPEG
+PARTS = "review.html", "review_edits.js", "review.js"
 NO_PICTURE = "This is a set of images, which only --out and --table list."
 
 
@@ -52,6 +54,10 @@ def _spelt(name: str) -> str:
 
 def write(path: str, scans: list[Json]) -> None:
     data = json.dumps(scans).replace("<", "\\u003c")  # so that no name can end the script
-    frame, script = (Path(__file__).with_suffix(end).read_text("utf-8") for end in (".html", ".js"))
+    frame, *scripts = (Path(__file__).with_name(name).read_text("utf-8") for name in PARTS)
+    is_installed = Path(sys.argv[0]).stem == "predict-digits"
+    frame = frame.replace(
+        "$command", "predict-digits" if is_installed else "python predict_digits.py"
+    )
     with replacing(path) as file:
-        file.write(frame.replace("$script", script).replace("$scans", data).encode())
+        file.write(frame.replace("$script", "".join(scripts)).replace("$scans", data).encode())

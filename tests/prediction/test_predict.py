@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pandas
 import pytest
 from numpy.testing import assert_array_equal
@@ -178,3 +179,32 @@ def test_prediction_takes_any_form_and_keeps_ids(cli, small):
         written = pandas.read_csv("o.csv", dtype={"id": str})
         assert written["Label"].tolist() == answers
     assert written["id"].tolist() == ["007", "a", "'=b", "9", "3"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '\ufefffile,page,column 1,column 2\n\'=a.pdf,2,069,"1,5"\nb.png,1,12:45,\n',
+        "Checked by me\r\n\r\nFILE;Page;Column 1;Column 2\r\n"
+        "'=a.pdf;2;069; 1,5\r\n;;;\r\nb.png;1;12:45\r\n",
+    ],
+)
+def test_a_checked_table_becomes_the_workbook(cli, content):
+    Path("t.csv").write_bytes(content.encode())
+    assert cli(predict_digits, "--checked", "t.csv", "--table", "t.xlsx")[0] == 0
+    _, one, two = openpyxl.load_workbook("t.xlsx").active.rows
+    assert [cell.value for cell in one + two] == ["=a.pdf", 2, 69, 1.5, "b.png", 1, "12:45", None]
+    assert (one[2].number_format, two[2].data_type, two[2].fill.fill_type) == ("000", "s", None)
+
+
+def test_checked_refuses_what_it_cannot_use(cli):
+    for content, cause in {
+        "1,2": "no header",
+        "file,page,column 1": "no rows",
+        "file,page,column 1\na.png,1,1,5": "double quotes",
+        "file,page,column 1\na,b.png,1": "page",
+    }.items():
+        Path("t.csv").write_text(content)
+        assert_refused(cli(predict_digits, "--checked", "t.csv", "--table", "t.xlsx"), cause)
+    assert_refused(cli(predict_digits, "--checked", "t.csv", "--table", "t.csv"), "input")
+    assert_refused(cli(predict_digits, "--checked", "t.csv"), "--table")
