@@ -40,9 +40,12 @@ function render({ model, el }) {
     }
   }
 
+  const isSent = () => JSON.stringify(strokes) === JSON.stringify(model.get("strokes"));
+
   function send() {
     sentAt = Date.now();
-    if (JSON.stringify(strokes) === JSON.stringify(model.get("strokes"))) return;
+    if (isSent()) return;
+    model.set("drawing", model.get("drawing") + 1);
     model.set("strokes", structuredClone(strokes));
     model.save_changes();
   }
@@ -66,7 +69,7 @@ function render({ model, el }) {
 
   // An answer is shown only beside the strokes that it is for.
   function showAnswer() {
-    const isCurrent = model.get("answered") === strokes.map((stroke) => stroke.length).join();
+    const isCurrent = isSent() && model.get("answered") === model.get("drawing");
     const answer = el.querySelector(".answer");
     clearTimeout(timer);
     answer.innerHTML = isCurrent ? model.get("answer") : PENDING;
@@ -98,7 +101,7 @@ function render({ model, el }) {
     showAnswer();
   };
   model.on("change:strokes", showStrokes);
-  model.on("change:answered", showAnswer);
+  model.on("change:answered change:answer", showAnswer);
   showStrokes();
 }
 

@@ -24,16 +24,22 @@ class Pad(anywidget.AnyWidget):
     side = traitlets.Int(280).tag(sync=True)  # in pixels
     pen = traitlets.Int(14).tag(sync=True)  # the width of a stroke
     strokes: Any = traitlets.List().tag(sync=True)  # each a list of [x, y]
+    drawing = traitlets.Int().tag(sync=True)  # their number, which rises whenever they are sent
     answer = traitlets.Unicode().tag(sync=True)  # as HTML
-    answered = traitlets.Unicode().tag(sync=True)  # the lengths of the strokes that it is for
+    answered = traitlets.Int().tag(sync=True)  # the number of the drawing that it is for
 
     def __init__(self, model: Classifier | Finder | None = None) -> None:
         self.model = model
         super().__init__()
-        self.observe(self._read, "strokes")
+        self.observe(self._on_change, ["strokes", "drawing"])
         self._read()
 
-    def _read(self, _change: object = None) -> None:
+    def _on_change(self, _change: object) -> None:
+        if self.strokes != self._strokes_read:  # both change at once, and one reading is enough
+            self._read()
+        self.answered = self.drawing
+
+    def _read(self) -> None:
         picture = Image.new("L", (self.side, self.side), "white")
         draw = ImageDraw.Draw(picture)
         for stroke in self.strokes:
@@ -44,7 +50,7 @@ class Pad(anywidget.AnyWidget):
         reading = reader.read(picture, self.model)
         nothing = "<b>No digit found</b>" if self.strokes else "<b>Draw a digit</b>"
         self.answer = _as_html(reading) if reading.found else nothing
-        self.answered = ",".join(str(len(stroke)) for stroke in self.strokes)
+        self._strokes_read = self.strokes
 
 
 def _as_html(reading: Reading) -> str:

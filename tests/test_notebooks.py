@@ -162,6 +162,7 @@ def test_the_lab_shows_what_it_claims_and_each_exercise_has_an_answer():
     assert "error" not in kinds, printed
     assert kinds.count("image/png") == 10 + sum(bool(new) for _, new, _ in CLAIMS)
     assert "text/markdown" in kinds and "batch 32: training diverged" in printed
+    assert "Note: relu: the model predicts one class" in printed
 
 
 def test_the_manual_is_shown_in_place_of_a_link():
@@ -202,3 +203,18 @@ def test_a_slip_is_one_line_that_names_the_variable(few, tmp_path, monkeypatch, 
     np.savez("few.npz", x=few.train.images, y=few.train.labels)
     kinds, shown = run(name, **names)
     assert kinds == ["error"] and words in shown and "\n" not in shown and "--" not in shown
+
+
+@pytest.mark.slow
+def test_a_slip_leaves_no_earlier_model_to_draw(small):
+    KNN(engine="plain").fit(*small.train).save("model.npz")
+    book = nbformat.read(ROOT / "notebooks" / "inspect_model.ipynb", 4)
+    code = [cell.source for cell in book.cells if cell.cell_type == "code"]
+    named = "[text.get_text() for text in _.texts]"
+    cells = [*code[:2], "MODEL = 'model.npz'", *code[2:4], named, "MODEL = 'typo.npz'", *code[2:]]
+    book.cells = list(map(nbformat.v4.new_code_cell, cells))
+    NotebookClient(book, allow_errors=True, resources={"metadata": {"path": "notebooks"}}).execute()
+    assert "KNN from model.npz" in book.cells[5].outputs[0].data["text/plain"]
+    for cell in book.cells[-3:]:
+        [[line]] = [output.traceback for output in cell.outputs]
+        assert "no model is loaded" in line

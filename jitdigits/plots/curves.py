@@ -22,6 +22,10 @@ from jitdigits.support.text import one_line
 
 VALIDATION: dict[str, Any] = {"linestyle": "--", "markerfacecolor": "white"}  # its curves' look
 BESIDE: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1.02, 1), "frameon": False}
+LEGEND_WIDTH = 110  # characters that fit in a line below the plots
+NO_GRADIENT = """A gradient of 0 cannot be drawn.
+When a layer's units are all off or
+saturated, no gradient passes it."""
 MOST_NAMED_LAYERS = 12  # in a legend
 
 Logs = PathLike | Sequence[PathLike] | Mapping[str, PathLike]  # or paths by the name to show
@@ -45,7 +49,7 @@ def training(logs: Logs, log_time: bool = False) -> Figure | None:
         return None
 
     validated = any("validation_loss" in epoch for run in runs.values() for epoch in run)
-    figure = new_figure(14 if validated else 11.5, max(3.8, 0.25 * len(runs) * (1 + validated)))
+    figure = new_figure(14 if validated else 11.5, 3.8)
     by_epoch, by_time, *errors = figure.subplots(1, 2 + validated)
     legend: list[tuple[Line2D, str]] = []
     for i, (name, run) in enumerate(runs.items()):
@@ -62,7 +66,7 @@ def training(logs: Logs, log_time: bool = False) -> Figure | None:
         shown = 1 + bool(np.isfinite(column["validation_loss"]).any())
         legend += zip(drawn[:shown], [name, f"{name}, validation"], strict=False)
 
-    figure.legend(*zip(*legend, strict=True), loc="outside right upper", frameon=False)
+    _legend_below(figure, legend)
     by_time.set(xlabel="training time (s)")
     for axes in (by_epoch, by_time):
         axes.set(ylabel="loss")
@@ -77,6 +81,15 @@ def training(logs: Logs, log_time: bool = False) -> Figure | None:
     else:
         by_time.set_xlim(left=0)
     return figure
+
+
+def _legend_below(figure: Figure, legend: list[tuple[Line2D, str]]) -> None:
+    """The figure grows to hold it. Of a name that is longer than a line, the end is shown."""
+    curves = [curve for curve, _ in legend]
+    names = [name if len(name) < LEGEND_WIDTH else "…" + name[-LEGEND_WIDTH:] for _, name in legend]
+    columns = max(1, LEGEND_WIDTH // (max(map(len, names)) + 8))  # with room for the curve's sample
+    figure.set_figheight(figure.get_figheight() + 0.22 * math.ceil(len(names) / columns))
+    figure.legend(curves, names, loc="outside lower center", ncols=columns, frameon=False)
 
 
 def _style(i: int, epochs: int) -> dict[str, Any]:
@@ -153,6 +166,10 @@ def draw_norms(axes: Axes, epochs: list[losslog.Epoch], has_legend: bool = True)
     axes.set(ylabel="norm of the gradient")
     if layers.any():
         logarithmic(axes, "y")
+    if (layers == 0).any():
+        axes.text(
+            0.5, 0.5, NO_GRADIENT, transform=axes.transAxes, ha="center", va="center", fontsize=9
+        )
     if has_legend and 0 < len(layers) <= MOST_NAMED_LAYERS:
         axes.legend(**BESIDE)
 

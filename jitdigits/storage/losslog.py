@@ -97,6 +97,8 @@ def read(path: PathLike) -> list[Epoch]:
     epochs: list[Epoch] = []
     with prefix_errors(path):
         content = text.read(path)
+    if "\0" in content:
+        raise InputError(f"{path} is not a training log, which is text; name one that --log wrote")
     rows = [row.strip().rstrip(",;\t ") for row in content.replace('"', "").splitlines()]
     separator = text.separator([row for row in rows if row[:1].isdigit()]) or ","
     for number, row in enumerate(rows, 1):

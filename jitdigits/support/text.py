@@ -46,6 +46,8 @@ def _blocks(path: PathLike) -> Iterator[str]:
             if max(size := size + len(block), status.st_size) > MAX_BYTES:
                 raise InputError("the text is over the 8 GiB limit; use a smaller set")
             if not block.isascii() and (stray := re.search("[\udc80-\udcff]", block)):
+                if "\0" in block:
+                    raise InputError("this is not a text file; check its name")
                 row = rows + block.count("\n", 0, stray.start()) + 1
                 raise InputError(
                     f"row {row} is not in the encoding of the rows before it ({encoding}); "

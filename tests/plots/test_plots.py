@@ -103,3 +103,19 @@ def test_a_perfect_model_and_images_of_no_class(few, capsys):
     assert "no mistake" in capsys.readouterr().out
     title = plots.confusion(model, X, y).axes[0].get_title()
     assert f"{(y >= 5).sum()} of 60 images belong to no class" in title
+
+
+def test_a_long_name_leaves_the_plots_their_width():
+    log = FIXTURES / "format1" / "training_loss.txt"
+    short, long = (plots.training({name: log}) for name in ("a", "folder/" * 40))
+    for figure in short, long:
+        figure.draw_without_rendering()
+    assert long.axes[0].bbox.width == pytest.approx(short.axes[0].bbox.width, rel=0.05)
+    assert long.bbox.contains(*long.legends[0].get_window_extent().p0)
+
+
+def test_a_file_that_is_no_log_is_not_shown():
+    Path("zeros.bin").write_bytes(b"1\0\1\2" * 9)
+    for path in "zeros.bin", FIXTURES / "format1" / "mlp.npz":
+        with pytest.raises(InputError, match=r"not a (training log|text file)"):
+            plots.training(path)
