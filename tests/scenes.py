@@ -173,6 +173,11 @@ def written(rows, digits, size=40, pitch=0.8, pen=0.07, boxes=False, leading=1.8
                 draw.circle((x, y + 0.42 * size), width, 1)
             elif character == ",":
                 draw.line([x, y + 0.38 * size, x - size / 9, y + 0.72 * size], 1, width)
+            elif character == ":":
+                draw.circle((x, y - 0.2 * size), width, 1)
+                draw.circle((x, y + 0.28 * size), width, 1)
+            elif character == "/":
+                draw.line([x + size / 3, y - 0.72 * size, x - size / 3, y + 0.72 * size], 1, width)
             if boxes:
                 half = leading * size / 2
                 draw.rectangle([x - step / 2, y - half, x + step / 2 + 1, y + half + 1], None, 1, 2)

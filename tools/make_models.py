@@ -1,7 +1,7 @@
 """Rebuild the two models that ship in jitdigits/photo/shipped/, from MNIST's training set.
 
-make models
-make models ARGS="--seed 1"
+make models ARGS="--handwriting FOLDER"   # with real handwriting, as the shipped finder was
+make models                               # from rendered scenes alone
 """
 
 import time
@@ -17,13 +17,13 @@ from jitdigits.photo import reader
 from jitdigits.photo.connected import render
 from jitdigits.photo.finder import learning
 from jitdigits.photo.finder.network import Finder
-from jitdigits.photo.scenes import SceneGenerator
+from jitdigits.photo.scenes import SceneGenerator, hands
 from jitdigits.photo.scenes.drawing import draw_path
 from jitdigits.photo.scenes.glyphs import Glyph, Stock
 from jitdigits.storage import modelfile
 from jitdigits.support.flags import Parser
 
-FINDER_ROUNDS, FINDER_LR = 120, 0.016
+FINDER_ROUNDS, FINDER_LR = 500, 0.012
 CLASSIFIER = {
     "layers": "conv16x5-max2-relu-conv32x3-max2-relu-dense128-relu",
     "output": "softmax",
@@ -64,7 +64,7 @@ def make_classifier(images: np.ndarray, labels: np.ndarray, stock: Stock, seed: 
 def make_finder(stock: Stock, seed: int, rounds: int) -> None:
     finder, generator = Finder.new(np.random.default_rng(seed)), SceneGenerator(stock, seed)
     for done, loss in enumerate(learning.train(finder, generator.scene, rounds, FINDER_LR), 1):
-        print(f"Pass {done} of {rounds * learning.PASSES}, Loss: {loss:.3f}", flush=True)
+        print(f"Round {done} of {rounds}, Loss: {loss:.3f}", flush=True)
     finder.save(reader.FINDER_FILE)
 
 
@@ -73,11 +73,19 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--rounds", type=int, default=FINDER_ROUNDS, help="of the finder's scenes")
     parser.add_argument("--fonts", type=Path, required=True, help="where npm put tools/fonts.txt")
+    parser.add_argument("--handwriting", type=Path, help="a folder of arrays: see docs/photos.md")
     args, start = parser.parse_args(), time.perf_counter()
     images, labels = datasets.load().train
     names = Path(__file__).with_name("fonts.txt").read_text().split()
     files = "node_modules/@fontsource/{0}/files/{0}-latin-400-normal.woff"
     stock = Stock(images, labels, args.seed, [args.fonts / files.format(name) for name in names])
+    if args.handwriting:
+        hands.add(stock, args.handwriting)
+        if not (stock.hands or stock.words or stock.variables):
+            parser.error(f"{args.handwriting} has no numbers.npz, words.npz or signs.npz to learn")
+        print(f"Real handwriting: digits of {len(stock.hands)} writers, {len(stock.words)} words")
+    else:
+        print("No --handwriting: the finder learns from rendered scenes alone, and will read worse")
     make_classifier(images, labels, stock, args.seed)
     make_finder(stock, args.seed, args.rounds)
     print(f"Wrote {reader.SHIPPED} in {time.perf_counter() - start:.0f} s")

@@ -20,6 +20,8 @@ MAX_PIXELS = 120_000_000
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "WEBP", "PPM", "AVIF", "HEIF")
 HEIC = re.compile(rb"(?s).{4}ftyp(?!.*avi[fs])")
 PHOTOMETRIC, WHITE_IS_ZERO = 262, 0  # a tag of TIFF, and one of its values
+ORIENTATION, ON_ITS_SIDE = 274, (5, 6, 7, 8)  # likewise
+MOST_OBLONG = 4.5  # the ratio of a pixel's sides
 PDF_DPI, PDF_LONGEST = 200, 2400  # how a page is drawn, and its most pixels a side
 WHITES = 1, 255, 4095, 65535  # the usual tops of a range of pixels
 LIGHT, PLAIN = 170, 8  # grey levels: the mean of light ink, and the most deviation of bare ink
@@ -57,8 +59,9 @@ def pages(
             if not isinstance(document, Image.Image):
                 return Page(picture := _drawn(document[number - 1], longest), picture.size, count)
             document.seek(number - 1)
-            picture, size = _decoded(document, longest)
-            return Page(shrunk(flattened(picture), longest) if flatten else picture, size, count)
+            if flatten:
+                return _as_page(document, longest)._replace(of=count)
+            return Page(*_decoded(document, longest), count)
 
     with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
         with _decoding(name):
@@ -91,10 +94,23 @@ def page(
 
 def given(picture: Given, longest: int) -> Page:
     """A PIL image or an array, treated as one from a file is."""
-    image = _decoded(picture, None)[0] if isinstance(picture, Image.Image) else _from_array(picture)
+    image = picture if isinstance(picture, Image.Image) else _from_array(picture)
     if not 0 < image.width * image.height <= MAX_PIXELS:
         raise InputError(f"a picture has from 1 to {MAX_PIXELS:,} pixels; got {image.size}")
-    return Page(shrunk(flattened(image), longest), image.size)
+    return _as_page(image, longest, may_draft=False)
+
+
+def _as_page(stored: Image.Image, longest: int | None, may_draft: bool = True) -> Page:
+    """With square pixels. A fax has some 200 dots to the inch across, but only 100 down."""
+    across, down = map(float, stored.info.get("dpi", (1, 1)))
+    if across != down and stored.getexif().get(ORIENTATION) in ON_ITS_SIDE:
+        across, down = down, across
+    image, size = _decoded(stored, longest if may_draft else None)
+    image = flattened(image)
+    if 0 < max(across, down) < MOST_OBLONG * min(across, down):  # or else the tag is damaged
+        stretch = np.maximum(1, [down / across, across / down])
+        image = image.resize(np.rint(stretch * image.size).astype(int).tolist())
+    return Page(shrunk(image, longest), size)
 
 
 def _opened(file: BinaryIO) -> tuple[Any, int]:

@@ -4,7 +4,7 @@ import copy
 import functools
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import FunctionType
 
 from jitdigits import engine
@@ -19,9 +19,9 @@ HELP = f"the hidden layers, joined by dashes: {', '.join(LAYERS)}"
 _NUMBERS = {"C": "([1-9][0-9]{0,5})", "S": "([1-9][0-9]{0,5})", "P": "([0-9]{1,2})"}
 
 
-def look_up(word: str) -> tuple[str, list[int]]:
+def look_up(word: str, forms: Iterable[str] = LAYERS) -> tuple[str, list[int]]:
     """A word's entry in LAYERS, and its numbers."""
-    for form in LAYERS:
+    for form in forms:
         if found := re.fullmatch("".join(_NUMBERS.get(letter, letter) for letter in form), word):
             return form, list(map(int, found.groups()))
     raise ValueError(
@@ -39,13 +39,13 @@ def check(value: object) -> str:
     return "-".join(words)
 
 
-def parse(text: str, image: Shape) -> list[Layer]:
+def parse(text: str, image: Shape, forms: dict[str, Callable] = LAYERS) -> list[Layer]:
     """The layers, for images of this shape: channels, height, width."""
     layers: list[Layer] = []
     shape = image
     for word in text.split("-"):
-        form, numbers = look_up(word)
-        made = LAYERS[form](shape, *numbers)
+        form, numbers = look_up(word, forms)
+        made = forms[form](shape, *numbers)
         for layer in made if isinstance(made, list) else [made]:
             layer.word, layer.n = word, len(with_weights(layers))
             layers.append(layer)

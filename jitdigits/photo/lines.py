@@ -189,7 +189,9 @@ def _signs_before(
     for sign in signs:
         sign_along, sign_down = on_page(sign, tilt)
         lower = (sign_down - down) / digit.height
-        is_in_place = abs(lower) < SIGN_DOWN / 2 if sign.label == "-" else 0 < lower < SIGN_DOWN
+        is_in_place = (
+            0 < lower < SIGN_DOWN if sign.label in (".", ",") else abs(lower) < SIGN_DOWN / 2
+        )
         if last:
             may_stand = sign_along > on_page(last, tilt)[0]
         else:

@@ -14,14 +14,15 @@ from scipy import ndimage
 from jitdigits.classifier import Classifier
 from jitdigits.photo import connected
 from jitdigits.photo.finder import voting
-from jitdigits.photo.finder.cells import CHARACTERS, COMMA, MINUS, POINT
+from jitdigits.photo.finder.cells import CHARACTERS, COMMA, LETTER, MINUS, POINT, TURNED
 from jitdigits.photo.finder.context import Candidate
 from jitdigits.photo.finder.network import Finder
 from jitdigits.photo.reading import SURE, UNSURE, Character
 
 POOR = 0.6  # a reading is poor if fewer of its digits are sure
 CLEARLY = 1.5  # another view needs this many times the sure digits
-FEWEST_TURNED = 3  # and a turned one this many more, so that a 6 or a 69 stays as it is
+FEWEST_TURNED = 1.5  # symbols that must speak for a turn, so that a 6 or a 69 stays as it is
+SHARE_TURNED = 0.2  # of the symbols: if so many look turned, the other turns are tried
 FEWEST_LIGHT = 2  # sure digits, before a picture that looked dark on light is read as the reverse
 MANY = 10  # marks, which specks alone seldom give
 LEAST_SKEW, LEAST_ORDER = 12, 0.1  # degrees, and the share of the edges that must agree on them
@@ -36,6 +37,9 @@ class View(NamedTuple):
     doubt: float  # how much the likeliest thing left out looks like a digit
     left_out: list[Character] = []  # what might be digits
     others: list[Character] = []  # letters and operators
+    candidates: list[Candidate] = []  # all that the finder saw, for teaching
+    upright: float = 0  # how many of its digits and letters look upright
+    turned: float = 0  # and how many do not
     is_inverted: bool = False
     turn: int = 0  # degrees clockwise
 
@@ -44,20 +48,9 @@ class View(NamedTuple):
         return sum(s.confidence >= SURE for s in self.symbols if not s.is_sign)
 
     @property
-    def telling_digits(self) -> int:
-        """The sure ones, but for those that are the same upside down or are a dash on its side."""
-        sure = [s for s in self.symbols if s.confidence >= SURE and not s.is_sign]
-        return sum(symbol.label not in (0, 1, 8) for symbol in sure)
-
-    @property
-    def is_mostly_sure(self) -> bool:
-        possible = sum(not symbol.is_sign for symbol in self.symbols + self.left_out)
-        return self.sure_digits >= POOR * max(1, possible)
-
-    @property
     def is_poor(self) -> bool:
-        """Turned digits may also pass for letters."""
-        return not self.is_mostly_sure or self.sure_digits < POOR * (len(self.others) - MANY) / 4
+        possible = sum(not symbol.is_sign for symbol in self.symbols + self.left_out)
+        return self.sure_digits < POOR * max(1, possible)
 
     @property
     def marks(self) -> int:
@@ -67,25 +60,30 @@ class View(NamedTuple):
 def best(picture: Image.Image, model: Finder | Classifier) -> View:
     is_inverted = is_light_on_dark(picture.convert("L"))
     view = _view(picture, model, is_inverted)
-    if isinstance(model, Classifier) or not view.is_poor:
+    if isinstance(model, Classifier):
         return view
 
-    other = _view(picture, model, not is_inverted)
-    marks, needed = max(view.marks, other.marks), CLEARLY * view.sure_digits
-    if other.marks > CLEARLY * view.marks and (is_inverted or other.marks > MANY):
-        is_inverted = other.is_inverted  # marks show whichever way the page lies
-    if other.is_inverted:  # which is rare, and so is a date stamp more often than the writing
-        needed = FEWEST_LIGHT - 1 if view.sure_digits == 0 else math.inf
-    if other.sure_digits > needed:
-        view, is_inverted = other, other.is_inverted
+    if view.is_poor:
+        other = _view(picture, model, not is_inverted)
+        needed = CLEARLY * view.sure_digits
+        if other.marks > CLEARLY * view.marks and (is_inverted or other.marks > MANY):
+            is_inverted = other.is_inverted  # marks show whichever way the page lies
+        if other.is_inverted:  # which is rare, and so is a date stamp more often than the writing
+            needed = FEWEST_LIGHT - 1 if view.sure_digits == 0 else math.inf
+        if other.sure_digits > needed:
+            view, is_inverted = other, other.is_inverted
+        turned = max(view.turned, other.turned if other.is_inverted == is_inverted else 0)
+    else:
+        turned = view.turned
 
-    if view.is_poor and marks >= FEWEST_TURNED:
-        needed = max(CLEARLY * view.telling_digits, view.telling_digits + FEWEST_TURNED)
-        skew = _skew(view.grey)
-        for turn in filter(None, range(skew, skew + 360, 90)):
-            turned = _view(picture, model, is_inverted, turn % 360)
-            if turned.telling_digits >= needed and turned.is_mostly_sure:
-                view, needed = turned, turned.telling_digits + 1
+    looks_turned = turned > max(FEWEST_TURNED, SHARE_TURNED * view.upright)
+    skew = _skew(view.grey) if looks_turned or view.is_poor else 0
+    if looks_turned or (skew and view.marks > FEWEST_TURNED):
+        needed = view.upright - view.turned + 2 * FEWEST_TURNED
+        for turn in sorted({90, 180, 270, *range(skew, skew + 360, 90)} - {0}):
+            other = _view(picture, model, is_inverted, turn % 360)
+            if other.upright - other.turned > max(needed, 0):
+                view, needed = other, other.upright - other.turned
     return view
 
 
@@ -118,7 +116,7 @@ def _view(
         inner = _seen(Image.fromarray(framed), framed, model, framed.size)
         symbols = [s._replace(x=s.x - margin, y=s.y - margin) for s in inner.symbols]
         if _surest(inner) >= _surest(view):
-            view = View(picture, grey, symbols, inner.doubt)
+            view = View(picture, grey, symbols, inner.doubt, candidates=inner.candidates)
     return view._replace(is_inverted=is_inverted, turn=turn)
 
 
@@ -129,23 +127,25 @@ def _surest(view: View) -> float:
 def _seen(picture: Image.Image, grey: np.ndarray, model: Finder | Classifier, area: int) -> View:
     if isinstance(model, Classifier):
         return View(picture, grey, *connected.read(picture, grey, model))
-    kept, rest = voting.candidates(grey, model, area)
+    candidates = voting.candidates(grey, model, area)
+    kept, rest = voting.settled(model.examples.applied_to(candidates))
     doubtful = [c for c, d in rest if d >= LEAST_DOUBT]
     left_out = [Character(UNSURE, 0, *c[:4], c.presence * c.p[:MINUS]) for c in doubtful]
     others = [c for c, d in rest if d < LEAST_DOUBT and c.presence > PRESENT and not c.is_digit]
     doubt = max((doubt for _, doubt in rest), default=0) ** 2  # most faint marks are nothing
-    symbols = [_as_character(c, grey.shape[1]) for c in kept]
-    return View(picture, grey, symbols, doubt, left_out, [Character("", 0, *c[:4]) for c in others])
+    symbols, letters = list(map(_as_character, kept)), [Character("", 0, *c[:4]) for c in others]
+    present = [c for c in kept + [c for c, _ in rest] if c.presence > PRESENT]
+    upright = sum(max(c.p[:MINUS].max(), c.p[LETTER]) for c in present)
+    turned = sum(c.p[TURNED] for c in present)
+    return View(picture, grey, symbols, doubt, left_out, letters, candidates, upright, turned)
 
 
-def _as_character(candidate: Candidate, width: float) -> Character:
+def _as_character(candidate: Candidate) -> Character:
     label, p = candidate.label, candidate.presence * candidate.p
-    if label == 1 and min(candidate.x, width - candidate.x) < candidate.width:
-        p = p / 2  # a stroke along the picture's edge may be a part of anything
     if candidate.is_digit:
         return Character(label, float(p[label]), *candidate[:4], p[:MINUS])
     # A point and a comma are easily confused, and either one separates the digits.
-    confidence = p[MINUS] if label == MINUS else p[POINT] + p[COMMA]
+    confidence = p[POINT] + p[COMMA] if label in (POINT, COMMA) else p[label]
     return Character(CHARACTERS[label], float(confidence), *candidate[:4])
 
 

@@ -36,13 +36,21 @@ def sampled_checksum(images: np.ndarray, targets: np.ndarray) -> int:
     return zlib.crc32(sample.tobytes() + targets.astype("<i4").tobytes())
 
 
-def add_class_to_finder(stored: ModelFile, layers: int, place: int) -> None:
-    """A finder of format 2 knows no operators. It gets that class, and never chooses it."""
-    if stored.array("format", np.int64, ()) < 3:
-        for name, value in ((f"W{layers}", 0), (f"b{layers}", -20)):
-            array = stored.entry(name)
-            if array.ndim and len(array) > place and array.dtype.kind == "f":
-                stored.entries[name] = np.insert(array, place, value, axis=0)
+def add_classes_to_finder(stored: ModelFile, layers: int) -> None:
+    """A finder of formats 2 to 4 gets the classes that it lacks, and never chooses them: slash and
+    colon before its letter, and three before its "nothing". Format 2 also lacks operators.
+
+    It cannot see a word, and its releases made up for that by lower odds on letters and operators.
+    Those go into its biases.
+    """
+    lacks_operators = stored.array("format", np.int64, ()) < 3
+    places = [13, 13, 14, 14, 14, 14] if lacks_operators else [13, 13, 15, 15, 15]
+    for name, value in ((f"W{layers}", 0), (f"b{layers}", -20)):
+        array = stored.entry(name)
+        if array.ndim and len(array) > max(places) and array.dtype.kind == "f":
+            stored.entries[name] = np.insert(array, places, value, axis=0)
+            if name.startswith("b"):
+                stored.entries[name][15:17] += np.log(0.1)
 
 
 class _Values(tuple):

@@ -50,7 +50,10 @@ def font(size):
 def test_the_readmes_picture(cli):
     status, out, _ = cli(predict_digits, ROOT / "docs" / "sample.jpg", "--table", "t.csv")
     assert status == 0 and out.split("\t")[1] == "-72.10 15000 3.14 2026 48 963"
-    assert Path("t.csv").read_text() == "-72.10,15000\n3.14,2026\n48,963\n"
+    assert Path("t.csv").read_text() == "file,page,column 1,column 2\n" + "".join(
+        f"{ROOT / 'docs' / 'sample.jpg'},1,{row}\n"
+        for row in ("-72.10,15000", "3.14,2026", "48,963")
+    )
 
 
 @pytest.mark.parametrize(
@@ -59,11 +62,12 @@ def test_the_readmes_picture(cli):
         (["15000"], {"pitch": 0.62}, [["15000"]]),
         (["-72.10  3,5"], {"pitch": 0.7}, [["-72.10", "3,5"]]),
         (["721041"], {"pitch": 1.3, "boxes": True, "leading": 1.5}, [list("721041")]),
+        (["14/03/2025  12:45"], {}, [["14/03/2025", "12:45"]]),
         (["12  345", "6   -78"], {}, [["12", "345"], ["6", "-78"]]),
         (["4096"], {"look": {"paper": (30, 50, 40), "pen": (220, 225, 215)}}, [["4096"]]),
         (["4096"], {"look": {"pen": (195, 192, 185), "noise": 1.5}, "pen": 0.05}, [["4096"]]),
     ],
-    ids=["touching", "signs", "boxes", "gaps", "chalk", "faint pencil"],
+    ids=["touching", "signs", "boxes", "a date", "gaps", "chalk", "faint pencil"],
 )
 def test_kinds_of_writing(page, rows, layout, numbers):
     reading = read(page(rows, **layout))
@@ -75,8 +79,45 @@ def test_a_tilted_table_keeps_its_rows_and_empty_cells(cli, page, turn):
     rows = ["538 76", " 20941", "47 852", "90362 "]
     page(rows, turn, size=26, pitch=1.6, leading=1.6, boxes=True).save("t.png")
     cli(predict_digits, "t.png", "--table", "t.csv")
-    table = list(csv.reader(Path("t.csv").read_text().splitlines()))
-    assert table == [[cell.strip() for cell in row] for row in rows]
+    _, *table = csv.reader(Path("t.csv").read_text().splitlines())
+    assert table == [["t.png", "1", *map(str.strip, row)] for row in rows]
+
+
+@pytest.mark.parametrize("number", ["7", "42"])
+def test_a_ring_is_no_zero(page, number):
+    picture = page([number])
+    ImageDraw.Draw(picture).ellipse([36, 18, picture.width - 36, 102], None, (30, 30, 40), 3)
+    assert read(picture).text == number
+
+
+@pytest.mark.slow
+def test_a_struck_number_or_a_stacked_fraction_is_doubtful(page):
+    struck, stacked = page(["305  472"]), page(["3", "4"], leading=1.5)
+    ImageDraw.Draw(struck).line([54, 64, 162, 57], (30, 30, 40), 3)
+    ImageDraw.Draw(stacked).line([55, 90, 97, 90], (30, 30, 40), 3)
+    assert read(struck).confidence < 0.9 and read(stacked).confidence < 0.9
+
+
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_a_fax_gets_square_pixels(page, orientation):
+    picture, dpi = page(["3057"], size=60).convert("L"), (204, 98)
+    fax = picture.resize((picture.width, picture.height * 98 // 204)).point(
+        lambda v: 255 * (v > 160)
+    )
+    stored = fax if orientation == 1 else fax.transpose(Image.Transpose.ROTATE_90)
+    dpi = dpi if orientation == 1 else dpi[::-1]
+    stored.convert("1").save("fax.tif", dpi=dpi, tiffinfo={274: orientation})
+    for reading in read("fax.tif"), read(Image.open("fax.tif")):
+        assert reading.text == "3057" and reading.picture.size == pytest.approx(picture.size, abs=2)
+        assert reading.digits[0]["box"][3] == pytest.approx(120 * 98 / 204, abs=4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("size", [16, 28])
+def test_small_writing_on_a_large_page(page, size):
+    sheet = Image.new("RGB", (1654, 2339), (235, 232, 225))  # A4, on which 28 pixels are 3.6 mm
+    sheet.paste(page(["446045"], size=size), (900, 1500))
+    assert read(sheet).text == "446045"
 
 
 def test_an_underline_and_squared_paper(page):
@@ -244,9 +285,10 @@ def test_an_operator_parts_two_numbers(page, sign):
 
 @pytest.mark.slow
 def test_a_straight_stroke_is_a_one_and_random_bytes_are_nothing():
-    pad = Image.new("L", (280, 280), "white")
-    ImageDraw.Draw(pad).line([140, 40, 140, 240], "black", 14)
-    assert read(pad).text == "1"
+    for ends in [140, 40, 140, 240], [140, 5, 140, 275], [195, 45, 90, 235], [170, 8, 110, 272]:
+        pad = Image.new("L", (280, 280), "white")
+        ImageDraw.Draw(pad).line(ends, "black", 14)
+        assert read(pad).text == "1"
     noise = np.random.default_rng(0).integers(256, size=(30, 28, 28), dtype=np.uint8)
     assert not any(read(image).text for image in noise)
 

@@ -1,10 +1,11 @@
 """The finder's kernels against their twins, its scenes, and teaching it a hand."""
 
 import contextlib
+import itertools
 import os
 from difflib import SequenceMatcher
 from pathlib import Path
-from random import Random
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -18,10 +19,12 @@ import predict_digits
 import scenes
 import twins
 from helpers import FIXTURES, assert_refused
+from jitdigits.network import layer_list
+from jitdigits.network.layers import Shard
 from jitdigits.photo import corrections, reader
 from jitdigits.photo.finder import cells, learning, network, teaching
 from jitdigits.photo.finder.cells import Symbol, cell_losses
-from jitdigits.photo.scenes import SceneGenerator
+from jitdigits.photo.scenes import SceneGenerator, hands
 from jitdigits.photo.scenes.drawing import centre_line, draw_path
 from jitdigits.photo.scenes.glyphs import Stock
 
@@ -33,17 +36,22 @@ def stock(small):
 
 def test_the_loss_and_its_gradient():
     rng = np.random.default_rng(0)
-    z, targets = rng.normal(0, 2, (6, 7, 3)), rng.integers(0, 256, (3, 7, 3))
-    targets[0] = labels = rng.choice([0, 1, 2, 3, 255], (7, 3))
+    z, targets = rng.normal(0, 2, (26, 5, 3)), rng.integers(0, 256, (6, 5, 3))
+    targets[0] = codes = rng.permutation(
+        [0, 9, 18, 19, 20, 20, 100, 115, 118, 255, *range(5)]
+    ).reshape(5, 3)
 
     def twin():
-        p = twins.softmax(np.moveaxis(z[:4], 0, 2))
-        surprise = -np.log(np.take_along_axis(p, labels.clip(0, 3)[..., None], 2)[..., 0])
-        errors = np.abs(z[4:] - 12 * (targets[1:] / 255 - 0.5))
-        huber = np.where(errors < 1, errors**2 / 2, errors - 0.5).sum(axis=0)
-        return np.select([labels < 3, labels == 3], [surprise + huber / 4, surprise / 2]).sum(
-            axis=0
-        )
+        losses = np.zeros(3)
+        for (cell, n), code in np.ndenumerate(codes):
+            scores, label = z[: 21 if code < 100 else 20, cell, n], code % 100
+            weight = {19: 0.15, 20: 0.5, 255: 0}.get(code, 1 if code < 100 else 0.2)
+            errors = np.abs(z[21:, cell, n] - 12 * (targets[1:, cell, n] / 255 - 0.5))
+            huber = np.where(errors < 1, errors**2 / 2, errors - 0.5).sum() * (label < 19)
+            losses[n] += weight and weight * (
+                np.log(np.exp(scores).sum()) - scores[label] + huber / 4
+            )
+        return losses
 
     losses, dz = np.ones(3, np.float32), np.ones(z.shape, np.float32)
     cell_losses(np.float32(z), np.float32(targets / 255), losses, dz)
@@ -52,20 +60,57 @@ def test_the_loss_and_its_gradient():
     assert_allclose(dz.ravel(), slopes, atol=1e-5)
 
 
+def along_rows(x, W, b, step):
+    """x is (images, channels, height, width)."""
+    wide, width = np.pad(x, [(0, 0)] * 3 + [(step, step)]), x.shape[3]
+    taps = np.stack([wide[..., k * step : k * step + width] for k in range(3)])
+    return np.einsum("ock,knchw->nohw", W[:, :, 0], taps) + b[:, None, None]
+
+
+@pytest.mark.parametrize("engine", ["tuned", "plain"])
+def test_the_row_layer_and_its_gradients(engine):
+    rng, layers = np.random.default_rng(0), layer_list.parse("row7x4", (5, 3, 12), network.FORMS)
+    x, W, b, dy = (rng.normal(size=s) for s in [(5, 5, 3, 12), (7, 5, 1, 3), 7, (5, 7, 3, 12)])
+    buffers, dW, db = {}, np.zeros(W.shape, "f"), np.zeros(7, "f")
+    pixels = np.float32(x.reshape(5, -1).T.copy())
+    shard = Shard(pixels, *[None] * 3, [np.float32(W)], [np.float32(b)], {}, None, dW=[dW], db=[db])
+    shard = shard._replace(buffer=lambda key, size: buffers.setdefault(key, np.zeros(size, "f")))
+    [layer] = layer_list.connect(
+        layer_list.on_engine(layer_list.swapper(engine), layers), shard, True
+    )
+    layer.forward()
+    layer.dy[:] = np.moveaxis(dy, 0, 3)
+    layer.backward()
+    assert_allclose(np.moveaxis(layer.y, 3, 0), along_rows(x, W, b, 4), atol=1e-4)
+    for values, gradient in (x, np.moveaxis(layer.dx, 3, 0)), (W, dW), (b, db):
+        places = list(np.ndindex(values.shape))[::3]
+        slopes = [
+            twins.central_difference(lambda: (along_rows(x, W, b, 4) * dy).sum(), values, place)
+            for place in places
+        ]
+        assert_allclose(gradient.ravel()[::3], slopes, atol=1e-3)
+
+
 def test_the_network_follows_its_twin():
     finder = reader.default_finder()
-    planes = np.random.default_rng(0).integers(0, 256, (2, 60, 68), np.uint8)
+    planes = np.random.default_rng(0).integers(0, 256, (2, 60, 112), np.uint8)
     x, running = planes[None] / 255, finder.statistics_
     for n in range(0, len(finder.W) - 1, 2):
-        x = twins.convolve(x, finder.W[n], finder.b[n])
+        if step := {14: 2, 16: 4, 18: 8}.get(n):
+            x = along_rows(x, finder.W[n], finder.b[n], step)
+        else:
+            x = twins.convolve(x, finder.W[n], finder.b[n])
         x = twins.windows(x, 2).max(axis=(4, 5)) if n < 4 else x
         mean, variance, scale, shift = (
             v[:, None, None] for v in (*running[n + 1], finder.W[n + 1], finder.b[n + 1])
         )
         x = np.maximum((x - mean) / np.sqrt(variance + 1e-5) * scale + shift, 0)
+        if n == 6:
+            features = x[0, :, 3:-3, 3:-3]
     expected = twins.convolve(x, finder.W[-1], finder.b[-1])[0]
-    assert expected.shape[1:] == (3, 5)
-    assert_allclose(finder.outputs(planes), expected, atol=2e-3)
+    assert expected.shape[1:] == (3, 16)
+    for ours, twin in zip(finder.outputs(planes), (expected, features), strict=True):
+        assert_allclose(ours, twin, atol=2e-3)
 
 
 @given(st.integers(1, 30), st.integers(1, 30))
@@ -77,13 +122,18 @@ def test_darkness_is_a_closing(height, width):
 
 @given(st.floats(3, 37), st.floats(3, 29), st.floats(14, 25), st.floats(3, 30), st.booleans())
 def test_targets_read_back(x, y, height, width, is_print):
-    wanted = cells.targets([Symbol(7, x, y, height, width, is_print)], (32, 40))
+    def marked(height):
+        wanted = np.zeros((6, 8, 10), np.uint8)
+        cells.mark_cells(np.array([Symbol(7, x, y, height, width, is_print)], float), wanted)
+        return wanted
+
+    wanted = marked(height)
     rows, columns = np.nonzero(wanted[0] == 7)
     measured = cells.measured(12 * (wanted[1:, rows, columns] / 255 - 0.5), rows, columns)
     assert len(rows) and np.allclose(measured.T, [x, y, height, width, is_print], 0.01, 0.05)
-    assert (
-        cells.targets([Symbol(7, x, y, 2.2 * height, width)], (32, 40))[0] == cells.NOTHING
-    ).all()
+    assert set(marked(2.2 * height)[0].flat) == {cells.NOTHING}
+    assert set(marked(27)[0].flat) == {cells.NOTHING, 7 + cells.OPTIONAL}
+    assert (cells.SMALL in marked(0.4 * height)[0]) != is_print
 
 
 def test_a_drawn_bar_is_traced_back():
@@ -105,8 +155,8 @@ def test_scenes_depend_on_the_seed_alone_and_the_finder_reads_them(stock):
     assert np.array_equal(one, same) and not np.array_equal(one, other)
     right = []
     for scene in one:
-        planes, labels = scene[:20480].reshape(2, 80, 128), scene[20480:21120].reshape(20, 32)
-        z = reader.default_finder().outputs(np.pad(planes, [(0, 0), (24, 24), (24, 24)]))
+        planes, labels = scene[:25600].reshape(2, 80, 160), scene[25600:26400].reshape(20, 40)
+        z, _ = reader.default_finder().outputs(np.pad(planes, [(0, 0), (24, 24), (24, 24)]))
         right += list((z[:10].argmax(axis=0) == labels)[labels < 10])
     assert len(right) > 300 and np.mean(right) > 0.9
 
@@ -115,31 +165,41 @@ def test_scenes_depend_on_the_seed_alone_and_the_finder_reads_them(stock):
 def test_a_new_finder_learns(stock, monkeypatch):
     monkeypatch.setattr(learning, "ROUND", 48)
     finder = network.Finder.new(np.random.default_rng(0))
-    first, second = learning.train(finder, SceneGenerator(stock, 0).scene, 1, 0.005)
-    assert second < 0.97 * first
+    scenes = itertools.cycle([SceneGenerator(stock, seed).scene() for seed in range(4)])
+    first, *_, last = learning.train(finder, lambda: next(scenes), 6, 0.005)
+    assert last < 0.9 * first
     finder.save("f.npz")
     blank = np.zeros((2, 52, 52), np.uint8)
-    assert_array_equal(predict_digits.load_model("f.npz").outputs(blank), finder.outputs(blank))
+    assert_array_equal(
+        predict_digits.load_model("f.npz").outputs(blank)[0], finder.outputs(blank)[0]
+    )
 
 
-def test_a_stored_finder_still_reads():
+def test_real_handwriting_is_traced_but_for_the_writers_left_out(small):
+    images, labels = small.train.take(slice(40))
+    np.savez("numbers.npz", images=images, labels=labels, writers=np.repeat([1, 2, 7, 14], 10))
+    np.savez("words.npz", images=[np.hstack(images[:6])], writers=[3])
+    own = SimpleNamespace(hands=[], words=[], signs=[], variables=[])
+    hands.add(own, Path())
+    assert [sum(map(len, hand)) for hand in own.hands] == pytest.approx([10, 10], abs=1)
+    assert len(own.hands[0][1]) == list(labels[:10]).count(1)
+    assert [word.width for word in own.words] == [pytest.approx(8, abs=2)]
+
+
+@pytest.mark.parametrize("version", [2, 4, 5])
+def test_a_stored_finder_still_reads_and_can_be_taught_more(cli, version):
     sample = FIXTURES.parents[1] / "docs" / "sample.jpg"
-    assert predict_digits.read(sample, FIXTURES / "format2" / "finder.npz").numbers[2][1] == "963"
+    stored = FIXTURES / f"format{version}" / "finder.npz"
+    assert predict_digits.read(sample, stored).text == "-72.10 15000 3.14 2026 48 963"
+    Path("c.csv").write_text(f"ImageId,Label\n{sample},7210 15000 314 2026 48 968\n")
+    assert cli(predict_digits, "--teach", "c.csv", "--model", stored, "--save", "m.npz")[0] == 0
+    assert predict_digits.read(sample, "m.npz").text == "-72.10 15000 3.14 2026 48 968"
 
 
 def test_labels_are_aligned_with_the_likeliest_places():
     scores = np.eye(10)[[3, 1, 8, 1, 5]] * np.c_[[1, 0.3, 1, 1, 0.2]]
     assert teaching.aligned(scores, list("387")) == {0: "3", 2: "8", 3: "7"}
     assert teaching.aligned(scores, list("3?15")) == {0: "3", 2: "?", 3: "1", 4: "5"}
-
-
-def test_a_cutting_keeps_its_symbols_in_place():
-    grey = np.full((300, 400), 200, np.uint8)
-    grey[200:240, 310:330], bar = 0, Symbol(1, 320, 220, 40, 20)
-    for seed in range(9):
-        cut, [symbol] = teaching.cutting(grey, [bar], bar, Random(seed))
-        centre = np.add(ndimage.center_of_mass(200 - cut), 0.5)
-        assert centre == pytest.approx((symbol.y, symbol.x), abs=0.3) and 14 <= symbol.height <= 25
 
 
 @pytest.mark.parametrize(
@@ -228,7 +288,7 @@ def test_teaching_helps_that_hand_and_costs_others_little(cli, mnist):
     print(
         f"that hand: {before[0]:.1%} to {after[0]:.1%}; others: {before[1]:.2%} to {after[1]:.2%}"
     )
-    assert before[0] < 0.9 < after[0] and after[1] > before[1] - 0.003 - 4 / count
+    assert before[0] < 0.9 < after[0] and after[1] >= before[1]
 
 
 @pytest.mark.slow

@@ -217,12 +217,7 @@ def test_a_csv_beyond_ascii_opens_in_excel_but_a_submission_stays_plain(cli, few
     assert Path("submission.csv").read_bytes().startswith(b"ImageId,Label\n1,\xc3")
 
 
-def test_teaching_a_reader_more_keeps_the_one_before(cli, monkeypatch):
-    def teach(finder, *_):
-        finder.b[0][:] += 1
-        return finder
-
-    monkeypatch.setattr("jitdigits.photo.finder.teaching.teach", teach)
+def test_teaching_a_reader_more_keeps_the_one_before(cli):
     Path("c.csv").write_text(f"ImageId,Label\n{ROOT / 'docs/sample.jpg'},721015000314202648963\n")
     reader.default_finder().save("mine.npz")
     before = Path("mine.npz").read_bytes()

@@ -1,7 +1,8 @@
 """The finder: one small convolutional network that says, for each place in a picture, "a 7 is
 centred here" or "nothing".
 
-cells.py defines what it sees and says, network.py is the network, and learning.py trains it.
-search.py runs it over a picture at several sizes, and voting.py turns its answers into symbols,
-with the help of context.py. teaching.py tunes it to a user's hand.
+cells.py defines what it sees and says, network.py and row_layer.py are the network, and
+learning.py trains it. search.py runs it over a picture at several sizes, and voting.py turns its
+answers into symbols, with the help of context.py. teaching.py labels a user's own digits, and
+examples.py applies them.
 """

@@ -4,7 +4,6 @@ Rendered scenes and real pictures go through the same `planes`, so they look ali
 """
 
 import math
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -14,10 +13,15 @@ from jitdigits.kernels.dense import cross_entropy, softmax
 
 CELL = 4  # pixels
 
-# A cell's class says what is centred there. 0 to 9 are the digits.
-MINUS, POINT, COMMA, LETTER, OPERATOR, NOTHING = range(10, 16)  # a bracket is an operator too
-CLASSES, IGNORED = NOTHING + 1, 255
-CHARACTERS = "0123456789-.,"
+# A cell's class says what is centred there. 0 to 9 are the digits. A bracket is an operator too.
+MINUS, POINT, COMMA, SLASH, COLON, LETTER, OPERATOR = range(10, 17)
+PUZZLE = 17  # what only a person can settle: a digit that is struck out, or a fraction's bar
+TURNED = 18  # a digit or a letter that is not upright
+SMALL = 19  # handwritten digits that are too small to read at this size
+NOTHING = 20
+CLASSES, CHARACTERS = NOTHING + 1, "0123456789-.,/:"
+OPTIONAL = 100  # added to the class of a cell that may also say "nothing"
+IGNORED = 255  # the class of a cell that has no loss
 
 # Its measures: the centre's x and y, the logarithms of height and width, and whether it is print.
 MEASURES = 5
@@ -25,10 +29,10 @@ OFFSET_SPAN, LOG_SPAN = 12, 3  # the range of each that a byte holds
 PRINT_FROM = -0.05  # print is taught as 0.2 and handwriting as -0.2, which is far more common
 USUAL_HEIGHT, USUAL_WIDTH = 19, 10
 
-# Only symbols of these heights count. Clearly smaller and larger ones are "nothing", so that the
-# loop of a large 8 is no 0. Those in between have no loss.
-HEIGHTS, DOUBTFUL_HEIGHTS = (14, 25), (11.5, 30)
-CORE, SURROUND = (2.4, 4), (4.4, 7.5)  # x and y from a centre: cells with its class, or no loss
+# Symbols of HEIGHTS must be found. Clearly smaller and larger ones must not, so that the loop of a
+# large 8 is no 0. Those in between are optional, and so are the cells around a symbol's core.
+HEIGHTS, OPTIONAL_HEIGHTS, SMALLEST = (14, 25), (11.5, 30), 4.5
+CORE, SURROUND = (2.4, 4), (4.4, 7.5)  # x and y from a centre
 
 WIDEST_STROKE = 13  # pixels. Anything dark and wider, such as a shadow, counts as paper
 DARKEST_PAPER = 30  # grey level; below it, noise would look like ink
@@ -80,31 +84,38 @@ def planes(dark: np.ndarray) -> np.ndarray:
     return np.stack([(255 * dark / greatest).astype(np.uint8), level + INSIDE])
 
 
-def targets(symbols: Iterable[Symbol], shape: tuple[int, ...]) -> np.ndarray:
-    """The right answers for a scene, (1 + MEASURES, rows, columns) bytes: class, then measures."""
-    wanted = np.zeros((1 + MEASURES, shape[0] // CELL, shape[1] // CELL), np.uint8)
-    wanted[0] = NOTHING
-    in_sight = [s for s in symbols if DOUBTFUL_HEIGHTS[0] < s.height < DOUBTFUL_HEIGHTS[1]]
-    for symbol in in_sight:
-        rows, columns = _cells_near(symbol, SURROUND)
-        wanted[0, rows.start : rows.stop, columns.start : columns.stop] = IGNORED
-    for symbol in in_sight:
-        if symbol.label == IGNORED or not HEIGHTS[0] <= symbol.height <= HEIGHTS[1]:
-            continue
-        rows, columns = _cells_near(symbol, CORE)
-        height = _byte(math.log(symbol.height / USUAL_HEIGHT) / LOG_SPAN)
-        width = _byte(math.log(symbol.width / USUAL_WIDTH) / LOG_SPAN)
-        is_print = _byte(0.2 if symbol.is_print else -0.2)
-        for row in rows[: max(0, wanted.shape[1] - rows.start)]:
-            for column in columns[: max(0, wanted.shape[2] - columns.start)]:
-                x = _byte((symbol.x - CELL * (column + 0.5)) / OFFSET_SPAN)
-                y = _byte((symbol.y - CELL * (row + 0.5)) / OFFSET_SPAN)
-                wanted[:, row, column] = symbol.label, x, y, height, width, is_print
-    return wanted
+@kernel
+def mark_cells(symbols: np.ndarray, wanted: np.ndarray) -> None:
+    """Write the right answers for a scene. Each cell learns of the symbol that is nearest to it.
+
+    `symbols` has a Symbol in each row. `wanted` is (1 + MEASURES, rows, columns) bytes: the class,
+    and then the measures, with -0.5..0.5 as 0..255.
+    """
+    for row, column in np.ndindex(wanted.shape[1:]):
+        wanted[0, row, column], nearest = NOTHING, np.inf
+        for k in range(len(symbols)):
+            x, y = symbols[k, 1] - CELL * (column + 0.5), symbols[k, 2] - CELL * (row + 0.5)
+            if abs(x) > SURROUND[0] or abs(y) > SURROUND[1]:
+                continue
+            label, _, _, height, width, is_print = symbols[k]
+            distance = max(abs(x) / CORE[0], abs(y) / CORE[1])
+            is_small = SMALLEST < height <= OPTIONAL_HEIGHTS[0]
+            if OPTIONAL_HEIGHTS[0] < height < OPTIONAL_HEIGHTS[1] and distance < nearest:
+                is_optional = distance > 1 or not HEIGHTS[0] <= height <= HEIGHTS[1]
+                if is_optional and label < OPTIONAL:
+                    label += OPTIONAL
+                wanted[0, row, column], nearest = label, distance
+                tall = math.log(height / USUAL_HEIGHT) / LOG_SPAN
+                wide = math.log(width / USUAL_WIDTH) / LOG_SPAN
+                measures = x / OFFSET_SPAN, y / OFFSET_SPAN, tall, wide, 0.2 if is_print else -0.2
+                for m, value in enumerate(measures):
+                    wanted[1 + m, row, column] = min(255, max(0, round(255 * (value + 0.5))))
+            elif is_small and label < MINUS and not is_print and nearest == np.inf:
+                wanted[0, row, column] = SMALL
 
 
 def measured(z: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """The reverse of `targets`: from the measures' outputs at n cells, (MEASURES, n), to the x,
+    """The reverse of `mark_cells`: from the measures' outputs at n cells, (MEASURES, n), to the x,
     y, height, width and is_print of their symbols."""
     x, y, height, width, is_print = (z / MEASURE_SPAN).clip(-0.5, 0.5)
     x, y = CELL * (columns + 0.5) + OFFSET_SPAN * x, CELL * (rows + 0.5) + OFFSET_SPAN * y
@@ -112,23 +123,11 @@ def measured(z: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray
     return np.array([x, y, height, width, is_print > PRINT_FROM])
 
 
-def _byte(value: float) -> int:
-    """-0.5..0.5 as 0..255."""
-    return min(255, max(0, round(255 * (value + 0.5))))
-
-
-def _cells_near(symbol: Symbol, reach: tuple[float, float]) -> tuple[range, range]:
-    def along(centre: float, distance: float) -> range:
-        first, last = ((centre + side * distance) / CELL - 0.5 for side in (-1, 1))
-        return range(max(0, math.ceil(first)), max(0, math.floor(last) + 1))
-
-    return along(symbol.y, reach[1]), along(symbol.x, reach[0])
-
-
 # The finder's loss.
 
 
-WEIGHT_OF_NOTHING, WEIGHT_OF_MEASURES = 0.5, 0.25  # relative to the cross-entropy of a symbol
+# Relative to the cross-entropy at a symbol's core.
+WEIGHT_OF_NOTHING, WEIGHT_OF_SMALL, WEIGHT_OF_OPTIONAL, WEIGHT_OF_MEASURES = 0.5, 0.15, 0.2, 0.25
 MEASURE_SPAN = 12  # a target of 0..1 is an output of -6..6
 NEGLIGIBLE = 1e-9  # a smaller gradient is dropped before it becomes a denormal, which is slow
 
@@ -137,30 +136,32 @@ NEGLIGIBLE = 1e-9  # a smaller gradient is dropped before it becomes a denormal,
 def cell_losses(z: np.ndarray, targets: np.ndarray, losses: np.ndarray, dz: np.ndarray) -> None:
     """Summed over the cells of each scene.
 
-    z and dz are (classes + measures, cells, scenes). `targets` is (1 + measures, cells, scenes),
-    in 0..1: the class / 255, then the measures. The last class is "nothing", and a cell with a
-    class beyond it has no loss. The classes have a softmax with cross-entropy. Where there is
-    something, each measure has Huber's loss: squared up to an error of 1, then linear.
+    z and dz are (CLASSES + MEASURES, cells, scenes). `targets` is (1 + MEASURES, cells, scenes),
+    the bytes of `mark_cells` / 255. The classes have a softmax with cross-entropy. An optional
+    cell's softmax leaves out "nothing", so it learns what is there, but not whether to say so.
+    Each measure of a symbol has Huber's loss: squared up to an error of 1, then linear.
     """
-    measures = len(targets) - 1
-    classes = len(z) - measures
-    column, p = np.empty(classes, z.dtype), np.empty(classes, z.dtype)
+    column, p = np.empty(CLASSES, z.dtype), np.empty(CLASSES, z.dtype)
     losses[:] = 0
     dz[:] = 0
     for cell, n in np.ndindex(z.shape[1:]):
-        label = round(255 * targets[0, cell, n])
-        if label >= classes:
+        label, classes, weight = round(255 * targets[0, cell, n]), CLASSES, 1.0
+        if label == IGNORED:
             continue
-        weight = WEIGHT_OF_NOTHING if label == classes - 1 else 1.0
+        if label >= OPTIONAL:
+            label, classes, weight = label - OPTIONAL, NOTHING, WEIGHT_OF_OPTIONAL
+        elif label >= SMALL:
+            weight = WEIGHT_OF_SMALL if label == SMALL else WEIGHT_OF_NOTHING
         for k in range(classes):
             column[k] = z[k, cell, n]
-        softmax(column, p)
-        losses[n] += weight * cross_entropy(column, p, label)
+        softmax(column[:classes], p[:classes])
+        losses[n] += weight * cross_entropy(column[:classes], p[:classes], label)
         for k in range(classes):
             if k == label or p[k] > NEGLIGIBLE:
                 dz[k, cell, n] = weight * (p[k] - (k == label))
-        for k in range(measures if label < classes - 1 else 0):
-            error = z[classes + k, cell, n] - MEASURE_SPAN * (targets[1 + k, cell, n] - 0.5)
-            slope = min(max(error, -1), 1)
-            losses[n] += WEIGHT_OF_MEASURES * slope * (error - slope / 2)
-            dz[classes + k, cell, n] = WEIGHT_OF_MEASURES * slope
+        if label < SMALL:
+            for k in range(MEASURES):
+                error = z[CLASSES + k, cell, n] - MEASURE_SPAN * (targets[1 + k, cell, n] - 0.5)
+                slope = min(max(error, -1), 1)
+                losses[n] += weight * WEIGHT_OF_MEASURES * slope * (error - slope / 2)
+                dz[CLASSES + k, cell, n] = weight * WEIGHT_OF_MEASURES * slope

@@ -5,7 +5,7 @@ from scipy.spatial import KDTree
 
 from jitdigits.errors import InputError
 from jitdigits.photo.finder import context, search
-from jitdigits.photo.finder.cells import HEIGHTS, NOTHING, OPERATOR
+from jitdigits.photo.finder.cells import HEIGHTS, OPERATOR, SLASH, SMALL
 from jitdigits.photo.finder.context import Candidate
 from jitdigits.photo.finder.network import Finder
 from jitdigits.photo.finder.search import Votes
@@ -21,23 +21,18 @@ FAIR, FAR_SMALLER = 0.75, 2.5  # the quality of a digit that may lie in a bracke
 LEAST_DIGIT = 0.55  # the quality, times the likeness to the main writing, at which a digit is read
 FAINTEST_SIGN = 0.3  # from which one that is not read casts doubt
 SIGN_SIZE = 0.62  # a sign's greatest height, relative to its digits
-FIRST_LOOK = 0.7  # how much of its look as a digit still counts, if a word has overruled that
 FAINTEST = 0.05  # the darkness of ink, below which there is only the grain of the paper
 
 Doubts = list[tuple[Candidate, float]]  # what is left out, and how much it looks like a lost digit
 
 
-def candidates(
-    grey: np.ndarray, finder: Finder, area: int | None = None
-) -> tuple[list[Candidate], Doubts]:
-    """The digits and signs to read in a picture of dark on light, and the rest."""
-    sizes = search.zooms(grey.shape, area)
-    return settled(pooled(search.votes(grey, finder, sizes), sizes))
+def candidates(grey: np.ndarray, finder: Finder, area: int | None = None) -> list[Candidate]:
+    """All that the network sees in a picture of dark on light.
 
-
-def pooled(votes: Votes, sizes: list[float]) -> list[Candidate]:
-    """The surest vote gathers those around it, then the surest that is left, and so on."""
-    something, places = 1 - votes.p[:, NOTHING], np.stack([votes.x, votes.y], axis=1)
+    The surest vote gathers those around it, then the surest that is left, and so on.
+    """
+    votes, sizes = search.votes(grey, finder, area or grey.size)
+    something, places = votes.p[:, :SMALL].sum(axis=1), np.stack([votes.x, votes.y], axis=1)
     tree, is_free, candidates = KDTree(places), np.ones(len(places), bool), []
     for first in np.argsort(-something, kind="stable"):
         if not is_free[first]:
@@ -50,39 +45,40 @@ def pooled(votes: Votes, sizes: list[float]) -> list[Candidate]:
             & (np.abs(np.log(votes.height[near] / height)) < np.log(SAME_HEIGHT))
         ]
         is_free[same] = False
-        candidates.append(_mean(Votes(*(field[same] for field in votes)), sizes))
+        candidates.append(_mean(votes.only(same), sizes))
     return candidates
 
 
 def _mean(votes: Votes, sizes: list[float]) -> Candidate:
-    something, seen_height = 1 - votes.p[:, NOTHING], votes.height * votes.zoom
+    something, seen_height = votes.p[:, :SMALL].sum(axis=1), votes.height * votes.zoom
     was_taught = (HEIGHTS[0] <= seen_height) & (seen_height <= HEIGHTS[1])
     weights = something**2 * np.where(was_taught, 1, OFF_SIZE_WEIGHT)
     weights /= weights.sum()
-    x, y, height, width, is_print, ink = np.array(votes[1:-1]) @ weights
-    p = np.exp(weights @ np.log(votes.p[:, :NOTHING]))  # the geometric mean
+    x, y, height, width, is_print, ink = np.array(votes[1:-2]) @ weights
+    p = np.exp(weights @ np.log(votes.p[:, :SMALL]))  # the geometric mean
 
     # A true symbol shows at two sizes at least, unless the picture has only one that suits it.
     by_size = sorted(something[votes.zoom == zoom].max() for zoom in set(votes.zoom))
     suitable = sum(HEIGHTS[0] <= height * zoom <= HEIGHTS[1] for zoom in sizes)
     needed = 1 if suitable == 1 else 2
     presence = sum(by_size[-needed:]) / needed
-    return Candidate(x, y, height, width, is_print > 0.5, ink, p / p.sum(), presence, sum(by_size))
+    belief = p / p.sum(), presence, sum(by_size)
+    return Candidate(x, y, height, width, is_print > 0.5, ink, *belief, weights @ votes.features)
 
 
 def settled(candidates: list[Candidate]) -> tuple[list[Candidate], Doubts]:
+    """The digits and signs to read, and the rest."""
     if sum(c.presence >= LEAST_DIGIT for c in candidates) > MOST_SYMBOLS:
         raise InputError(f"over {MOST_SYMBOLS:,} symbols; crop the picture to the digits")
     marks = [c for c in candidates if not c.is_sign]
-    apart = context.among_neighbours(without_overlaps(marks, np.ones(len(marks))))
+    apart = without_overlaps(marks, np.ones(len(marks)))
     digits = [c for c in apart if c.is_digit and c.quality >= LEAST_DIGIT and c.ink > FAINTEST]
     if not digits:
-        return [], [(c, c.quality) for c in apart]
+        return [], [(c, c.concern) for c in apart]
 
     # Again, now that the size of the writing is known: the loop of a 6 must not displace it.
     main = context.main_writing(digits)
-    seen = without_overlaps(marks, np.array([context.likeness(c, main) for c in marks]))
-    apart = context.among_neighbours(seen)
+    apart = without_overlaps(marks, np.array([context.likeness(c, main) for c in marks]))
     signs = [c for c in candidates if c.is_sign]
     signs = [c._replace(presence=c.presence * context.likeness(c, main)) for c in signs]
     signs = [sign for sign in signs if sign.presence >= FAINTEST_SIGN]
@@ -90,13 +86,13 @@ def settled(candidates: list[Candidate]) -> tuple[list[Candidate], Doubts]:
     signs = [sign for sign in signs if not any(_holds(sign, c) for c in operators)]  # a + has a -
     sure_signs = [sign for sign in signs if sign.presence >= LEAST_SIGN]
     kept, rest = [], []
-    for c, alone in zip(apart, seen, strict=True):
+    for c in apart:
         if not any(_is_sign_enlarged(c, sign) for sign in sure_signs):
             if c.is_digit and c.quality * context.likeness(c, main) >= LEAST_DIGIT:
                 kept.append(c)
             else:
-                rest.append(c._replace(p=np.maximum(c.p, alone.p * FIRST_LOOK)))
-    doubts = [(c, c.quality * context.might_belong(c, main, kept)) for c in rest]
+                rest.append(c)
+    doubts = [(c, c.concern * context.might_belong(c, main, kept)) for c in rest]
     return kept + [sign for sign in signs if not any(_holds(c, sign) for c in kept)], doubts
 
 
@@ -129,5 +125,5 @@ def _holds(digit: Candidate, sign: Candidate) -> bool:
 
 
 def _is_sign_enlarged(digit: Candidate, sign: Candidate) -> bool:
-    """Seen from too close, a comma is a 1."""
-    return digit.height < SIGN_SIZE * sign.height and _holds(digit, sign)
+    """Seen from too close, a comma is a 1; and so is a slash, seen from too far."""
+    return (sign.label == SLASH or digit.height < SIGN_SIZE * sign.height) and _holds(digit, sign)

@@ -1,7 +1,7 @@
 """The finder's training data: small scenes, rendered as it learns, with the place of each symbol.
 
-glyphs.py holds the shapes, writer.py and layouts.py put them on a canvas, and paper.py photographs
-it. Here a photograph becomes a scene, either whole or as cuttings side by side.
+glyphs.py and hands.py hold the shapes. writer.py, phrases.py and layouts.py put them on a canvas,
+and paper.py photographs it. Here a photograph becomes a scene, whole or as cuttings side by side.
 """
 
 from random import Random
@@ -10,14 +10,23 @@ import numpy as np
 
 import jitdigits.support.backend  # noqa: F401
 from jitdigits.photo.finder import cells
-from jitdigits.photo.finder.cells import CELL, IGNORED, Symbol
+from jitdigits.photo.finder.cells import (
+    CELL,
+    IGNORED,
+    LETTER,
+    MEASURES,
+    MINUS,
+    OPTIONAL,
+    TURNED,
+    Symbol,
+)
 from jitdigits.photo.scenes import layouts
 from jitdigits.photo.scenes.canvas import HEIGHT, SHAPE, WIDTH, Canvas
 from jitdigits.photo.scenes.glyphs import Stock
 from jitdigits.photo.scenes.paper import Camera
 
 # Many real pictures are cut close around a digit or an amount, often along the lines of a box.
-SHARE_OF_CUTTINGS, CUTTINGS = 0.25, 8
+SHARE_OF_CUTTINGS, CUTTINGS = 0.22, 10
 GUTTER = 13  # pixels between two cuttings
 WHOLE, MOSTLY_GONE = 0.85, 0.45  # shares of a symbol that are in sight; between them, no loss
 
@@ -31,7 +40,8 @@ class SceneGenerator:
     def photo(self) -> Photo:
         canvas = Canvas(self.random)
         layouts.write_page(canvas, self.stock)
-        return self.camera.photograph(canvas), canvas.symbols
+        grey = self.camera.photograph(canvas)
+        return grey, list(map(turned, canvas.symbols)) if canvas.is_turned else canvas.symbols
 
     def scene(self) -> np.ndarray:
         if self.random.random() > SHARE_OF_CUTTINGS:
@@ -45,7 +55,9 @@ class SceneGenerator:
         digits = [s for s in symbols if s.label < 10 and share_in_sight(s, SHAPE) > WHOLE]
         some = random.choice(digits or [Symbol(0, WIDTH / 2, HEIGHT / 2, 20, 20)])
         loose = some.height * random.choice([0.03, 0.25, 0.5, 0.8])
-        above, below, before, after = (loose * random.uniform(0.2, 1) for _ in range(4))
+        beside = max(loose, some.height * random.choice([0, 0, 0.5, 1]))  # as on a drawing pad
+        above, below = (loose * random.uniform(0.2, 1) for _ in range(2))
+        before, after = (beside * random.uniform(0.2, 1) for _ in range(2))
         after += random.choice([0, 0, random.uniform(10, 100)])
         top = max(0, round(some.y - some.height / 2 - above))
         left = max(0, round(some.x - some.width / 2 - before))
@@ -60,6 +72,16 @@ class SceneGenerator:
                 shade = random.uniform(0.5 * darkest, 1)
                 edge[first : first + random.randint(1, 3), start:] *= shade
         return grey, [s._replace(x=s.x - left, y=s.y - top) for s in symbols]
+
+
+def turned(symbol: Symbol) -> Symbol:
+    if symbol.label < MINUS:  # its box may lie on its side
+        symbol = symbol._replace(height=max(symbol.height, symbol.width))
+    if symbol.height < cells.OPTIONAL_HEIGHTS[0]:
+        return symbol
+    return symbol._replace(
+        label=TURNED if symbol.label < MINUS or symbol.label == LETTER else IGNORED
+    )
 
 
 def share_in_sight(symbol: Symbol, shape: tuple[int, ...]) -> float:
@@ -88,7 +110,13 @@ def collage(photos: list[Photo], random: Random) -> np.ndarray:
         planes[:, y : y + height, left : left + width] = cells.planes(dark)
         for symbol in shown:
             if (share := share_in_sight(symbol, grey.shape)) > MOSTLY_GONE:
-                label = symbol.label if share > WHOLE else IGNORED
+                label = (
+                    symbol.label
+                    if share > WHOLE or symbol.label in (LETTER, LETTER + OPTIONAL)
+                    else IGNORED
+                )
                 symbols.append(symbol._replace(label=label, x=symbol.x + left, y=symbol.y + y))
         left, bottom = left + width + GUTTER, max(bottom, y + height)
-    return np.concatenate([planes.ravel(), cells.targets(symbols, SHAPE).ravel()])
+    wanted = np.zeros((1 + MEASURES, HEIGHT // CELL, WIDTH // CELL), np.uint8)
+    cells.mark_cells(np.array(symbols, float).reshape(-1, len(Symbol._fields)), wanted)
+    return np.concatenate([planes.ravel(), wanted.ravel()])

@@ -10,8 +10,9 @@ from jitdigits.photo.finder.cells import Symbol
 from jitdigits.photo.scenes.drawing import draw_path
 from jitdigits.photo.scenes.glyphs import Glyph
 
-SHAPE = HEIGHT, WIDTH = 80, 128
+SHAPE = HEIGHT, WIDTH = 80, 160
 MOST_TILT = math.radians(17)
+SHARE_TURNED = 0.07  # of the pages: on their side, upside down, or anywhere between
 THINNEST = 0.35  # the least radius of a pen, in pixels. A finer one just looks fainter
 
 _ALONG = np.linspace(-0.5, 0.5, 320, dtype=np.float32)
@@ -36,11 +37,14 @@ class Canvas:
         self.darkness = 0.1 + 0.9 * random.random() ** 1.3  # of the handwriting
         self.contrast = self.darkness  # what is left of it, once a fine line is blurred
         tilt = MOST_TILT * random.uniform(-1, 1) * random.choice([0.1, 0.1, 0.3, 1])
-        self.cos, self.sin = math.cos(tilt), math.sin(tilt)
-        self.turn = np.array([[self.cos, -self.sin], [self.sin, self.cos]])
+        self.is_turned = random.random() < SHARE_TURNED
+        if self.is_turned:
+            tilt += math.pi / 2 * random.choice([1, 2, 2, 3, random.uniform(0.6, 3.4)])
+        cos, sin = math.cos(tilt), math.sin(tilt)
+        self.turn = np.array([[cos, -sin], [sin, cos]])
         # How far the page must reach to fill the scene.
-        self.right = (WIDTH + HEIGHT * abs(self.sin)) / 2
-        self.bottom = (HEIGHT + WIDTH * abs(self.sin)) / 2
+        self.right = (WIDTH * abs(cos) + HEIGHT * abs(sin)) / 2
+        self.bottom = (HEIGHT * abs(cos) + WIDTH * abs(sin)) / 2
 
     def glyph(
         self,
@@ -85,6 +89,11 @@ class Canvas:
 
     def rule(self, start: tuple[float, float], end: tuple[float, float], pen: Pen) -> None:
         self.stroke(start, end, pen, self.random.uniform(-0.006, 0.006), self.lines)
+
+    def note(self, label: int, x: float, y: float, height: float, width: float) -> None:
+        """Add a symbol to the list that was not drawn by itself."""
+        x, y = self._in_scene([[x], [y]])[:, 0]
+        self.symbols.append(Symbol(label, x, y, height, width))
 
     def _in_scene(self, place: list[list[float]]) -> np.ndarray:
         turned = self.turn.dot(place)

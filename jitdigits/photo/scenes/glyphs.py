@@ -47,8 +47,8 @@ DIGITS = {
     "71 40 12 24 53 71|71 79, 61 30 12 34 62|61 76 69 39 17, 73 44 22 50 72 66 39,"
     "70 31 13 43 70|70 45 39",
 }
-# What people put around an amount or in a sum: #, two kinds of $, =, x, two of +, ÷, >, and an
-# algebraist's x.
+# What people put around an amount or in a sum: #, two kinds of $, =, x, two of +, ÷, >, an
+# algebraist's x, a tick, an arrow, % and €.
 SIGNS = [
     "40 29|70 59|13 93|06 86",
     " 71 40 22 54 77 49 18|50 49",
@@ -60,6 +60,10 @@ SIGNS = [
     " 05 95|40 41|48 49",
     " 12 85|85 18",
     "12 32 45 38 18|82 62 45 68 88",
+    "05 29|29 54 90",
+    "05 95|62 95|95 68",
+    "80 19|21 12 23 32 21|76 67 78 87 76",
+    "81 50 24 37 59 88|04 64|06 66",
 ]
 # Opening and closing ones, in turn. Bars come last, since only a matrix tells them from a 1.
 BRACKETS = [
@@ -150,7 +154,7 @@ def characters(file: Path, is_solid: bool) -> dict[str, Glyph]:
     font = ImageFont.truetype(file, FONT_SIZE)
     height = -font.getbbox("8" if is_solid else "d", anchor="ms")[1]  # a script's digits vary
     glyphs = {}
-    for character in string.ascii_letters + string.digits + "$#%&:*()?!=+":
+    for character in string.ascii_letters + string.digits + "$#%&:*()?!=+/":
         image = Image.new("L", (3 * FONT_SIZE, 3 * FONT_SIZE))
         middle = 1.5 * FONT_SIZE
         ImageDraw.Draw(image).text((middle, middle + height / 2), character, 255, font, anchor="ms")
@@ -165,6 +169,10 @@ class Stock:
         self, images: np.ndarray, labels: np.ndarray, seed: int, scripts: Sequence[Path] = ()
     ) -> None:
         """From MNIST's training images, or some of them, and any fonts of handwriting."""
+        # Real handwriting, if hands.py adds any.
+        self.hands: list[list[list[Glyph]]] = []  # by writer, then by digit
+        self.words: list[Glyph] = []
+        self.variables: list[Glyph] = []  # such as x
         rng, each = np.random.default_rng(seed), max(10, len(images) // 200)
         self.mnist: list[list[Glyph]] = [[] for _ in range(10)]
         for image, label in zip(images, labels.tolist(), strict=True):

@@ -5,13 +5,13 @@ import math
 import numpy as np
 from PIL import Image, ImageDraw
 
-from jitdigits.photo.scenes import glyphs
+from jitdigits.photo.scenes import glyphs, phrases
 from jitdigits.photo.scenes.canvas import HEIGHT, WIDTH, Canvas, Pen
 from jitdigits.photo.scenes.glyphs import Stock
 from jitdigits.photo.scenes.writer import Writer
 
 # The heights of the writing in pixels, and each range's share. Only the first is to be found.
-HEIGHTS = {(15, 24.5): 0.7, (3.5, 12): 0.11, (26, 55): 0.14, (55, 260): 0.05}
+HEIGHTS = {(14.5, 24.5): 0.63, (3.5, 8): 0.05, (8, 14.5): 0.1, (24.5, 50): 0.18, (50, 260): 0.04}
 
 
 def write_page(canvas: Canvas, stock: Stock) -> None:
@@ -21,12 +21,12 @@ def write_page(canvas: Canvas, stock: Stock) -> None:
     darkness = canvas.darkness
     hand = Writer(canvas, stock, height, darkness, is_print=random.random() < 0.04)
     print_darkness = random.uniform(min(darkness, 0.5), 1)
-    font = Writer(canvas, stock, height * random.uniform(0.7, 1.1), print_darkness, is_print=True)
+    font = Writer(canvas, stock, height * random.uniform(0.55, 1.25), print_darkness, is_print=True)
 
     canvas.contrast = darkness * min(1, 0.2 + hand.pen.radius)
 
-    layouts = {lines: 50, table: 17, boxes: 6, scattered: 9, clutter: 5, noise: 2}
-    layouts[matrices] = 50 if height < 12 else 8  # whose brackets are then as tall as digits
+    layouts = {lines: 52, table: 17, boxes: 5, scattered: 12, clutter: 4, noise: 1.5}
+    layouts[matrices] = 30 if height < 12 else 8  # whose brackets are then as tall as digits
     layout = random.choices(list(layouts), list(layouts.values()))[0]
     layout(canvas, hand, font)
     if layout in (lines, scattered) and random.random() < 0.33:
@@ -36,24 +36,29 @@ def write_page(canvas: Canvas, stock: Stock) -> None:
 
 def lines(canvas: Canvas, hand: Writer, font: Writer) -> None:
     uniform, height = hand.uniform, hand.height
-    share_of_words = canvas.random.choice([0, 0, 0, 0, 0, 0.2, 0.5, 0.9])
-    share_of_sums = canvas.random.choice([0, 0, 0, 0, 0.7])
+    kinds = {phrases.number: 10, phrases.date: 1.5, phrases.struck: 0.9, phrases.fraction: 0.7}
+    kinds[phrases.ringed] = canvas.random.choice([0, 0.3, 20 if height < 15 else 2])  # like a 0
+    kinds[phrases.word] = canvas.random.choice([0, 0, 50 if height > 25 else 0, 3, 12, 80])
+    kinds[phrases.term] = canvas.random.choice([0, 0, 0, 0, 40])
     y = -canvas.bottom + uniform(0.2, 0.9) * min(height, 2 * canvas.bottom)
+    leading = canvas.random.choice([1.55, 1.55, 2.5]) + (kinds[phrases.ringed] > 1)
     while y < canvas.bottom + height / 3:
-        x = start = -canvas.right + uniform(-0.6 * height, 15)
-        while x < canvas.right:
-            if hand.chance(share_of_words):
-                x = (font if hand.chance(0.3) else hand).word(x, y, canvas.right)
-                x += height * uniform(0.3, 0.8)
-            elif hand.chance(share_of_sums):
-                x = hand.operator(hand.number(x, y, x + height) + height * uniform(0, 0.4), y)
-            else:
-                x = hand.number(x, y, canvas.right) + height * uniform(0.4, 1.6)
+        x = start = -canvas.right + uniform(-0.6 * height, 90 if hand.chance(0.2) else 15)
+        end = canvas.right * (uniform(-0.8, 1) if hand.chance(0.2) else 1)
+        while x < end:
+            [write] = canvas.random.choices(list(kinds), list(kinds.values()))
+            x = write(
+                font if write is phrases.word and hand.chance(0.3) else hand, x, y, canvas.right
+            )
+            if write is not phrases.term:
+                x += height * uniform(0.35, 0.8 if write is phrases.word else 1.6)
         if hand.chance(0.22):  # an underline, or a line to write on
             under = y + height * uniform(0.3, 0.75)
             ends = (start, under), (start + uniform(40, 150), under + uniform(-4, 4))
             canvas.stroke(*ends, (hand if hand.chance(0.5) else font).pen, uniform(-0.02, 0.02))
-        y += max(height, 9) * (uniform(1.1, 1.55) if hand.chance(0.85) else uniform(1.6, 3.5))
+        y += max(height, 9) * (
+            leading - uniform(0, 0.45) if hand.chance(0.85) else uniform(1.6, 3.5)
+        )
 
 
 def scattered(canvas: Canvas, hand: Writer, font: Writer) -> None:
@@ -117,8 +122,8 @@ def clutter(canvas: Canvas, hand: Writer, font: Writer) -> None:
 def table(canvas: Canvas, hand: Writer, font: Writer) -> None:
     """Cells of one digit, as in a sudoku, or of a number each."""
     uniform, triangular = hand.uniform, canvas.random.triangular
-    tall, is_wide = max(hand.height, 6) * uniform(1.15, 2), hand.chance(0.35)
-    wide = tall * (uniform(1.5, 3) if is_wide else uniform(0.8, 1.15))
+    tall, is_wide = max(hand.height, 6) * uniform(1.15, 2), hand.chance(0.4)
+    wide = tall * (uniform(1.5, 4) if is_wide else uniform(0.8, 1.4))
     xs = np.arange(-canvas.right - uniform(0, wide), canvas.right + wide, wide).tolist()
     ys = np.arange(-canvas.bottom - uniform(0, tall), canvas.bottom + tall, tall).tolist()
     pen = _border_pen(hand, font)
@@ -130,21 +135,26 @@ def table(canvas: Canvas, hand: Writer, font: Writer) -> None:
 
     filled_to = uniform(-1, 0.3) * canvas.right if hand.chance(0.2) else -math.inf
     share_of_print, share_empty = canvas.random.choice([0, 0.35]), uniform(0, 0.9) ** 2
-    share_of_words = canvas.random.choice([0, 0, 0.4, 0.8])
+    # Beside large letters, subscripts are as tall as digits to be read.
+    share_of_headings = 0.6 if hand.height > 23 else canvas.random.choice([0, 0, 0.2, 0.4])
     for y in ys[:-1]:
+        is_heading = hand.chance(share_of_headings)
         if (start := min(x for x in xs if x > filled_to)) > xs[0]:  # so that no digit can be added
             hand.filler(start + wide * uniform(-0.2, 0.25), y + tall * uniform(0.35, 0.65), 200)
         for x in xs[xs.index(start) : -1]:
             writer = font if hand.chance(share_of_print) else hand
             if hand.chance(share_empty):
                 continue
-            if is_wide and hand.chance(share_of_words):
-                writer.word(x + hand.height * uniform(0.05, 0.4), y + tall / 2, x + wide - tall / 2)
+            at, level = x + hand.height * uniform(0.05, 0.5), y + tall * triangular(0.4, 0.65)
+            if is_heading and wide < 3.5 * hand.height:
+                writer.subscript(writer.variable(x + hand.height / 8, level), level)
+            elif is_heading:
+                phrases.word(writer, at, level, x + wide - tall / 2)
             elif is_wide:
-                at = x + hand.height * uniform(0.1, 0.6)
                 while at < x + wide - 0.8 * hand.height:
-                    at += writer.digit(hand.label(), at, y + tall / 2)
-                    at += hand.height * uniform(0.05, 0.3)
+                    at += writer.digit(hand.label(), at, level) + hand.height * uniform(0.05, 0.3)
+                    at = writer.separator(at, level) if hand.chance(0.08) else at
+                    at += wide * hand.chance(0.15)  # the number may end early
             else:
                 middle = x + wide * triangular(0.2, 0.8), y + tall * triangular(0.3, 0.7)
                 writer.digit(hand.label(), *middle, centred=True)

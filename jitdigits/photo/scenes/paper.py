@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from jitdigits.photo.scenes.canvas import HEIGHT, SHAPE, WIDTH, Canvas
 
-SIDE = 192  # of a texture, which scenes are cut from
+SIDE = 224  # of a texture, which scenes are cut from
 KINDS = 60  # textures of each sort
 
 
@@ -41,9 +41,13 @@ class Camera:
             edge = (_cut(self.clouds, random) - uniform(0.3, 1.5)) * uniform(1, 4) ** 2
             light *= 1 - uniform(0.1, 0.8) * min(1, 2 * contrast) * edge.clip(0, 1)
         if random.random() < 0.6:
-            light = ndimage.gaussian_filter(light, uniform(0.3, 0.75), truncate=2.5)
+            light = ndimage.gaussian_filter(light, 0.3 + 0.8 * uniform(0, 1) ** 2, truncate=2.5)
         if random.random() < 0.85:
             light += contrast * uniform(0.03, 0.32) ** 2 * _cut(self.grains, random)
+        if random.random() < 0.12 and canvas.darkness > 0.5:  # a fax or a copy: black or white
+            step = random.choice([1, 1, 2])
+            light = (light[::step] > 1 - contrast * uniform(0.2, 0.45)).repeat(step, axis=0)
+            light = ndimage.gaussian_filter(light.astype(np.float32), uniform(0.2, 0.7))
         return light.clip(0) * uniform(100, 255)
 
 
