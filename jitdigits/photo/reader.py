@@ -9,7 +9,6 @@ from jitdigits.classifier import Classifier
 from jitdigits.photo import lines, views
 from jitdigits.photo.finder.network import Finder
 from jitdigits.photo.reading import Reading
-from jitdigits.photo.second_opinion import with_votes
 
 LONGEST = 2000  # pixels that a picture is shrunk to on loading: enough for ballpoint on a page
 SHIPPED = Path(__file__).parent / "shipped"  # `make models` writes these files
@@ -25,13 +24,9 @@ def read(
     picture: Image.Image,
     model: Finder | Classifier | None = None,
     size: tuple[int, int] | None = None,
-    voter: Classifier | None = None,
 ) -> Reading:
-    """`picture` has mode L or RGB. Boxes are reported as if it had `size`. The `voter`
-    gives the finder a second opinion."""
+    """`picture` has mode L or RGB. Boxes are reported as if it had `size`."""
     view = views.best(picture, model or default_finder())
-    if voter and not isinstance(model, Classifier):
-        view = with_votes(view, voter)
     classes = model.classes_.tolist() if isinstance(model, Classifier) else list(range(10))
     tilt = lines.tilt_of([symbol for symbol in view.symbols if not symbol.is_sign])
     in_order = lines.arranged(view.symbols, view.others, view.grey, tilt)

@@ -3,7 +3,6 @@
 The likeliest way comes first. Others are tried only if it reads poorly, and must do clearly better.
 """
 
-import math
 from functools import reduce
 from typing import NamedTuple
 
@@ -14,7 +13,7 @@ from scipy import ndimage
 from jitdigits.classifier import Classifier
 from jitdigits.photo import connected
 from jitdigits.photo.finder import voting
-from jitdigits.photo.finder.cells import CHARACTERS, COMMA, LETTER, MINUS, POINT, TURNED
+from jitdigits.photo.finder.cells import CHARACTERS, COMMA, LETTER, MINUS, POINT
 from jitdigits.photo.finder.context import Candidate
 from jitdigits.photo.finder.network import Finder
 from jitdigits.photo.reading import SURE, UNSURE, Character
@@ -22,9 +21,9 @@ from jitdigits.photo.reading import SURE, UNSURE, Character
 POOR = 0.6  # a reading is poor if fewer of its digits are sure
 CLEARLY = 1.5  # another view needs this many times the sure digits
 FEWEST_TURNED = 1.5  # symbols that must speak for a turn, so that a 6 or a 69 stays as it is
-SHARE_TURNED = 0.2  # of the symbols: if so many look turned, the other turns are tried
+SHARE_TURNED = 0.1  # of the symbols: if so many look turned, the other turns are tried
 FEWEST_LIGHT = 2  # sure digits, before a picture that looked dark on light is read as the reverse
-MANY = 10  # marks, which specks alone seldom give
+MANY = 10  # symbols, which specks alone seldom give
 LEAST_SKEW, LEAST_ORDER = 12, 0.1  # degrees, and the share of the edges that must agree on them
 LEAST_DOUBT = 0.3  # from which a mark that was left out makes a reading unsure, and is shown
 PRESENT = 0.8  # the presence at which something is surely written
@@ -44,45 +43,45 @@ class View(NamedTuple):
     turn: int = 0  # degrees clockwise
 
     @property
+    def digits(self) -> list[Character]:
+        return [symbol for symbol in self.symbols if not symbol.is_sign]
+
+    @property
     def sure_digits(self) -> int:
-        return sum(s.confidence >= SURE for s in self.symbols if not s.is_sign)
+        return sum(digit.confidence >= SURE for digit in self.digits)
 
     @property
     def is_poor(self) -> bool:
-        possible = sum(not symbol.is_sign for symbol in self.symbols + self.left_out)
-        return self.sure_digits < POOR * max(1, possible)
+        return self.sure_digits < POOR * max(1, len(self.digits + self.left_out))
 
     @property
-    def marks(self) -> int:
-        return len(self.symbols + self.left_out + self.others)
+    def writing(self) -> float:
+        """How many digits and letters it has, whichever way the page lies."""
+        return self.upright + self.turned
 
 
 def best(picture: Image.Image, model: Finder | Classifier) -> View:
-    is_inverted = is_light_on_dark(picture.convert("L"))
-    view = _view(picture, model, is_inverted)
+    view = _view(picture, model, is_light_on_dark(picture.convert("L")))
     if isinstance(model, Classifier):
         return view
 
     if view.is_poor:
-        other = _view(picture, model, not is_inverted)
-        needed = CLEARLY * view.sure_digits
-        if other.marks > CLEARLY * view.marks and (is_inverted or other.marks > MANY):
-            is_inverted = other.is_inverted  # marks show whichever way the page lies
-        if other.is_inverted:  # which is rare, and so is a date stamp more often than the writing
-            needed = FEWEST_LIGHT - 1 if view.sure_digits == 0 else math.inf
-        if other.sure_digits > needed:
-            view, is_inverted = other, other.is_inverted
-        turned = max(view.turned, other.turned if other.is_inverted == is_inverted else 0)
-    else:
-        turned = view.turned
+        other = _view(picture, model, not view.is_inverted)
+        has_more = other.writing > CLEARLY * view.writing
+        if view.is_inverted:
+            is_better = has_more or other.sure_digits > CLEARLY * view.sure_digits
+        else:  # light writing is rare, and is a date stamp more often than not
+            is_only_writing = not view.sure_digits and other.sure_digits >= FEWEST_LIGHT
+            is_better = is_only_writing or (has_more and other.writing > MANY)
+        view = other if is_better else view
 
-    looks_turned = turned > max(FEWEST_TURNED, SHARE_TURNED * view.upright)
+    looks_turned = view.turned > max(FEWEST_TURNED, SHARE_TURNED * view.upright)
     skew = _skew(view.grey) if looks_turned or view.is_poor else 0
-    if looks_turned or (skew and view.marks > FEWEST_TURNED):
-        needed = view.upright - view.turned + 2 * FEWEST_TURNED
+    if looks_turned or (skew and view.writing > FEWEST_TURNED):
+        needed = max(0, view.upright - view.turned + 2 * FEWEST_TURNED)
         for turn in sorted({90, 180, 270, *range(skew, skew + 360, 90)} - {0}):
-            other = _view(picture, model, is_inverted, turn % 360)
-            if other.upright - other.turned > max(needed, 0):
+            other = _view(picture, model, view.is_inverted, turn % 360)
+            if other.upright - other.turned > needed:
                 view, needed = other, other.upright - other.turned
     return view
 
@@ -109,15 +108,27 @@ def _view(
         picture = picture.rotate(-turn, Image.Resampling.BILINEAR, True, fillcolor=filling)
     grey = dark_on_light(picture, is_inverted)
     view = _seen(picture, grey, model, area)
-    if not view.sure_digits and (paper := paper_of_tight_crop(grey)) is not None:
-        # A bold digit that fills the frame looks like a shadow, until it has paper around it.
+    paper = paper_of_tight_crop(grey)
+    if not view.sure_digits and (paper is not None or _is_lone_at_the_edge(view)):
+        # A bold digit that fills the frame looks like a shadow, and a 1 that reaches the edge like
+        # the border of a box, until they have paper around them.
         margin = max(grey.shape) // 2
-        framed = np.pad(grey, margin, constant_values=paper)
+        framed = np.pad(grey, margin, constant_values=np.median(grey) if paper is None else paper)
         inner = _seen(Image.fromarray(framed), framed, model, framed.size)
         symbols = [s._replace(x=s.x - margin, y=s.y - margin) for s in inner.symbols]
-        if _surest(inner) >= _surest(view):
-            view = View(picture, grey, symbols, inner.doubt, candidates=inner.candidates)
+        if _surest(inner) >= _surest(view) and (paper is not None or len(inner.digits) == 1):
+            view = inner._replace(
+                picture=picture, grey=grey, symbols=symbols, left_out=[], others=[]
+            )
     return view._replace(is_inverted=is_inverted, turn=turn)
+
+
+def _is_lone_at_the_edge(view: View) -> bool:
+    digits = [c for c in view.candidates if c.is_digit and c.presence > LEAST_DOUBT]
+    if not digits or view.writing > FEWEST_TURNED:
+        return False
+    c, (height, width) = max(digits, key=lambda c: c.height), view.grey.shape
+    return min(c.x, width - c.x, c.y, height - c.y) < c.height * 2 / 3
 
 
 def _surest(view: View) -> float:
@@ -135,8 +146,8 @@ def _seen(picture: Image.Image, grey: np.ndarray, model: Finder | Classifier, ar
     doubt = max((doubt for _, doubt in rest), default=0) ** 2  # most faint marks are nothing
     symbols, letters = list(map(_as_character, kept)), [Character("", 0, *c[:4]) for c in others]
     present = [c for c in kept + [c for c, _ in rest] if c.presence > PRESENT]
-    upright = sum(max(c.p[:MINUS].max(), c.p[LETTER]) for c in present)
-    turned = sum(c.p[TURNED] for c in present)
+    upright = sum((1 - c.turned) * max(c.p[:MINUS].max(), c.p[LETTER]) for c in present)
+    turned = sum(c.turned for c in present)
     return View(picture, grey, symbols, doubt, left_out, letters, candidates, upright, turned)
 
 

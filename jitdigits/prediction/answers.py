@@ -46,7 +46,7 @@ def longest_side(model: Model | None) -> int:
 def read_page(page: pictures.Page, model: Model | None) -> Reading:
     if model is None and page.size == MNIST_SIZE and _is_like_mnist(page.picture):
         model = _default_classifier()  # which does better than the finder on its own kind of image
-    return reader.read(page.picture, model, page.size, _classifier(model))
+    return reader.read(page.picture, model, page.size)
 
 
 def _is_like_mnist(picture: Image.Image) -> bool:

@@ -50,7 +50,7 @@ def add_classes_to_finder(stored: ModelFile, layers: int) -> None:
         if array.ndim and len(array) > max(places) and array.dtype.kind == "f":
             stored.entries[name] = np.insert(array, places, value, axis=0)
             if name.startswith("b"):
-                stored.entries[name][15:17] += np.log(0.1)
+                stored.entries[name][15:17] += np.log([0.3, 0.1])
 
 
 class _Values(tuple):

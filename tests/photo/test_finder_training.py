@@ -183,7 +183,9 @@ def test_real_handwriting_is_traced_but_for_the_writers_left_out(small):
     hands.add(own, Path())
     assert [sum(map(len, hand)) for hand in own.hands] == pytest.approx([10, 10], abs=1)
     assert len(own.hands[0][1]) == list(labels[:10]).count(1)
-    assert [word.width for word in own.words] == [pytest.approx(8, abs=2)]
+    assert [word.width for word in own.words] == [
+        pytest.approx(168 / 17, abs=1)
+    ]  # tall to its baseline
 
 
 @pytest.mark.parametrize("version", [2, 4, 5])
@@ -194,6 +196,18 @@ def test_a_stored_finder_still_reads_and_can_be_taught_more(cli, version):
     Path("c.csv").write_text(f"ImageId,Label\n{sample},7210 15000 314 2026 48 968\n")
     assert cli(predict_digits, "--teach", "c.csv", "--model", stored, "--save", "m.npz")[0] == 0
     assert predict_digits.read(sample, "m.npz").text == "-72.10 15000 3.14 2026 48 968"
+
+
+def test_a_finder_that_a_release_has_pickled_still_reads():
+    finder = network.Finder.load(FIXTURES / "format4" / "finder.npz")
+    with np.load(FIXTURES / "format4" / "finder.npz") as stored:  # its last layer, as it was
+        state = {name: vars(finder)[name] for name in ("optimiser_state_", "statistics_")}
+        state |= {n: (*vars(finder)[n][:-1], stored[f"{n}15"]) for n in ("W", "b")}
+    (unpickled := network.Finder()).__setstate__(state)
+    sample = FIXTURES.parents[1] / "docs" / "sample.jpg"
+    assert (
+        predict_digits.read(sample, unpickled).digits == predict_digits.read(sample, finder).digits
+    )
 
 
 def test_labels_are_aligned_with_the_likeliest_places():

@@ -19,6 +19,7 @@ class Candidate(NamedTuple):
     p: np.ndarray  # of each class, if there is something here
     presence: float  # the probability that there is
     support: float  # the presence, summed over all sizes of the picture
+    turned: float  # the probability that it does not stand upright
     features: np.ndarray  # what the network made of it, on the way to its answer
 
     @property

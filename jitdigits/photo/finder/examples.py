@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from jitdigits.photo.finder.cells import CLASSES, SMALL
+from jitdigits.photo.finder.cells import CLASSES, TURNED
 from jitdigits.photo.finder.context import FULL_SUPPORT, Candidate
 
 FEATURES = 54
 # An example's label counts fully within the first cosine distance, and not beyond the second.
-DISTANCES = 0.04, 0.07
+DISTANCES = 0.05, 0.1
 IS_DIGIT = 0.5  # the quality from which a candidate shows what hand its picture is in
 
 
@@ -27,7 +27,7 @@ class Examples(NamedTuple):
         return Examples(features, np.array([*labels, *self.labels], np.int64))
 
     def applied_to(self, candidates: list[Candidate]) -> list[Candidate]:
-        """Half of a candidate's distance is its own, and half is the usual one in its picture. So
+        """A third of a distance is the mark's own, and the rest is the usual one in its picture. So
         the examples reach further in the hand that they come from."""
         if not len(self.labels):
             return candidates
@@ -35,7 +35,7 @@ class Examples(NamedTuple):
         of_digits = [distance for c, distance, _ in nearest if c.quality > IS_DIGIT]
         usual, applied = np.median(of_digits or [0]), []
         for candidate, distance, label in nearest:
-            mean = (distance + usual) / 2 if of_digits else distance
+            mean = (distance + 2 * usual) / 3 if of_digits else distance
             applied.append(_towards(candidate, label, float(np.interp(mean, DISTANCES, (1, 0)))))
         return applied
 
@@ -45,7 +45,7 @@ class Examples(NamedTuple):
 
 
 def _towards(c: Candidate, label: int, share: float) -> Candidate:
-    taught = np.eye(CLASSES)[label, :SMALL]  # all zeros for NOTHING
+    taught = np.eye(CLASSES)[label, :TURNED]  # all zeros for NOTHING
     belief = (1 - share) * c.presence * c.p + share * taught + 1e-9 * c.p
     support = max(c.support, share * taught.sum() * FULL_SUPPORT)
     return c._replace(p=belief / belief.sum(), presence=min(1, belief.sum()), support=support)

@@ -15,7 +15,7 @@ from jitdigits.photo.finder.cells import CELL, CLASSES, MEASURES, NOTHING, cell_
 from jitdigits.photo.finder.examples import FEATURES, Examples
 from jitdigits.photo.finder.row_layer import RowConvolution
 from jitdigits.storage import migrations, modelfile
-from jitdigits.storage.modelfile import ModelFile
+from jitdigits.storage.modelfile import Entries, ModelFile
 from jitdigits.support.files import PathLike
 
 OPTIMISER = "adam"
@@ -126,6 +126,12 @@ class Finder:
             features = stored.array("features", np.float32, (len(labels), FEATURES))
             finder.examples = Examples(features, labels)
         return finder
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update({"own": OwnArrays()} | state)
+        if len(self.b[-1]) < CLASSES + MEASURES:  # it was pickled with a release of format 3 or 4
+            entries: Entries = {"method": self.method, "format": 4, **weights.entries(self)}
+            vars(self).update(vars(self._from_file(ModelFile(modelfile.pack(entries)))))
 
 
 def _zeros(key: object, size: int) -> np.ndarray:

@@ -5,7 +5,7 @@ from scipy.spatial import KDTree
 
 from jitdigits.errors import InputError
 from jitdigits.photo.finder import context, search
-from jitdigits.photo.finder.cells import HEIGHTS, OPERATOR, SLASH, SMALL
+from jitdigits.photo.finder.cells import HEIGHTS, OPERATOR, SLASH, SMALL, TURNED
 from jitdigits.photo.finder.context import Candidate
 from jitdigits.photo.finder.network import Finder
 from jitdigits.photo.finder.search import Votes
@@ -17,8 +17,7 @@ SAME_X, SAME_Y, SAME_HEIGHT = 0.14, 0.25, 1.35
 OFF_SIZE_WEIGHT = 0.3  # of a vote cast at a size at which its symbol was not taught
 MOST_OVERLAP = 0.6  # the share of a box that may lie in another
 CLEAR, MOST_PARTS = 0.95, 6  # a digit may hide this many clear look-alikes, as an 8 does two 0s
-FAIR, FAR_SMALLER = 0.75, 2.5  # the quality of a digit that may lie in a bracket, and their ratio
-LEAST_DIGIT = 0.55  # the quality, times the likeness to the main writing, at which a digit is read
+LEAST_DIGIT = 0.45  # the quality, times the likeness to the main writing, at which a digit is read
 FAINTEST_SIGN = 0.3  # from which one that is not read casts doubt
 SIGN_SIZE = 0.62  # a sign's greatest height, relative to its digits
 FAINTEST = 0.05  # the darkness of ink, below which there is only the grain of the paper
@@ -62,7 +61,8 @@ def _mean(votes: Votes, sizes: list[float]) -> Candidate:
     suitable = sum(HEIGHTS[0] <= height * zoom <= HEIGHTS[1] for zoom in sizes)
     needed = 1 if suitable == 1 else 2
     presence = sum(by_size[-needed:]) / needed
-    belief = p / p.sum(), presence, sum(by_size)
+    # The classes are those of an upright page. Whether the page is upright is judged as a whole.
+    belief = p[:TURNED] / p[:TURNED].sum(), presence, sum(by_size), p[TURNED] / p.sum()
     return Candidate(x, y, height, width, is_print > 0.5, ink, *belief, weights @ votes.features)
 
 
@@ -103,17 +103,13 @@ def without_overlaps(candidates: list[Candidate], likeness: np.ndarray) -> list[
     boxes = np.array([(c.x, c.y, c.width, c.height) for c in ranked]).reshape(-1, 4)
     low, high = boxes[:, :2] - boxes[:, 2:] / 2, boxes[:, :2] + boxes[:, 2:] / 2
     areas, is_free, kept = boxes[:, 2] * boxes[:, 3], np.ones(len(ranked), bool), []
-    qualities = np.array([c.quality for c in ranked]) * likeness[order]
     presences = np.array([c.presence for c in ranked])
     for k, candidate in enumerate(ranked):
         if is_free[k]:
             common = (np.minimum(high, high[k]) - np.maximum(low, low[k])).clip(0).prod(axis=1)
             rivals = is_free & (common >= MOST_OVERLAP * np.minimum(areas, areas[k]))
             is_free[k] = False
-            # A bracket, or a doubtful shape, may lie around a digit that is far smaller.
-            is_inside = rivals & (qualities > FAIR) & (FAR_SMALLER * boxes[:, 3] < candidate.height)
-            hides_a_digit = candidate.quality < FAIR and is_inside.any()
-            if np.count_nonzero(rivals & (presences > CLEAR)) <= MOST_PARTS and not hides_a_digit:
+            if np.count_nonzero(rivals & (presences > CLEAR)) <= MOST_PARTS:
                 is_free &= ~rivals
                 kept.append(candidate)
     return kept
