@@ -46,13 +46,15 @@ class Sheet:
     def __init__(self, hand: Hand, random: Random) -> None:
         self.hand, self.random, self.text = hand, random, ""
         self.ink = Image.new("L", (1200, 900))
-        self.pen = ImageDraw.Draw(self.ink)
+        self.pen, self.shade = ImageDraw.Draw(self.ink), 255  # of the handwriting
 
     def paste(self, ink: Image.Image, x: float, y: float, size: float) -> float:
         """From x onwards, centred on y. Like the methods below, it returns where it ends."""
         height = round(HEIGHT * size * self.random.uniform(0.9, 1.1))
         ink = ink.resize((max(3, ink.width * height // ink.height), height))
-        self.ink.paste(255, (round(x), round(y - height / 2 + self.random.uniform(-3, 3))), ink)
+        self.ink.paste(
+            self.shade, (round(x), round(y - height / 2 + self.random.uniform(-3, 3))), ink
+        )
         return x + ink.width + HEIGHT * self.random.uniform(0.03, 0.3)
 
     def number(self, x: float, y: float, most: int) -> float:
@@ -132,12 +134,30 @@ def mark_sheet(sheet: Sheet) -> None:
             sheet.paste(random.choice(sheet.hand.digits)[0], end - 8, y + side / 2 + 14, 0.55)
 
 
+def sudoku(sheet: Sheet) -> None:
+    """Printed digits among handwritten ones, which may be in pencil."""
+    random, side = sheet.random, sheet.random.randint(58, 80)
+    size, shade = random.uniform(0.7, 1.4), random.choice([255, random.randint(110, 220)])
+    for row, column in np.ndindex(6, 6):
+        x, y = 40 + side * column, 40 + side * row
+        if random.random() < 0.4:
+            sheet.text += str(random.randint(1, 9))
+            sheet.printed(sheet.text[-1], x + side / 2 - 13 * size, y + side / 2 + 2, size)
+        else:
+            sheet.shade = shade
+            sheet.number(x + side * random.uniform(0.1, 0.3), y + side / 2, 1)
+    for k in range(7):
+        at, end, width = 40 + side * k, 40 + side * 6, 2 if k % 3 else 5
+        sheet.pen.line([40, at, end, at], 255, width)
+        sheet.pen.line([at, 40, at, end], 255, width)
+
+
 def turned(sheet: Sheet) -> None:
     sheet.random.choice([mark_sheet, mark_sheet, words_and_numbers, numbers])(sheet)
     sheet.ink = sheet.ink.rotate(sheet.random.choice([90, 180, 270]), expand=True)
 
 
-KINDS = one_digit, numbers, words_and_numbers, sums, mark_sheet, turned
+KINDS = one_digit, numbers, words_and_numbers, sums, mark_sheet, sudoku, turned
 
 
 def picture(kind: Callable[[Sheet], None], hand: Hand, seed: int) -> tuple[Image.Image, str]:

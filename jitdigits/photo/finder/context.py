@@ -44,16 +44,21 @@ class Candidate(NamedTuple):
         return self.presence * float(self.p[:MINUS].sum())
 
     @property
-    def quality(self) -> float:
+    def look(self) -> float:
         """How much it looks like a digit. Clutter shows at few sizes, and as no digit clearly."""
         clearness = float(self.p[:MINUS].max() / self.p[:MINUS].sum())
         steadiness = min(1, self.support / FULL_SUPPORT)
         return self.digit_presence * (clearness * steadiness) ** 0.5
 
     @property
+    def quality(self) -> float:
+        """For being read. A true digit's class may be in doubt, but its presence seldom is."""
+        return self.look * self.presence**3
+
+    @property
     def concern(self) -> float:
         """How much a reading would lose by leaving it out."""
-        return self.quality + self.presence * float(self.p[PUZZLE])
+        return self.look + self.presence * float(self.p[PUZZLE])
 
 
 # Each pair of tuples below is a piecewise linear function: its inputs, then its outputs.
@@ -65,11 +70,26 @@ PRINT_SIZES = (0.3, 0.62, 0.75, 3.5, 7), (0, 0.4, 1, 1, 0)
 INKS = (0.1, 0.2, 0.4), (0, 0.55, 1)
 LENIENCE = 0.8  # a power below 1, as it takes less to cast doubt than to be read
 BESIDE, NEAR = 0.7, 0.5  # how likely anything is to belong within so many heights of a digit
+CLEAR, REACH = 0.9, 8  # the quality of a clear digit, and how far its row goes, in heights
 PRINT_WEIGHT = 0.07  # so that one handwritten digit outweighs the ten of a date stamp
 
 
 def _gap(a: Candidate, b: Candidate) -> float:
     return max(0, abs(a.x - b.x) - (a.width + b.width) / 2) / a.height
+
+
+def with_filled_in_print(candidates: list[Candidate]) -> list[Candidate]:
+    """Clear printed digits in a row with handwritten ones, as in a sudoku, count as those do."""
+    clear = [c for c in candidates if c.quality > CLEAR]
+    x, y, height = np.reshape([c[:3] for c in clear if not c.is_print], (-1, 3)).T
+
+    def is_filled_in(c: Candidate) -> bool:
+        return bool(np.any((abs(y - c.y) < height / 2) & (abs(x - c.x) < REACH * height)))
+
+    return [
+        c._replace(is_print=False) if c.is_print and c.quality > CLEAR and is_filled_in(c) else c
+        for c in candidates
+    ]
 
 
 def main_writing(digits: list[Candidate]) -> Candidate:
