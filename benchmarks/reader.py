@@ -17,9 +17,9 @@ import predict_digits
 from benchmarks import left_out_writers
 from benchmarks.left_out_writers import KINDS, Hand, picture
 from jitdigits.photo.reading import SURE
-from jitdigits.photo.scenes.hands import LEFT_OUT
 from jitdigits.prediction.answers import Model
 from jitdigits.support.flags import Parser
+from jitdigits.training_scenes.hands import LEFT_OUT
 
 PICTURES = 40  # of each kind
 DIGITS_IN_LINE = 6

@@ -15,13 +15,12 @@ from jitdigits import datasets
 from jitdigits.inputs.style import Style
 from jitdigits.photo import reader
 from jitdigits.photo.connected import render
-from jitdigits.photo.finder import learning
 from jitdigits.photo.finder.network import Finder
-from jitdigits.photo.scenes import SceneGenerator, hands
-from jitdigits.photo.scenes.drawing import draw_path
-from jitdigits.photo.scenes.glyphs import Glyph, Stock
 from jitdigits.storage import modelfile
 from jitdigits.support.flags import Parser
+from jitdigits.training_scenes import SceneGenerator, hands, learning
+from jitdigits.training_scenes.drawing import draw_path
+from jitdigits.training_scenes.glyphs import Glyph, Stock
 
 FINDER_ROUNDS, FINDER_LR = 500, 0.012
 CLASSIFIER = {

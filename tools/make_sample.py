@@ -6,9 +6,9 @@ import numpy as np
 from PIL import Image
 
 from jitdigits import datasets
-from jitdigits.photo.scenes.canvas import LINE
-from jitdigits.photo.scenes.drawing import draw_path
-from jitdigits.photo.scenes.glyphs import traced
+from jitdigits.training_scenes.canvas import LINE
+from jitdigits.training_scenes.drawing import draw_path
+from jitdigits.training_scenes.glyphs import traced
 
 ROWS = ["-72.10  15000", " 3.14   2026", "  48    963"]
 SHAPE, HEIGHT, PITCH, PEN = (480, 900), 70, 54, 2.6  # pixels

@@ -26,6 +26,7 @@ FEWEST_LIGHT = 2  # sure digits, before a picture that looked dark on light is r
 MANY = 10  # symbols, which specks alone seldom give
 LEAST_SKEW, LEAST_ORDER = 12, 0.1  # degrees, and the share of the edges that must agree on them
 LEAST_DOUBT = 0.3  # from which a mark that was left out makes a reading unsure, and is shown
+AT_THE_EDGE = 0.67  # in heights, from a digit's centre
 PRESENT = 0.8  # the presence at which something is surely written
 
 
@@ -108,8 +109,8 @@ def _view(
         picture = picture.rotate(-turn, Image.Resampling.BILINEAR, True, fillcolor=filling)
     grey = dark_on_light(picture, is_inverted)
     view = _seen(picture, grey, model, area)
-    paper = paper_of_tight_crop(grey)
-    if not view.sure_digits and (paper is not None or _is_lone_at_the_edge(view)):
+    paper = None if view.sure_digits else paper_of_tight_crop(grey)
+    if paper is not None or _is_lone_at_the_edge(view):
         # A bold digit that fills the frame looks like a shadow, and a 1 that reaches the edge like
         # the border of a box, until they have paper around them.
         margin = max(grey.shape) // 2
@@ -125,10 +126,10 @@ def _view(
 
 def _is_lone_at_the_edge(view: View) -> bool:
     digits = [c for c in view.candidates if c.is_digit and c.presence > LEAST_DOUBT]
-    if not digits or view.writing > FEWEST_TURNED:
+    if not digits or view.sure_digits or view.writing > FEWEST_TURNED:
         return False
     c, (height, width) = max(digits, key=lambda c: c.height), view.grey.shape
-    return min(c.x, width - c.x, c.y, height - c.y) < c.height * 2 / 3
+    return min(c.x, width - c.x, c.y, height - c.y) < AT_THE_EDGE * c.height
 
 
 def _surest(view: View) -> float:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from jitdigits.photo.finder.cells import Symbol
-from jitdigits.photo.scenes.drawing import draw_path
-from jitdigits.photo.scenes.glyphs import Glyph
+from jitdigits.training_scenes.drawing import draw_path
+from jitdigits.training_scenes.glyphs import Glyph
 
 SHAPE = HEIGHT, WIDTH = 80, 160
 MOST_TILT = math.radians(17)

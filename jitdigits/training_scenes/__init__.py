@@ -2,6 +2,7 @@
 
 glyphs.py and hands.py hold the shapes. writer.py, phrases.py and layouts.py put them on a canvas,
 and paper.py photographs it. Here a photograph becomes a scene, whole or as cuttings side by side.
+learning.py trains the finder on them. Only `make models` uses this folder.
 """
 
 from random import Random
@@ -20,10 +21,10 @@ from jitdigits.photo.finder.cells import (
     TURNED,
     Symbol,
 )
-from jitdigits.photo.scenes import layouts
-from jitdigits.photo.scenes.canvas import HEIGHT, SHAPE, WIDTH, Canvas
-from jitdigits.photo.scenes.glyphs import Stock
-from jitdigits.photo.scenes.paper import Camera
+from jitdigits.training_scenes import layouts
+from jitdigits.training_scenes.canvas import HEIGHT, SHAPE, WIDTH, Canvas
+from jitdigits.training_scenes.glyphs import Stock
+from jitdigits.training_scenes.paper import Camera
 
 # Many real pictures are cut close around a digit or an amount, often along the lines of a box.
 SHARE_OF_CUTTINGS, CUTTINGS = 0.22, 10

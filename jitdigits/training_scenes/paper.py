@@ -5,7 +5,7 @@ from random import Random
 import numpy as np
 from scipy import ndimage
 
-from jitdigits.photo.scenes.canvas import HEIGHT, SHAPE, WIDTH, Canvas
+from jitdigits.training_scenes.canvas import HEIGHT, SHAPE, WIDTH, Canvas
 
 SIDE = 224  # of a texture, which scenes are cut from
 KINDS = 60  # textures of each sort

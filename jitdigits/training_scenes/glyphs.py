@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 from scipy.interpolate import CubicSpline
 
-from jitdigits.photo.scenes.drawing import centre_line
+from jitdigits.training_scenes.drawing import centre_line
 
 # Pen paths of digits in hands that MNIST hardly has, and of signs that stand beside digits.
 #

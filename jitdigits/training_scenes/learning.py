@@ -10,8 +10,8 @@ from jitdigits.network.options import PLAIN_SGD, learning_rates
 from jitdigits.network.workspace import Stack
 from jitdigits.photo.finder import network
 from jitdigits.photo.finder.network import Finder
-from jitdigits.photo.scenes.canvas import SHAPE
 from jitdigits.support.threads import default_threads, in_background
+from jitdigits.training_scenes.canvas import SHAPE
 
 ROUND = 1536  # scenes that are rendered, and then learnt from once
 AVERAGED = 0.08  # the last share of the rounds, whose weights are averaged

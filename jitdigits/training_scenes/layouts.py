@@ -5,10 +5,10 @@ import math
 import numpy as np
 from PIL import Image, ImageDraw
 
-from jitdigits.photo.scenes import glyphs, phrases
-from jitdigits.photo.scenes.canvas import HEIGHT, WIDTH, Canvas, Pen
-from jitdigits.photo.scenes.glyphs import Stock
-from jitdigits.photo.scenes.writer import Writer
+from jitdigits.training_scenes import glyphs, phrases
+from jitdigits.training_scenes.canvas import HEIGHT, WIDTH, Canvas, Pen
+from jitdigits.training_scenes.glyphs import Stock
+from jitdigits.training_scenes.writer import Writer
 
 # The heights of the writing in pixels, and each range's share. Only the first is to be found.
 HEIGHTS = {(14.5, 24.5): 0.63, (3.5, 8): 0.05, (8, 14.5): 0.1, (24.5, 50): 0.18, (50, 260): 0.04}

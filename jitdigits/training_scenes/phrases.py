@@ -8,8 +8,8 @@ import math
 import numpy as np
 
 from jitdigits.photo.finder.cells import IGNORED, LETTER, PUZZLE
-from jitdigits.photo.scenes import glyphs
-from jitdigits.photo.scenes.writer import GAPS, Writer
+from jitdigits.training_scenes import glyphs
+from jitdigits.training_scenes.writer import GAPS, Writer
 
 LETTERS = "eeeeeettttaaaaooooiiiinnnnsssshhrrrrddllluuccmmwfggyppbbvkjxqz"  # about as in English
 LIKE_DIGITS = "OoIlSsZzgqBbGDQiJT"  # a short word of these alone might be a number

@@ -7,8 +7,8 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from jitdigits.photo.scenes.drawing import centre_line
-from jitdigits.photo.scenes.glyphs import Glyph, Stock, upright
+from jitdigits.training_scenes.drawing import centre_line
+from jitdigits.training_scenes.glyphs import Glyph, Stock, upright
 
 LEFT_OUT = 7  # writers whose number is a multiple of this are kept for validation
 ZOOM, INK = 2.5, 0.33  # an image is enlarged, and traced where it has this share of its darkest ink

@@ -8,9 +8,9 @@ import math
 
 from jitdigits.photo.finder import cells
 from jitdigits.photo.finder.cells import IGNORED, LETTER, OPERATOR, Symbol
-from jitdigits.photo.scenes import glyphs
-from jitdigits.photo.scenes.canvas import Canvas, Pen
-from jitdigits.photo.scenes.glyphs import Glyph, Stock, upright
+from jitdigits.training_scenes import glyphs
+from jitdigits.training_scenes.canvas import Canvas, Pen
+from jitdigits.training_scenes.glyphs import Glyph, Stock, upright
 
 GAPS = {"touching": (-0.14, 0.08), "near": (0.03, 0.4), "apart": (0.3, 1.6)}
 
