@@ -11,7 +11,7 @@ from PIL import Image, ImageChops, ImageFilter, ImageStat
 from scipy import ndimage
 
 from jitdigits.classifier import Classifier
-from jitdigits.photo import connected
+from jitdigits.photo import connected, lines
 from jitdigits.photo.finder import voting
 from jitdigits.photo.finder.cells import CHARACTERS, COMMA, LETTER, MINUS, POINT
 from jitdigits.photo.finder.context import Candidate
@@ -24,9 +24,11 @@ FEWEST_TURNED = 1.5  # symbols that must speak for a turn, so that a 6 or a 69 s
 SHARE_TURNED = 0.1  # of the symbols: if so many look turned, the other turns are tried
 FEWEST_LIGHT = 2  # sure digits, before a picture that looked dark on light is read as the reverse
 MANY = 10  # symbols, which specks alone seldom give
+LEAST_TILT = 8  # degrees. Digits on steeper lines are read better once those are level
 LEAST_SKEW, LEAST_ORDER = 12, 0.1  # degrees, and the share of the edges that must agree on them
 LEAST_DOUBT = 0.3  # from which a mark that was left out makes a reading unsure, and is shown
 AT_THE_EDGE = 0.67  # in heights, from a digit's centre
+SECOND_STROKE = 0.7  # of the first one's darkness; the paper's ruling is fainter
 PRESENT = 0.8  # the presence at which something is surely written
 
 
@@ -84,6 +86,11 @@ def best(picture: Image.Image, model: Finder | Classifier) -> View:
             other = _view(picture, model, view.is_inverted, turn % 360)
             if other.upright - other.turned > needed:
                 view, needed = other, other.upright - other.turned
+
+    tilt = round(np.degrees(lines.tilt_of(view.digits)))
+    if abs(tilt) > LEAST_TILT and view.sure_digits < len(view.digits + view.left_out):
+        level = _view(picture, model, view.is_inverted, (view.turn - tilt) % 360)
+        view = level if level.upright > view.upright else view
     return view
 
 
@@ -145,11 +152,25 @@ def _seen(picture: Image.Image, grey: np.ndarray, model: Finder | Classifier, ar
     left_out = [Character(UNSURE, 0, *c[:4], c.presence * c.p[:MINUS]) for c in doubtful]
     others = [c for c, d in rest if d < LEAST_DOUBT and c.presence > PRESENT and not c.is_digit]
     doubt = max((doubt for _, doubt in rest), default=0) ** 2  # most faint marks are nothing
-    symbols, letters = list(map(_as_character, kept)), [Character("", 0, *c[:4]) for c in others]
+    others += [c for c in kept if _is_equals_sign(c, grey)]
+    symbols = [_as_character(c) for c in kept if not _is_equals_sign(c, grey)]
+    letters = [Character("", 0, *c[:4]) for c in others]
     present = [c for c in kept + [c for c, _ in rest] if c.presence > PRESENT]
     upright = sum((1 - c.turned) * max(c.p[:MINUS].max(), c.p[LETTER]) for c in present)
     turned = sum(c.turned for c in present)
     return View(picture, grey, symbols, doubt, left_out, letters, candidates, upright, turned)
+
+
+def _is_equals_sign(c: Candidate, grey: np.ndarray) -> bool:
+    """At the size that the finder reads at, the two strokes of = may melt into a minus."""
+    if c.label != MINUS:
+        return False
+    top, left = (max(0, round(v)) for v in (c.y - c.height / 4, c.x - c.width / 8))
+    middle = grey[top : round(c.y + c.height / 4) + 1, left : round(c.x + c.width / 8) + 1]
+    if not middle.size:
+        return False
+    dark = middle.mean(axis=1).max() - middle.mean(axis=1)  # from top to bottom
+    return ndimage.label(dark > SECOND_STROKE * dark.max())[1] == 2
 
 
 def _as_character(candidate: Candidate) -> Character:

@@ -184,6 +184,12 @@ def test_a_tight_black_digit_on_a_transparent_ground(mnist, with_classifier):
     assert right >= 47
 
 
+def test_a_minus_on_a_ruled_line_is_no_equals_sign(page):
+    light = np.ones((120, 1, 1))
+    light[53:55] = 0.7
+    assert read(np.uint8(np.asarray(page(["-35"])) * light)).text == "-35"
+
+
 def test_a_bar_that_fills_the_frame_is_a_one():
     picture = np.full((60, 10), 255, np.uint8)
     picture[1:-1, 1:-1] = 0

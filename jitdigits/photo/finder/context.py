@@ -70,26 +70,11 @@ PRINT_SIZES = (0.3, 0.62, 0.75, 3.5, 7), (0, 0.4, 1, 1, 0)
 INKS = (0.1, 0.2, 0.4), (0, 0.55, 1)
 LENIENCE = 0.8  # a power below 1, as it takes less to cast doubt than to be read
 BESIDE, NEAR = 0.7, 0.5  # how likely anything is to belong within so many heights of a digit
-CLEAR, REACH = 0.9, 8  # the quality of a clear digit, and how far its row goes, in heights
 PRINT_WEIGHT = 0.07  # so that one handwritten digit outweighs the ten of a date stamp
 
 
 def _gap(a: Candidate, b: Candidate) -> float:
     return max(0, abs(a.x - b.x) - (a.width + b.width) / 2) / a.height
-
-
-def with_filled_in_print(candidates: list[Candidate]) -> list[Candidate]:
-    """Clear printed digits in a row with handwritten ones, as in a sudoku, count as those do."""
-    clear = [c for c in candidates if c.quality > CLEAR]
-    x, y, height = np.reshape([c[:3] for c in clear if not c.is_print], (-1, 3)).T
-
-    def is_filled_in(c: Candidate) -> bool:
-        return bool(np.any((abs(y - c.y) < height / 2) & (abs(x - c.x) < REACH * height)))
-
-    return [
-        c._replace(is_print=False) if c.is_print and c.quality > CLEAR and is_filled_in(c) else c
-        for c in candidates
-    ]
 
 
 def main_writing(digits: list[Candidate]) -> Candidate:

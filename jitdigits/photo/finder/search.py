@@ -19,7 +19,7 @@ LEAST_HEIGHT = 13  # pixels of the whole picture, at the smallest size
 # The whole picture is read at sizes up to USUAL_PIXELS. Small writing is then enlarged by itself.
 USUAL_PIXELS, MOST_PIXELS = 570_000, 2_400_000
 LARGE_ENOUGH = 17.5  # pixels: a digit of this height has been seen well at two sizes
-LEAST_SMALL = 0.25  # the probability of small writing at which the finder looks closer
+LEAST_SMALL, FEWEST_SMALL = 0.25, 4  # the finder looks closer if so many cells see small writing
 MOST_ZOOM = 2.2  # enlarging further shows nothing new
 STRIP_PIXELS = 250_000  # that go through the network at once: some 25 MB for each thread
 LEAST_VOTE = 0.08  # the probability of "something" at which a cell votes
@@ -57,7 +57,7 @@ def votes(grey: np.ndarray, finder: Finder, area: int) -> tuple[Votes, list[floa
         last = found.only(found.zoom == zooms[0])
         is_short = last.height * last.zoom < LARGE_ENOUGH
         small = last.only(last.p[:, SMALL] + is_short * last.p[:, :MINUS].sum(axis=1) > LEAST_SMALL)
-        if not len(small.x):
+        if len(small.x) < FEWEST_SMALL:
             break
         room = 3 * MARGIN / zoom  # for what the finder looks at around them
         top, left = (max(0, round(v.min() - room)) for v in (small.y, small.x))

@@ -16,7 +16,7 @@ MOST_SYMBOLS = 5000
 SAME_X, SAME_Y, SAME_HEIGHT = 0.14, 0.25, 1.35
 OFF_SIZE_WEIGHT = 0.3  # of a vote cast at a size at which its symbol was not taught
 MOST_OVERLAP = 0.6  # the share of a box that may lie in another
-MOST_PARTS = 6  # clear look-alikes that a digit may hide, as an 8 does two 0s
+CLEAR, MOST_PARTS = 0.95, 6  # a digit may hide this many clear look-alikes, as an 8 does two 0s
 LEAST_DIGIT = 0.45  # the quality, times the likeness to the main writing, at which a digit is read
 FAINTEST_SIGN = 0.3  # from which one that is not read casts doubt
 SIGN_SIZE = 0.62  # a sign's greatest height, relative to its digits
@@ -70,7 +70,7 @@ def settled(candidates: list[Candidate]) -> tuple[list[Candidate], Doubts]:
     """The digits and signs to read, and the rest."""
     if sum(c.presence >= LEAST_DIGIT for c in candidates) > MOST_SYMBOLS:
         raise InputError(f"over {MOST_SYMBOLS:,} symbols; crop the picture to the digits")
-    marks = context.with_filled_in_print([c for c in candidates if not c.is_sign])
+    marks = [c for c in candidates if not c.is_sign]
     apart = without_overlaps(marks, np.ones(len(marks)))
     digits = [c for c in apart if c.is_digit and c.quality >= LEAST_DIGIT and c.ink > FAINTEST]
     if not digits:
@@ -109,7 +109,7 @@ def without_overlaps(candidates: list[Candidate], likeness: np.ndarray) -> list[
             common = (np.minimum(high, high[k]) - np.maximum(low, low[k])).clip(0).prod(axis=1)
             rivals = is_free & (common >= MOST_OVERLAP * np.minimum(areas, areas[k]))
             is_free[k] = False
-            if np.count_nonzero(rivals & (presences > context.CLEAR)) <= MOST_PARTS:
+            if np.count_nonzero(rivals & (presences > CLEAR)) <= MOST_PARTS:
                 is_free &= ~rivals
                 kept.append(candidate)
     return kept
