@@ -19,7 +19,7 @@ LEAST_HEIGHT = 13  # pixels of the whole picture, at the smallest size
 # The whole picture is read at sizes up to USUAL_PIXELS. Small writing is then enlarged by itself.
 USUAL_PIXELS, MOST_PIXELS = 570_000, 2_400_000
 LARGE_ENOUGH = 17.5  # pixels: a digit of this height has been seen well at two sizes
-LEAST_SMALL, FEWEST_SMALL = 0.25, 4  # the finder looks closer if so many cells see small writing
+LEAST_SMALL, FEWEST_SMALL = 0.25, 2  # the finder looks closer if so many cells see small writing
 MOST_ZOOM = 2.2  # enlarging further shows nothing new
 STRIP_PIXELS = 250_000  # that go through the network at once: some 25 MB for each thread
 LEAST_VOTE = 0.08  # the probability of "something" at which a cell votes
