@@ -114,6 +114,7 @@ def test_commands_and_python_examples(page, mnist, small, small_folder, monkeypa
     for n, (image, label) in enumerate(zip(*small.train.take(slice(100)), strict=True)):
         Path(f"digits/{label}").mkdir(parents=True, exist_ok=True)
         Image.fromarray(image).save(f"digits/{label}/{n}.png")
+    Path("table.csv").write_text("file,page,column 1\nscans/sample.jpg,1,069\n")
     Path("fixed.csv").write_text("ImageId,Label\nscans/sample.jpg,721015000314202648963\n")
 
     text = with_free_ports(page.read_text("utf-8"))

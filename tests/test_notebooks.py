@@ -162,7 +162,7 @@ def test_the_lab_shows_what_it_claims_and_each_exercise_has_an_answer():
     assert "error" not in kinds, printed
     assert kinds.count("image/png") == 10 + sum(bool(new) for _, new, _ in CLAIMS)
     assert "text/markdown" in kinds and "batch 32: training diverged" in printed
-    assert "Note: relu: the model predicts one class" in printed
+    assert "Note: sigmoid: the model predicts one class" in printed
 
 
 def test_the_manual_is_shown_in_place_of_a_link():

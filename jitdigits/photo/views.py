@@ -146,7 +146,7 @@ def _surest(view: View) -> float:
 def _seen(picture: Image.Image, grey: np.ndarray, model: Finder | Classifier, area: int) -> View:
     if isinstance(model, Classifier):
         return View(picture, grey, *connected.read(picture, grey, model))
-    candidates = voting.candidates(grey, model, area)
+    candidates = [] if is_noise(grey) else voting.candidates(grey, model, area)
     kept, rest = voting.settled(model.examples.applied_to(candidates))
     doubtful = [c for c, d in rest if d >= LEAST_DOUBT]
     left_out = [Character(UNSURE, 0, *c[:4], c.presence * c.p[:MINUS]) for c in doubtful]
@@ -190,7 +190,7 @@ JUDGED_SIDE = 400  # pixels: enough to tell which shade is the paper
 # paper it takes more skew, since a lamp or a date stamp may be all that it shows.
 DARK, SKEW_PER_BRIGHTNESS, MOST_SKEW = 0.3, 2.2, 0.85
 STANDS_OUT = 80  # grey levels between the ink of a tight crop and its corners
-ROUGHEST = 0.25  # the share of a tight crop's pixels that may be edges
+ROUGHEST = 0.3  # the share of a picture's pixels that may be edges
 
 
 def dark_on_light(picture: Image.Image, is_inverted: bool) -> np.ndarray:
@@ -226,6 +226,12 @@ def is_light_on_dark(picture: Image.Image) -> bool:
     return bool(signed / total > min(SKEW_PER_BRIGHTNESS * (brightness - DARK), MOST_SKEW))
 
 
+def is_noise(grey: np.ndarray) -> bool:
+    """As random bytes are: so many pixels stand out from the next that there is no paper."""
+    small = np.asarray(reduced(Image.fromarray(grey)), np.int16)
+    return np.count_nonzero(np.abs(np.diff(small, axis=0)) > STANDS_OUT) > ROUGHEST * small.size
+
+
 def paper_of_tight_crop(grey: np.ndarray) -> int | None:
     """The shade of the corners, if something else stands out from it and reaches all four sides."""
     paper = int(np.sort(grey[[0, 0, -1, -1], [0, -1, 0, -1]])[2])
@@ -233,6 +239,5 @@ def paper_of_tight_crop(grey: np.ndarray) -> int | None:
     rim = 2 + min(grey.shape) // 30
     sides = stands_out[:rim], stands_out[-rim:], stands_out[:, :rim], stands_out[:, -rim:]
     inside = stands_out[rim:-rim, rim:-rim]
-    is_noise = np.count_nonzero(stands_out[1:] != stands_out[:-1]) > ROUGHEST * stands_out.size
     fills = all(side.any() for side in sides) and 3 * inside.sum() > inside.size
-    return paper if fills and not is_noise else None
+    return paper if fills and not is_noise(grey) else None

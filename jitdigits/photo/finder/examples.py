@@ -13,7 +13,7 @@ from jitdigits.photo.finder.context import FULL_SUPPORT, Candidate
 
 FEATURES = 54
 # An example's label counts fully within the first cosine distance, and not beyond the second.
-DISTANCES = 0.05, 0.1
+DISTANCES = 0.05, 0.085
 IS_DIGIT = 0.5  # the quality from which a candidate shows what hand its picture is in
 
 

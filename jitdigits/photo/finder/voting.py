@@ -18,6 +18,7 @@ OFF_SIZE_WEIGHT = 0.3  # of a vote cast at a size at which its symbol was not ta
 MOST_OVERLAP = 0.6  # the share of a box that may lie in another
 CLEAR, MOST_PARTS = 0.95, 6  # a digit may hide this many clear look-alikes, as an 8 does two 0s
 LEAST_DIGIT = 0.45  # the quality, times the likeness to the main writing, at which a digit is read
+LEAST_ALONE = 0.6  # the look at which one is read if nothing else is
 FAINTEST_SIGN = 0.3  # from which one that is not read casts doubt
 SIGN_SIZE = 0.62  # a sign's greatest height, relative to its digits
 FAINTEST = 0.05  # the darkness of ink, below which there is only the grain of the paper
@@ -73,8 +74,10 @@ def settled(candidates: list[Candidate]) -> tuple[list[Candidate], Doubts]:
     marks = [c for c in candidates if not c.is_sign]
     apart = without_overlaps(marks, np.ones(len(marks)))
     digits = [c for c in apart if c.is_digit and c.quality >= LEAST_DIGIT and c.ink > FAINTEST]
-    if not digits:
-        return [], [(c, c.concern) for c in apart]
+    if not digits:  # then the likeliest mark is read on its look alone, as a bare stroke needs
+        inked = [c for c in apart if c.is_digit and c.look >= LEAST_ALONE and c.ink > FAINTEST]
+        lone = sorted(inked, key=lambda c: c.look)[-1:]
+        return lone, [(c, c.concern) for c in apart if not any(c is read for read in lone)]
 
     # Again, now that the size of the writing is known: the loop of a 6 must not displace it.
     main = context.main_writing(digits)
