@@ -229,7 +229,8 @@ def is_light_on_dark(picture: Image.Image) -> bool:
 def is_noise(grey: np.ndarray) -> bool:
     """As random bytes are: so many pixels stand out from the next that there is no paper."""
     small = np.asarray(reduced(Image.fromarray(grey)), np.int16)
-    return np.count_nonzero(np.abs(np.diff(small, axis=0)) > STANDS_OUT) > ROUGHEST * small.size
+    edges = np.abs(np.diff(small, axis=0)) > STANDS_OUT
+    return bool(edges.sum() > ROUGHEST * small.size)
 
 
 def paper_of_tight_crop(grey: np.ndarray) -> int | None:
