@@ -11,6 +11,7 @@ with an output for each class, is added for you. jitdigits/network/layers.py def
 """
 
 import math
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -154,6 +155,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     with Stopwatch(announce=True) as watch:
         command.say("Initializing neural network...")
         images, labels = command.begin(model, data, args)
+        print(model.summary(), file=sys.stderr)
 
         command.say("Training neural network...")
         with losslog.writing(args.log, model.history_) as log:

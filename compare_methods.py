@@ -4,6 +4,7 @@
     python compare_methods.py --quick          # a first look
     python compare_methods.py --methods mlp cnn:fast knn --seeds 3
     python compare_methods.py --methods mlp --grid lr=0.01,0.03 hidden=128,256-128 --jobs 2
+    python compare_methods.py --recipe linear mlp hidden=none --recipe upright knn deskew=true
     python compare_methods.py --methods mlp knn svm --grid train_limit=100,1000,10000
 
 Each finished run is kept under --out, so the same command goes on where it was stopped.
@@ -80,17 +81,12 @@ def classic_rows(args: argparse.Namespace) -> list[Row]:
 
 
 def sweep_rows(args: argparse.Namespace) -> list[Row]:
-    """Each of --methods with each combination of the --grid settings that it has."""
+    """Each of --methods and each --recipe, with each combination of the --grid settings it has."""
     grid = _grid(args.grid or [])
     rows: list[Row] = []
     unused = set(grid) - {SIZE}
-    for family in dict.fromkeys(args.methods or METHODS):
-        method, _, preset_name = family.lower().partition(":")
-        if method not in METHODS:
-            raise InputError(f"--methods: there is no {method!r}; choose from {', '.join(METHODS)}")
-        cls, presets = class_of(method), presets_of(method)
-        with prefix_errors(f"--methods {family}"):
-            base = preset(presets, preset_name or "classic", method)
+    for family, (method, base) in _recipes(args).items():
+        cls = class_of(method)
         if args.quick and "epochs" in declared(cls):
             epochs = min(QUICK_EPOCHS, cls(**base).get_params()["epochs"])
             base = base | {"epochs": epochs}
@@ -102,7 +98,7 @@ def sweep_rows(args: argparse.Namespace) -> list[Row]:
             )
         for words in product(*own.values()):
             chosen = dict(zip(own, words, strict=True))
-            with prefix_errors(f"--grid, for {method}"):
+            with prefix_errors(f"--grid, for {family}" if chosen else family):
                 settings = base | {k: from_text(v) for k, v in chosen.items()}
                 size = checked(SIZE, optional(whole(1)), settings.pop(SIZE, None))
                 runs = _runs(method, settings, args, limits=(size, None))
@@ -113,6 +109,29 @@ def sweep_rows(args: argparse.Namespace) -> list[Row]:
             f"--grid: no chosen method has a setting {min(unused)!r}; see its script's --help"
         )
     return rows
+
+
+def _recipes(args: argparse.Namespace) -> dict[str, tuple[str, Settings]]:
+    """Each one's method and settings, by its name. That of one of --methods is the word itself."""
+    listed = [
+        [word, word] for word in dict.fromkeys(args.methods or ([] if args.recipe else METHODS))
+    ]
+    recipes = {}
+    for name, *words in listed + (args.recipe or []):
+        with prefix_errors(f"--{'methods' if words == [name] else 'recipe'} {name}"):
+            if not words or name in recipes:
+                raise InputError("give a name of its own, a method, and any SETTING=VALUE")
+            method, _, preset_name = words[0].lower().partition(":")
+            if method not in METHODS:
+                raise InputError(f"there is no {method!r}; choose from {', '.join(METHODS)}")
+            base = preset(presets_of(method), preset_name or "classic", method)
+            pairs = [word.partition("=") for word in words[1:]]
+            changes = {key.replace("-", "_"): from_text(value) for key, _, value in pairs}
+            if changes.keys() & {"seed", "threads"}:
+                raise InputError("use --seeds or --threads for that")
+            class_of(method)().set_params(**changes)  # which refuses an unknown name
+            recipes[name] = method, base | changes
+    return recipes
 
 
 def _grid(entries: list[str]) -> dict[str, list[str]]:
@@ -179,6 +198,8 @@ def _parser() -> Parser:
     add, several = parser.section("what to run"), {"nargs": "+", "action": "extend"}
     text = f"any of {', '.join(METHODS)} (default: all)"
     add("--methods", **several, metavar="METHOD[:PRESET]", help=text)
+    text = "a name, then a METHOD[:PRESET], then any SETTING=VALUE; repeat it for each row"
+    add("--recipe", nargs="+", action="append", metavar="WORD", help=text)
     add("--grid", **several, metavar="SETTING=A,B", help="try every combination of these values")
     add("--seeds", **count, default=1, help="repeat each run with N seeds (default: 1)")
     add("--seed", type=typed(whole(0)), default=0, metavar="N", help="the first seed (default: 0)")
@@ -188,6 +209,7 @@ def _parser() -> Parser:
     add, text = parser.section("where to run"), "the folder for the results (default: comparison)"
     add("--out", type=Path, default=Path("comparison"), metavar="FOLDER", help=text)
     add("--plot", metavar="FILE.pdf", help="write the plot here too, as PDF, SVG or PNG")
+    add("--each-seed", action="store_true", help="give results.csv a row for each seed")
     add("--threads", **count, help="threads for each run (default: cores / jobs; 1 on Dask)")
     add = parser.sections["where to run"].add_mutually_exclusive_group().add_argument
     text = "local processes (default: 1; up to 4 with --quick)"
@@ -202,7 +224,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         args.train_limit = args.train_limit or QUICK_IMAGES[0]
         args.test_limit = args.test_limit or QUICK_IMAGES[1]
     with one_line_errors(), Stopwatch(announce=True):
-        rows = sweep_rows(args) if args.methods or args.grid else classic_rows(args)
+        rows = sweep_rows(args) if args.methods or args.recipe or args.grid else classic_rows(args)
         data = _load(args, rows)
         (args.out / "runs").mkdir(parents=True, exist_ok=True)
         for name in OUTPUTS:
@@ -210,7 +232,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         store = Store(args.out, data, {name: class_of(name) for name in METHODS})
         _do_missing(rows, data, store, args)
         by_size = SIZE in _grid(args.grid or [])
-        if not report.write(rows, data, store, args.out, by_size, args.plot):
+        if not report.write(rows, data, store, by_size, args):
             raise InputError(f"every run failed; the causes are in {args.out / 'runs'}")
 
 

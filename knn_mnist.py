@@ -33,7 +33,7 @@ PRESETS: Presets = {
 
 
 def brute_force(images: np.ndarray, threads: int) -> Callable[[np.ndarray, int], tuple]:
-    """A search of these images. Its stand-in, jitdigits/knn/index.py, skips most distances."""
+    """A search of these images. Its stand-in, in engine/knn_index.py, skips most distances."""
 
     def search(queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
         distances, indices = np.empty((len(queries), k)), np.zeros((len(queries), k), np.int64)

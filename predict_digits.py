@@ -7,7 +7,7 @@
     python predict_digits.py --checked table.csv --table t.xlsx  # what that saved, as a workbook
     python predict_digits.py --teach fixed.csv --save mine.npz   # learn from a corrected --out file
     python predict_digits.py photo.jpg --model mine.npz     # that, or any model written by --save
-    python predict_digits.py test.csv --out submission.csv  # Kaggle's table, or any other data set
+    python predict_digits.py test.csv --model cnn.npz --out submission.csv  # any data set
 
 The confidence is that of the least certain digit. It also falls when something that looks like a
 digit was left out.
@@ -27,8 +27,10 @@ from jitdigits.photo.reading import Reading
 from jitdigits.prediction import reports
 from jitdigits.prediction.answers import Model, longest_side, read_page
 from jitdigits.prediction.lessons import teach
+from jitdigits.settings import THREADS
+from jitdigits.support import threads
 from jitdigits.support.files import PathLike
-from jitdigits.support.flags import Parser, number, typed
+from jitdigits.support.flags import Parser, number, typed, whole
 from jitdigits.support.stopwatch import Stopwatch
 
 
@@ -65,6 +67,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     share, text = typed(number(least=0, most=1)), "print ? for a digit whose confidence is below X"
     add("--min-confidence", type=share, default=0, metavar="X", help=text)
     add("--model", metavar="FILE", help="a file from --teach, or a classifier from --save")
+    add("--threads", type=typed(whole(1, 1024)), metavar="N", help=THREADS.metadata["help"])
     data_flags.add_reading(parser.section("reading a data set (its labels are ignored)"))
     add = parser.section("teaching it your handwriting")
     add("--teach", metavar="FILE.csv", help="an --out file with its labels corrected")
@@ -84,6 +87,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     elif not args.files:
         parser.error("the following arguments are required: FILE")
     with one_line_errors(), Stopwatch(announce=True), ExitStack() as scratch:
+        scratch.enter_context(threads.using(args.threads))
         try:
             if args.teach:
                 teach(args, scratch)

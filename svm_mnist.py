@@ -21,6 +21,7 @@ from numpy.typing import ArrayLike
 from jitdigits import command, settings
 from jitdigits.classifier import guarded
 from jitdigits.engine import compiled, on_engine
+from jitdigits.engine.pairs import Pairs, Problem
 from jitdigits.kernels.smo import (
     best_partner,
     extremes,
@@ -33,7 +34,7 @@ from jitdigits.kernels.smo import (
 from jitdigits.sampling import class_weights
 from jitdigits.settings import Presets, choice, number, setting, whole
 from jitdigits.support.threads import checkpoint
-from jitdigits.svm.pairs import Pairs, Problem, check_gamma, formula_of, gamma_for
+from jitdigits.svm.formula import check_gamma, formula_of, gamma_for
 from jitdigits.svm.support_vectors import SupportVectors
 
 PRESETS: Presets = {
@@ -74,7 +75,7 @@ def smo(
 
 
 def solve_pairs(problem: Problem, images: np.ndarray, pairs: Pairs) -> None:
-    """One against one. Its stand-in, jitdigits/svm/solver.py, moves many α at a time."""
+    """One against one. Its stand-in, jitdigits/engine/svm_solver.py, moves many α at a time."""
 
     def solve(c: int, d: int) -> None:
         which = np.concatenate([pairs.members[c], pairs.members[d]])

@@ -1,11 +1,12 @@
 """Deskewing and augmentation: the random choices behind kernels/resampling.py."""
 
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 
 from jitdigits.engine import compiled
+from jitdigits.inputs.style import BLACK_PAPER, Paper
+from jitdigits.kernels.resampling import moments, resample
 from jitdigits.settings import Settings
 from jitdigits.support.threads import in_parallel, pieces
 
@@ -13,27 +14,6 @@ SMOOTHNESS = 4 / 28  # of the Gaussian that smooths an elastic field, as a share
 
 # Each image's affine map, (n, 2, 3), and which two elastic fields bend it, (n, 2).
 Draws = tuple[np.ndarray, np.ndarray]
-
-
-class Paper(NamedTuple):
-    """The background of a set's images. Deskewing weighs ink, so it first makes the paper 0."""
-
-    level: int = 0
-    full_ink: int = 255  # or 0, on light paper
-
-    @property
-    def gain(self) -> float:
-        return 255 / (self.full_ink - self.level)
-
-    def as_ink(self, images: np.ndarray) -> np.ndarray:
-        """Light on black, whatever the images were."""
-        if self == BLACK_PAPER:
-            return images
-        table = np.rint((np.arange(256) - self.level) * self.gain).clip(0, 255)
-        return table.astype(np.uint8)[images]
-
-
-BLACK_PAPER = Paper()
 
 
 class Augmentation:
@@ -55,8 +35,6 @@ class Augmentation:
         self.is_random = bool(self.limits.any() or elastic or self.flip)
         self.is_active = self.is_random or self.deskew
         if self.is_active:
-            from jitdigits.kernels.resampling import resample  # the main job does without it
-
             self.resample = compiled(resample)
         self.fields = np.zeros((1, *shape), np.float32)
         if elastic:
@@ -131,8 +109,6 @@ def deskew_backward(
 
     Each deskewed pixel is a blend of four, and hands its gradient back in the same shares.
     """
-    from jitdigits.kernels.resampling import moments
-
     _, height, width = images.shape
     v, u = np.indices((height, width)) - np.reshape([height - 1, width - 1], (2, 1, 1)) / 2
     result, moments_of = np.zeros_like(gradient), compiled(moments)

@@ -22,22 +22,25 @@ from numba import config
 from numpy.typing import ArrayLike
 
 from jitdigits import learnt, settings
-from jitdigits.augmentation import BLACK_PAPER, Paper, deskew
 from jitdigits.errors import InputError, collecting_notices, notify, prefix_errors
 from jitdigits.inputs import arrays
-from jitdigits.inputs.style import LEAST_PLAIN, Style, as_trained, notice_inversion, white_of
-from jitdigits.settings import Settings, checked, declared, flag, number
-from jitdigits.storage import migrations, modelfile
-from jitdigits.storage.modelfile import Entries, ModelFile, damaged
+from jitdigits.inputs.arrays import MAX_CLASSES
+from jitdigits.inputs.style import (
+    Style,
+    as_trained,
+    notice_inversion,
+    paper_of,
+    white_of,
+)
+from jitdigits.settings import Settings, checked, declared, flag
+from jitdigits.storage import modelfile
+from jitdigits.storage.modelfile import Entries, ModelFile
 from jitdigits.support.files import Json, PathLike
 from jitdigits.support.threads import default_threads
 
-MAX_CLASSES = 4096
 SPATIAL = "deskew", "rotate", "zoom", "shift", "elastic", "flip", "features", "shortlist", "virtual"
 LEAST_LEAD = 0.02  # a model must beat guessing by this and two standard errors
 TRIED_IMAGES = 192
-DARKEST_PAPER = 8  # a background below this grey level counts as black
-PROBE_TOLERANCE = 1e-3  # of the largest answer: far above rounding, on any processor
 
 Fit = TypeVar("Fit", bound=Callable[..., object])
 
@@ -163,7 +166,7 @@ class Classifier:
             )
         self.mark_fitted(False)
         self._describe(values, classes, images.shape[1:], Style.of(images))
-        self.white_, self.paper_ = white, _paper(self.style_)
+        self.white_, self.paper_ = white, paper_of(self.style_)
         self.reading_: Settings = {}  # the data flags, which a command fills in
         hashes = learnt.hashes(images, self.thread_count())
         self.learnt_ = learnt.Learnt().with_more(hashes)
@@ -236,6 +239,8 @@ class Classifier:
     def deskewed(self, images: np.ndarray) -> np.ndarray:
         if not self.settings_["deskew"]:
             return images
+        from jitdigits.augmentation import deskew
+
         return deskew(images, self.thread_count(), self.paper_)
 
     def _describe(
@@ -271,15 +276,17 @@ class Classifier:
             )
         return targets
 
-    # The model file. A pickle holds the same entries, and so names none of our modules.
+    # The model file. classifier_file.py does the work, and is loaded only when it is needed.
 
     def probe_answers(self, probe: np.ndarray) -> np.ndarray:
         """Numbers that would change with the mathematics. The model file keeps them."""
         return np.log(self.scores(probe).astype(np.float64).clip(1e-15))
 
     def save(self, path: PathLike) -> None:
+        from jitdigits import classifier_file
+
         self._require_fitted()
-        modelfile.write(path, self._entries())
+        modelfile.write(path, classifier_file.entries(self))
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
@@ -288,68 +295,11 @@ class Classifier:
 
     @classmethod
     def _from_file(cls, stored: ModelFile) -> Self:
+        from jitdigits import classifier_file
+
         model = cls()
-        model._take(stored)
+        classifier_file.take(model, stored)
         return model
-
-    def _entries(self, with_probe: bool = True) -> dict[str, np.ndarray]:
-        content: Entries = {
-            "method": self.method,
-            "settings": self.settings_,
-            "classes": self.classes_,
-            "image_shape": self.image_shape_,
-            "style": self.style_._asdict(),
-        }
-        if with_probe:  # a pickle of format 1 has none of these
-            content |= {"white": self.white_} | self.learnt_.entries()
-            content |= {"paper": self.paper_, "reading": self.reading_}
-            if hasattr(self, "feature_names_in_"):
-                content["feature_names"] = self.feature_names_in_.astype(str)
-            content["probe_answers"] = self._probe()
-        return modelfile.pack(content | self.arrays())
-
-    def _probe(self) -> np.ndarray:
-        return self.probe_answers(probe_image(self.image_shape_)).astype(np.float64).ravel()
-
-    def _take(self, stored: ModelFile) -> None:
-        if (method := str(stored.entry("method"))) != self.method:
-            raise InputError(
-                f"this holds a {method} model, not {self.method}; open it with that method"
-            )
-        given = stored.mapping("settings")
-        defaults = {name: s.default for name, s in declared(type(self)).items()}
-        try:
-            values = self.set_params(**defaults | given).checked_settings()
-        except InputError as error:
-            raise InputError(
-                f"{error}; the file is damaged, or needs the edited script that trained it"
-            ) from None
-        classes = stored.entry("classes")
-        are_labels = classes.ndim == 1 and classes.dtype.kind in "buiU"
-        if not (are_labels and 2 <= len(np.unique(classes)) == len(classes) <= MAX_CLASSES):
-            raise damaged("classes is not a list of distinct labels")
-        shape = tuple(stored.array("image_shape", np.int64, (2,), least=1).tolist())
-        arrays.check_size(1, math.prod(shape))
-        self._describe(values, classes, shape, _style(stored))
-        self.white_ = float(stored.array("white", np.float64, (), least=1, below=256, absent=255))
-        self.learnt_ = learnt.Learnt.from_file(stored)
-        paper = stored.array("paper", np.int64, (2,), least=0, below=256, absent=BLACK_PAPER)
-        if paper[0] == paper[1]:
-            raise damaged("paper has the shade of its ink")
-        self.paper_ = Paper(*paper.tolist())
-        self.reading_ = stored.mapping("reading") if "reading" in stored.entries else {}
-        names = stored.entries.get("feature_names")
-        if names is not None and (names.dtype.kind, names.shape) != ("U", (self.n_features_in_,)):
-            raise damaged("feature_names is not a name for each pixel")
-        self._name_features(names)
-        self.restore(stored)
-        self.mark_fitted()
-
-        if "probe_answers" in stored.entries:
-            now = self._probe()
-            then = stored.array("probe_answers", np.float64, now.shape)
-            if not np.abs(now - then).max() <= PROBE_TOLERANCE * max(1, np.abs(then).max()):
-                self._on_other_answers()
 
     def _on_other_answers(self) -> None:
         notify(
@@ -358,24 +308,14 @@ class Classifier:
         )
 
     def __getstate__(self) -> dict[str, object]:
-        """The model file's entries, and the attributes that hold none of our inner objects."""
-        if self.__sklearn_is_fitted__():
-            self._check_arrays()
-        plain = {name: value for name, value in vars(self).items() if _is_plain(name, value)}
-        entries = self._entries() if self.__sklearn_is_fitted__() else None
-        return {"model_file": entries, "attributes": plain}
+        from jitdigits import classifier_file
+
+        return classifier_file.pickled(self)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if "model_file" not in state:
-            migrations.adopt_pickle_of_format_1(self, state, Style)
-            entries = self._entries(with_probe=False) if self.__sklearn_is_fitted__() else None
-            state = {"model_file": entries, "attributes": self.get_params()}
-        vars(self).update(state["attributes"])
-        migrations.drop_attributes_of_formats_2_to_4(self)
-        kept = self.get_params()
-        if state["model_file"] is not None:
-            self._take(ModelFile(state["model_file"]))
-        vars(self).update(kept)
+        from jitdigits import classifier_file
+
+        classifier_file.unpickle(self, state)
 
 
 def guarded(fit: Fit) -> Fit:
@@ -396,28 +336,6 @@ def guarded(fit: Fit) -> Fit:
         return model
 
     return guarded_fit  # type: ignore[return-value]
-
-
-def _is_plain(name: str, value: object) -> bool:
-    """Whether an attribute may be pickled as it is. Our own helpers are rebuilt instead."""
-    is_ours = type(value).__module__.startswith("jitdigits.") or name == "_search"  # KNN's
-    return (name == name.strip("_") and name != "own") or not is_ours
-
-
-def _style(stored: ModelFile) -> Style:
-    given, most = stored.mapping("style"), {"paper": 255, "ink": 255, "stroke": 2}
-    try:
-        return Style(*(number(least=0, most=most.get(k, 1))(given.get(k)) for k in Style._fields))
-    except ValueError as error:
-        raise damaged(f"each figure of style {error}") from None
-
-
-def _paper(style: Style) -> Paper:
-    """Images with no plain background, such as photos, count as on black."""
-    if style.plain < LEAST_PLAIN or style.paper < DARKEST_PAPER:
-        return BLACK_PAPER
-    level = round(style.paper)
-    return Paper(level, 255 if style.ink > style.paper and level < 255 else 0)
 
 
 def confusion(
@@ -447,9 +365,3 @@ def warn_if_useless(counts: np.ndarray, advice: str) -> None:
         notify(f"the model predicts one class for every image, which is chance level; {advice}")
     elif recall.mean() < chance.mean() + LEAST_LEAD + 2 * error:
         notify(f"the accuracy is at chance level; check the labels, or {advice}")
-
-
-def probe_image(shape: tuple[int, ...]) -> np.ndarray:
-    """A fixed image, (1, height, width), with about as much ink as a digit. Never change it."""
-    levels = (np.arange(math.prod(shape)) * 89 + 230) % 251
-    return np.where(levels > 200, levels, 0).astype(np.uint8).reshape(1, *shape)

@@ -4,21 +4,22 @@ import argparse
 import atexit
 import gc
 import os
-import shlex
-import subprocess
+import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
 
-from jitdigits import data_flags, datasets, interrupts, results
+from jitdigits import data_flags, datasets, results
 from jitdigits.classifier import Classifier
 from jitdigits.datasets import Dataset
 from jitdigits.errors import InputError, notify, one_line_errors
 from jitdigits.features import refuse_features
-from jitdigits.jit import cache, edits
+from jitdigits.jit import edits
+from jitdigits.jit.compiler import cache
 from jitdigits.metrics import evaluate
 from jitdigits.network.base import Examples, Network
+from jitdigits.network.options import DISTORTIONS
 from jitdigits.settings import Presets, Settings, declared, flag, preset
 from jitdigits.storage.losslog import USUAL_LOG
 from jitdigits.support import files
@@ -33,7 +34,6 @@ COMMON_FLAGS = {
     *("--epochs", "--lr", "--hidden", "--layers", "--batch", "--k", "--kernel", "--C"),
 }
 METAVARS: dict[type, str] = {int: "N", float: "X"}
-AUGMENTATION = "rotate", "zoom", "shift", "elastic", "flip"
 NOT_OF_A_PRESET = "seed", "threads", "engine"
 NEED_A_TEST_SET = "report", "predictions", "plot"
 OUTPUT_FLAGS = "save", "json", "plot", "onnx", "log", "preview", "predictions"
@@ -64,6 +64,10 @@ def parse(
     if args.preset is not None:
         _apply_preset(model, presets, args.preset, given, is_resumed=bool(args.resume))
     model.set_params(**given)
+    args.settings = model.get_params()
+    args.script = os.path.basename(
+        getattr(sys.modules.get(cls.__module__), "__file__", cls.__name__)
+    )
     if args.check_gradients:
         return args, model
 
@@ -111,7 +115,7 @@ def load_data(
         helper.submit(cache.start_runtime)  # if that fails, it fails again where a kernel is called
         flags: Settings = data_flags.given(args) | limits | ({} if quietly else {"say": say})
         data = datasets.load(**flags, guard=guard, model=vars(args).get("earlier"))
-        results.show_data(data, args.preview)
+        results.show_data(data, args.preview, vars(args).get("settings", {}))
     for name in NEED_A_TEST_SET:
         if vars(args).get(name) and not len(data.test.labels):
             raise InputError(f"--{name} needs test images; give --test-data, or hold some out")
@@ -121,49 +125,24 @@ def load_data(
 def begin(model: Network, data: Dataset, args: argparse.Namespace) -> Examples:
     """Give the network its first weights, or check that it can --resume."""
     if args.save and not files.is_stream(args.save):
-        _choose_checkpoint(model, args)
+        from jitdigits import checkpoints
+
+        checkpoints.choose_name(model, args)
     if args.resume:
-        examples = model._resume(*data.train)
+        from jitdigits.network import going_on
+
+        examples = going_on.resume(model, *data.train)
     else:
         examples = model._initialise(*data.train, args.start_from)
     model.reading_ = data.train.reading
     return examples
 
 
-def _choose_checkpoint(model: Network, args: argparse.Namespace) -> None:
-    """Until a run has finished, it is kept beside --save, under a name that no other model has.
-
-    Only the same run may write over the file that it resumes. With other settings it may ruin the
-    model, so that file is kept.
-    """
-    is_same_run = bool(args.resume) and model.checked_settings() == model.settings_
-    own_file = args.resume if is_same_run else None
-    names = files.marked_names(args.save, "unfinished")
-    args.checkpoint = next(n for n in names if not n.exists() or files.is_same_file(n, own_file))
-    args.keeps_earlier = files.is_same_file(args.save, args.resume) and not is_same_run
-
-
 def save_checkpoint(model: Network, args: argparse.Namespace) -> None:
     if args.checkpoint:
-        model.save(args.checkpoint)
-        interrupts.last_words[:] = [f"To go on, use {_flags_to_go_on(args)}"]
+        from jitdigits import checkpoints
 
-
-def _flags_to_go_on(args: argparse.Namespace) -> str:
-    """This run's own, but for the model to begin with."""
-    starts = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    starts.add_argument("--resume", "--start-from")
-    words = ["--resume", str(args.checkpoint), *starts.parse_known_args(args.words)[1]]
-    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
-
-
-def _save_finished(model: Classifier, args: argparse.Namespace) -> None:
-    if args.keeps_earlier:
-        files.keep(args.save)
-    model.save(args.save)
-    interrupts.last_words.clear()
-    if args.checkpoint:
-        files.remove_if_ours(args.checkpoint)
+        checkpoints.save_unfinished(model, args)
 
 
 def test(
@@ -172,7 +151,9 @@ def test(
     """The end of training: save the model, score it on the test set, and show the results."""
     train_seconds = 0.0 if args.load else watch.seconds
     if args.save:
-        _save_finished(model, args)
+        from jitdigits import checkpoints
+
+        checkpoints.save_finished(model, args)
     if not args.load and not isinstance(model, Network):
         say(f"Training Time: {train_seconds:.6f}")
     say(f"Testing {name}..." if len(data.test.labels) else "There is no test set to score on.")
@@ -199,7 +180,7 @@ def without_training(model: Classifier, args: argparse.Namespace) -> None:
     model.set_params(threads=vars(args).get("threads"))
     guard = partial(protect, outputs(args))
     data = datasets.for_scoring(model, **data_flags.given(args), guard=guard)
-    results.show_data(data, args.preview)
+    results.show_data(data, args.preview, model.settings_)
     with Stopwatch(announce=True) as watch:
         test(model, data, args, watch, type(model).__name__)
 
@@ -229,7 +210,7 @@ def _parser(cls: type[Classifier], presets: Presets, description: str | None) ->
         if check is switch:
             kind = {"action": argparse.BooleanOptionalAction}
         text = text if default is None else f"{text} (default: {default})"
-        section = parser.section("augmentation") if name in AUGMENTATION else add
+        section = parser.section("augmentation") if name in DISTORTIONS else add
         section(flag(name), default=argparse.SUPPRESS, help=text, **kind)
     data_flags.add(parser)
     text = "with no test set: train on every image, and do not hold a fifth out to test on"

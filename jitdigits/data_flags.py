@@ -3,8 +3,7 @@
 import argparse
 from collections.abc import Callable
 
-from jitdigits import datasets
-from jitdigits.inputs.named_arrays import READING
+from jitdigits.inputs.options import READING, side
 from jitdigits.settings import Settings
 from jitdigits.support.flags import Parser, number, typed, whole
 
@@ -37,7 +36,7 @@ def add_reading(flag: Callable[..., object]) -> None:
     flag("--pixel-range", nargs=2, type=typed(number()), metavar=("LOW", "HIGH"), help=text)
     flag("--transpose", action=on_or_off, help="the pixels are stored column by column")
     flag("--invert", action=on_or_off, help="swap black and white")
-    flag("--resize", type=typed(datasets.side), metavar="N", help="scale every image to N x N")
+    flag("--resize", type=typed(side), metavar="N", help="scale every image to N x N")
     flag("--shape", metavar="HxW", help="of the image in each row, column or tile")
 
 

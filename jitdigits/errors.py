@@ -100,3 +100,8 @@ def one_line_errors() -> Iterator[None]:
         except USER_ERRORS as error:
             print(f"error: {describe(error)}", file=sys.stderr)
             sys.exit(1)
+
+
+def one_line(words: object) -> str:
+    """Text with its tabs, line breaks and other control characters spelt out."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(words))

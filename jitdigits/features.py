@@ -8,12 +8,13 @@ from jitdigits.classifier import Classifier
 from jitdigits.engine import on_engine
 from jitdigits.errors import InputError
 from jitdigits.inputs.arrays import as_rows
-from jitdigits.settings import Settings, one_of
+from jitdigits.settings import Settings, one_of, setting, switch
 from jitdigits.support.threads import in_parallel, pieces
 
 DIRECTIONS, GRID = 12, 7
 MARGIN = 1 / 14  # of each side, which the grid leaves out
 PIXELS_IN_A_CALL = 1 << 21
+MOST_IN_UNIT = 4096  # values in a row of unit length. With more, each would round to a few levels
 MOST_TUNED = 15, 8  # the DIRECTIONS and the GRID that fit the vectors of the tuned kernel
 
 
@@ -68,6 +69,23 @@ class OnFeatures(Classifier):
     uses_seed = False
 
     features: str = one_of(FEATURES, "pixels", "what to compare images by")
+    unit_length: bool = setting(
+        False, switch, "scale each image, or its features, to a length of 1"
+    )
 
     def rows(self, images: np.ndarray, threads: int = 1) -> np.ndarray:
-        return rows(images, self.settings_, threads)
+        found = rows(images, self.settings_, threads)
+        return of_unit_length(found) if self.settings_["unit_length"] else found
+
+
+def of_unit_length(rows: np.ndarray) -> np.ndarray:
+    """Each row divided by its Euclidean length, as bytes again: 255 stands for 1. Zeros stay."""
+    if rows.shape[1] > MOST_IN_UNIT:
+        raise InputError(
+            f"--unit-length is for images of up to {MOST_IN_UNIT:,} pixels; give --resize 64"
+        )
+    scaled = np.empty_like(rows)
+    for part in pieces(len(rows), PIXELS_IN_A_CALL // rows.shape[1]):
+        lengths = np.linalg.norm(rows[part].astype(np.float64), axis=1, keepdims=True)
+        scaled[part] = np.rint(rows[part] * (255 / np.maximum(lengths, 1)))
+    return scaled

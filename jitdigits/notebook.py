@@ -12,7 +12,7 @@ from IPython import InteractiveShell, get_ipython
 from IPython.display import Markdown
 
 from jitdigits.errors import USER_ERRORS, InputError, Notice, describe
-from jitdigits.inputs.named_arrays import READING
+from jitdigits.inputs.options import READING
 
 VARIABLES = {"data": "DATA", "test_data": "TEST_DATA"}
 VARIABLES |= {"validation": "VALIDATION_IMAGES", "train_limit": "TRAINING_IMAGES"}

@@ -8,14 +8,15 @@ import numpy as np
 
 from jitdigits.classifier import Classifier
 from jitdigits.datasets import Dataset
+from jitdigits.errors import one_line
 from jitdigits.inputs.arrays import Labelled
+from jitdigits.settings import Settings
 from jitdigits.support.files import Json, write_json
-from jitdigits.support.text import one_line, write_csv
 
 MOST_CLASSES, LONGEST_NAME = 12, 24  # in the line about the data
 
 
-def show_data(data: Dataset, preview: str | None) -> None:
+def show_data(data: Dataset, preview: str | None, settings: Settings) -> None:
     """One line on stderr, and any --preview, which show how the data was read."""
     shown = data.train if len(data.train.labels) else data.test
     classes = [one_line(label)[:LONGEST_NAME] for label in np.unique(shown.labels)]
@@ -31,7 +32,7 @@ def show_data(data: Dataset, preview: str | None) -> None:
     if preview:
         from jitdigits import plots  # Matplotlib is slow to import
 
-        plots.save(plots.preview(data.train, data.test), preview)
+        plots.save(plots.preview(data.train, data.test, settings), preview)
 
 
 def show(model: Classifier, data: Dataset, report: Json, args: argparse.Namespace) -> None:
@@ -50,8 +51,12 @@ def show(model: Classifier, data: Dataset, report: Json, args: argparse.Namespac
     print("".join(f"{line}\n" for line in lines), end="", flush=True)
 
     if args.json:
-        write_json(args.json, report)
+        from jitdigits.provenance import provenance
+
+        write_json(args.json, report | {"run": provenance(model, data, args)})
     if args.predictions:
+        from jitdigits.support.text import write_csv
+
         write_csv(args.predictions, predictions(model, data.test))
     if args.plot:
         from jitdigits import plots  # Matplotlib is slow to import

@@ -1,6 +1,5 @@
 """Kernels run with bounds checks in every test, and no test touches the user's cache."""
 
-import json
 import os
 import sys
 
@@ -16,7 +15,7 @@ from jitdigits.engine import buffers  # noqa: E402
 if floats := os.environ.get("TEST_REGISTER_FLOATS"):  # the tiles of another processor, on this one
     buffers.register_floats = lambda: int(floats)
 
-from helpers import FIXTURES, write_idx_set  # noqa: E402
+from helpers import write_idx_set  # noqa: E402
 from jitdigits import datasets  # noqa: E402
 
 settings.register_profile(
@@ -68,15 +67,6 @@ def small_folder(small, tmp_path_factory):
 def any_kind(monkeypatch):
     """Leaves only the guard of a run's own inputs, which the check of suffixes would hide."""
     monkeypatch.setattr("jitdigits.support.outputs.check_suffix", lambda flag, name: None)
-
-
-@pytest.fixture
-def released_code(monkeypatch):
-    """As if this were the code that made the stored sweep."""
-    results = [json.loads(file.read_text()) for file in FIXTURES.glob("*/sweep/runs/*/result.json")]
-    hashes = {f"{result['method']}_mnist": result["code"] for result in results}
-    monkeypatch.setattr("jitdigits.sweep.store.loaded_code", hashes.get)
-    monkeypatch.setattr("compare_methods.default_threads", lambda: 1)
 
 
 @pytest.fixture

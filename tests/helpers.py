@@ -14,8 +14,9 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 import idx
-from jitdigits.datasets import checked_options
+from jitdigits.inputs.options import checked_options
 from jitdigits.inputs.sources import Source
+from jitdigits.network import going_on
 
 ROOT = Path(__file__).resolve().parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -99,16 +100,21 @@ def edit(file, old, new):
 
 
 def apply_diff(diff):
-    """Each run of added lines replaces the removed line before it, or follows the kept one."""
+    """Each run of added lines replaces the removed line before it, or follows the kept one. The
+    first may instead stand above a kept line."""
     file, *lines = diff.removeprefix("--- ").splitlines()
     runs = [[line[1:] for line in run] for _, run in groupby(lines, lambda line: line[0] == "+")]
-    for [old], new in zip(runs[::2], runs[1::2], strict=True):
+    if lines[0].startswith("+"):
+        new, (below, *others), *rest = runs
+        edit(file, below, "\n".join([*new, below]))
+        runs = [others, *rest]
+    for (*_, old), new in zip(runs[::2], runs[1::2], strict=True):
         edit(file, old, "\n".join(new if f"-{old}" in lines else [old, *new]))
 
 
 def go_on(model, X, y, **settings):
     """What --resume does."""
-    list(model.set_params(**settings).train(*model._resume(X, y), None))
+    list(model.set_params(**settings).train(*going_on.resume(model, X, y), None))
     return model
 
 
@@ -119,11 +125,11 @@ def start(*args, **env):
 
 
 def python(*args, **env):
-    """Run Python. Returns its stdout, and its stderr but for the data's line."""
+    """Run Python. Returns its stdout, and its stderr but for the data's line and a CNN's layers."""
     process = start(*args, **env)
     out, err = process.communicate()
     assert process.returncode == 0, err
-    return out, re.sub(r"(?m)^Data: .*\n", "", err)
+    return out, re.sub(r"(?m)^Data: .*\n|^layer  (?s:.*?)^in all .*\n", "", err)
 
 
 def assert_refused(outcome, *words):

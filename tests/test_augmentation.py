@@ -7,8 +7,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 import twins
 from helpers import random_images, slow
 from jitdigits import augmentation
-from jitdigits.augmentation import Augmentation, Paper
+from jitdigits.augmentation import Augmentation
 from jitdigits.engine import compiled
+from jitdigits.inputs.style import Paper
 from jitdigits.kernels.resampling import resample
 from knn_mnist import KNN
 from mlp_mnist import MLP

@@ -22,7 +22,7 @@ import twins
 from ann_mnist import ANN
 from cnn_mnist import CNN, PRESETS
 from helpers import ROOT, assert_refused, flat, python, random_images, table
-from jitdigits import classifier, sampling
+from jitdigits import augmentation, sampling
 from jitdigits.errors import Diverged, InputError, Notice
 from jitdigits.network.per_sample import PerSampleTrainer
 from jitdigits.network.weights import snapshot
@@ -473,9 +473,9 @@ def test_layers_without_a_bias_or_a_scale_come_over_from_pytorch():
 
 @pytest.mark.parametrize("change", [lambda X: X[:, ::-1], lambda X: np.roll(X, 1, axis=2)])
 def test_the_export_checks_the_deskewing_that_it_writes(few, monkeypatch, change):
-    model, deskew = MLP(hidden=9, deskew=True).fit(*few.train), classifier.deskew
+    model, deskew = MLP(hidden=9, deskew=True).fit(*few.train), augmentation.deskew
     model.to_onnx("sound.onnx")
-    monkeypatch.setattr(classifier, "deskew", lambda *given: change(deskew(*given)).copy())
+    monkeypatch.setattr(augmentation, "deskew", lambda *given: change(deskew(*given)).copy())
     with pytest.raises(InputError, match="other answers"):
         model.to_onnx("edited.onnx")
     assert not Path("edited.onnx").exists()

@@ -1,5 +1,6 @@
 """The manual's commands and examples, on small data, in a copy of the project."""
 
+import ast
 import contextlib
 import os
 import re
@@ -15,6 +16,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import mlp_mnist
 from benchmarks import pages, timing
 from benchmarks.rows import OURS, Race, markdown
 from helpers import ROOT, apply_diff, copy_project, python, start
@@ -40,6 +42,7 @@ EXPECTED = {
         re.findall(r"(?m)^image (\d+) loss", out) == [str(n) for n in range(100, 601, 100)]
     ),
     "Exercise: clip the gradient": lambda out: float(out.split()[-1].rstrip("%")) > 60,
+    "The whole program": lambda out: float(out.split()[-1].rstrip("%")) > 80,
     "Exercise: a hinge loss": answers_follow_the_outputs,
 }
 
@@ -109,6 +112,7 @@ def test_commands_and_python_examples(page, mnist, small, small_folder, monkeypa
     own = mnist.train.take(slice(600, 1200))  # new to a model of the small set
     rows = np.column_stack([own.labels, own.images.reshape(600, -1)])
     np.savetxt("my_digits.csv", rows, "%d", ",")
+    np.savetxt("train.csv", rows, "%d", ",")
     np.savetxt("test.csv", rows[:, 1:], "%d", ",")
     np.savez("digits.npz", images=small.train.images, labels=small.train.labels)
     for n, (image, label) in enumerate(zip(*small.train.take(slice(100)), strict=True)):
@@ -138,7 +142,7 @@ def test_commands_and_python_examples(page, mnist, small, small_folder, monkeypa
 
 def test_make_results_fills_each_place_and_names_the_strongest_peer():
     table = markdown([Race("work", {"PyTorch": 9.0, OURS: 2.0, "JAX": 1.0})])
-    assert "| work | 2.00 s | JAX: 1.00 s | 0.50x | PyTorch: 9.00 s |" in table
+    assert "| work | 2.0 s | JAX: 1.0 s | 0.50x | PyTorch: 9.0 s |" in table
     page = "a\n<!-- results: mlp -->\nold\n<!-- end -->\nb"
     assert pages.filled(page, {"mlp": table}) == page.replace("old", f"\n{table}\n")
 
@@ -166,3 +170,18 @@ def test_the_readme_shows_the_scripts_own_loop():
 @pytest.mark.parametrize("page", MANUAL, ids=lambda page: page.name)
 def test_a_blank_line_parts_each_marker_from_its_table(page):
     assert not re.search(r"results: \w+ -->\n.|.\n<!-- end|end -->\n.", page.read_text("utf-8"))
+
+
+def test_the_worked_image_is_what_the_kernels_give():
+    section = PAGES[0].partition("### One image, by hand")[2].partition("\n#")[0]
+    shown = {
+        name: np.float32(ast.literal_eval(values))
+        for name, values in re.findall(r"(\w+) = (\[[-0-9., \[\]]+\])", section)
+    }
+    x, W1, W2 = (shown[name] for name in ("x", "W1", "W2"))
+    z, a, dz, da = ((np.zeros(2, "f"), np.zeros(2, "f")) for _ in range(4))
+    mlp_mnist.forward((W1, W2), (np.zeros(2, "f"),) * 2, None, x, z, a, None)
+    mlp_mnist.backward((W1, W2), None, (x, z, a, dz, da), None, 1)
+    ours = {"z1": z[0], "a1": a[0], "z2": z[1], "p": a[1], "dz2": dz[1], "da1": da[0], "dz1": dz[0]}
+    for name, values in ours.items():
+        assert shown[name] == pytest.approx(values, abs=0.005), name

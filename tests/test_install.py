@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from helpers import ROOT, python, write_pictures
+from helpers import ROOT, python, slow, write_pictures
 from jitdigits.errors import describe
 from mlp_mnist import MLP
 
@@ -20,7 +20,7 @@ needs_make = pytest.mark.skipif(not shutil.which("make") or os.name == "nt", rea
 PYTHON = """#!/bin/sh
 case "$1 $2" in
     -c*) exit {status};;
-    "-m pip") [ ! -e .venv/no-pip ];;
+    "-m pip") [ ! -e .venv/no-pip ] && echo "$*" | grep -qE -e '--version|--no-user';;
     "-m ensurepip") rm .venv/no-pip;;
     "-m venv") rm -rf .venv; mkdir -p .venv/bin; cp "$0" .venv/bin/python;;
     mlp_xor*) echo trained by {version};;
@@ -31,7 +31,7 @@ esac
 def make(**versions):
     shutil.copy(ROOT / "Makefile", ".")
     Path("pyproject.toml").touch()
-    for name in ("python3", *(f"python3.{minor}" for minor in range(11, 15))):
+    for name in ("python3", *(f"python3.{minor}" for minor in range(11, 16))):
         Path(name).write_text(PYTHON.format(version=name, status=int(name not in versions)))
         Path(name).chmod(0o755)
     env = {"PATH": os.getcwd() + os.pathsep + os.environ["PATH"]}
@@ -46,6 +46,29 @@ def test_make_finds_a_new_enough_python_and_rebuilds_an_unusable_venv():
     shutil.copy("python3", ".venv/bin/python")  # too old, though the venv looks finished
     rebuilt = make(**{"python3.13": True}).stdout
     assert "Installing" in rebuilt and "trained by python3.13" in rebuilt
+
+
+@needs_make
+def test_make_rebuilds_the_venv_of_a_renamed_folder(monkeypatch):
+    Path("old").mkdir()
+    monkeypatch.chdir("old")
+    assert "Making .venv" in make(python3=True).stdout
+    assert "Making .venv" not in make(python3=True).stdout
+    Path.cwd().rename("../new")
+    assert "Making .venv" in make(python3=True).stdout
+
+
+@pytest.mark.parametrize("script", ["mlp", *map(slow, ["ann", "cnn", "knn", "svm"])])
+def test_beside_another_numba_the_plain_kernels_train(script, small_folder):
+    """CI also runs the main job on a real Numba 0.61."""
+    code = (
+        "import sys, numba; numba.__version__ = '0.61.2'\n"
+        "sys.modules['jitdigits.jit.cache'] = sys.modules['jitdigits.engine.simd'] = None\n"
+        f"import {script}_mnist as script; script.main()"
+    )
+    flags = [] if script in ("knn", "svm") else ["--epochs", 1]
+    out, err = python("-c", code, "--data", small_folder, *flags, PYTHONPATH=str(ROOT))
+    assert "Test Accuracy" in out and err.count('pip install "numba==0.68.*"') == 1
 
 
 @needs_make

@@ -1,5 +1,6 @@
 """Where code lives, and which way imports point."""
 
+import ast
 import re
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 
 from helpers import ROOT, edit, python
+from jitdigits.engine import STAND_INS
 from jitdigits.methods import METHODS, class_of
 from jitdigits.settings import declared
 
@@ -15,7 +17,7 @@ def test_imports_point_one_way():
     """The contracts are in pyproject.toml."""
     code = "import sys; from importlinter import cli; cli.lint_imports(sys.argv[1], no_cache=True)"
     out, _ = python("-c", code, ROOT / "pyproject.toml", PYTHONPATH=str(ROOT), PYTHONUTF8="1")
-    assert "5 kept, 0 broken" in out
+    assert "6 kept, 0 broken" in out
 
 
 def test_the_tests_folders_are_the_packages():
@@ -32,12 +34,34 @@ def test_a_script_imports_no_other(script):
     assert loaded & {path.stem for path in ROOT.glob("*_*.py")} == {script.stem}
 
 
+def test_the_core_names_no_other_module_even_in_a_string():
+    for folder in ("kernels", "jit", "engine"):
+        for file in (ROOT / "jitdigits" / folder).glob("*.py"):
+            named = set(re.findall(r"jitdigits\.(\w+)", file.read_text("utf-8")))
+            assert named <= {"kernels", "jit", "engine", "errors", "support"}, file
+    assert all((ROOT / f"jitdigits/engine/{name}.py").exists() for name in STAND_INS.values())
+
+
+def test_the_manual_lists_what_a_copied_script_imports():
+    page = (ROOT / "docs" / "api.md").read_text("utf-8").partition("## A copy of a script")[2]
+    rows = dict(re.findall(r"(?m)^\| `([\w.]+)` \| (.*) \|$", page))
+    for script in [*ROOT.glob("*_mnist.py"), ROOT / "mlp_xor.py"]:
+        for node in ast.parse(script.read_text("utf-8")).body:
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("jitdigits"):
+                listed = rows[node.module.removeprefix("jitdigits.")]
+                assert all(f"`{name.name}`" in listed for name in node.names), node.module
+
+
 def test_the_main_job_has_few_layers():
     code = (
         "import sys, mlp_mnist; mlp_mnist.main(['--train-limit', '99', '--test-limit', '9'])\n"
-        "print(sum(name.startswith(('jitdigits', 'idx', 'mlp_')) for name in sys.modules))"
+        "files = [vars(m).get('__file__') for n, m in sys.modules.items() if 'jitdigits' in n]\n"
+        "print(*filter(None, files), sep='|')"
     )
-    assert int(python("-c", code, PYTHONPATH=str(ROOT))[0].split()[-1]) <= 73
+    files = list(map(Path, python("-c", code, PYTHONPATH=str(ROOT))[0].splitlines()[-1].split("|")))
+    assert sum(len(file.read_text("utf-8").splitlines()) for file in files) <= 8250
+    others = {"sources", "downloads", "fine_tuning", "going_on", "onnx_file", "migrations"}
+    assert len(files) <= 71 and not others & {file.stem for file in files}
     assert len((ROOT / "mlp_mnist.py").read_text("utf-8").splitlines()) <= 175
     assert max(len(class_of(method).__mro__[1:-1]) for method in METHODS) <= 4
 

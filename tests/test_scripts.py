@@ -22,7 +22,7 @@ import svm_mnist
 from helpers import FIXTURES, ROOT, assert_refused, python, slow, start, write_idx_set
 from jitdigits import command
 from jitdigits.errors import InputError
-from jitdigits.storage import losslog
+from jitdigits.storage import loss_reader, losslog
 from mlp_mnist import MLP
 from predict_digits import load_model
 
@@ -99,7 +99,7 @@ def test_an_interrupted_run_resumes_bit_for_bit(cli, small_folder, monkeypatch, 
     with monkeypatch.context() as patch:
         patch.setattr(command, "say", interrupt)
         assert cli(script, *flags, "--save", "part.npz")[0] == 130
-    assert len(losslog.read("training_loss.txt")) == 2
+    assert len(loss_reader.read("training_loss.txt")) == 2
     cli(script, "--data", small_folder, "--resume", "part.unfinished.npz", "--save", "part.npz")
     for name in set(np.load("whole.npz")) - {"history"}:
         assert_array_equal(np.load("whole.npz")[name], np.load("part.npz")[name])
@@ -136,7 +136,9 @@ def test_ctrl_c_leaves_a_model_and_its_log(small_folder, script):
     err = process.communicate()[1]
     assert process.returncode == 130 and "Traceback" not in err
     assert (
-        len(load_model("m.unfinished.npz").history_) >= len(losslog.read("training_loss.txt")) >= 3
+        len(load_model("m.unfinished.npz").history_)
+        >= len(loss_reader.read("training_loss.txt"))
+        >= 3
     )
 
 
@@ -238,10 +240,11 @@ def test_check_gradients_passes_sound_code(cli, script, flags, layers, engine):
 def test_help_neither_compiles_nor_needs_the_peers():
     code = (
         "import sys; sys.modules.update(dict.fromkeys(['sklearn', 'torch', 'distributed']))\n"
+        "from jitdigits.jit.compiler import Kernel; del Kernel.compiled\n"  # so none can be called
         "import compare_methods, predict_digits, mlp_mnist; mlp_mnist.main(['--help'])"
     )
-    out, err = python("-c", code, PYTHONPATH=str(ROOT), NUMBA_DEBUG_CACHE="1")
-    assert "--hidden" in out and "[cache]" not in out and not err
+    out, err = python("-c", code, PYTHONPATH=str(ROOT))
+    assert "--hidden" in out and not err
 
 
 def test_a_console_with_few_letters():
@@ -250,14 +253,14 @@ def test_a_console_with_few_letters():
 
 def test_loss_logs_open_as_saved():
     clean = (FIXTURES / "format1" / "training_loss.txt").read_text()
-    epochs = losslog.read(FIXTURES / "format1" / "training_loss.txt")
+    epochs = loss_reader.read(FIXTURES / "format1" / "training_loss.txt")
     assert "".join(map(losslog.line, epochs)) == clean and len(epochs[0]) == 5
     european = "My run\n\nepoch;loss\n" + clean.replace(",", ";").replace(".", ",")
     Path("log.txt").write_text(european, "utf-16")
-    assert losslog.read("log.txt") == epochs
+    assert loss_reader.read("log.txt") == epochs
     Path("log.txt").write_text(clean + "3,oops\n")
     with pytest.raises(InputError, match="line 3"):
-        losslog.read("log.txt")
+        loss_reader.read("log.txt")
 
 
 def test_requirements_match_the_project():

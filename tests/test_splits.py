@@ -17,6 +17,7 @@ import mlp_mnist
 from helpers import FIXTURES, assert_refused, random_images
 from jitdigits import datasets, learnt, splits
 from jitdigits.errors import InputError, Notice
+from jitdigits.network import going_on
 from mlp_mnist import MLP
 from predict_digits import load_model
 
@@ -153,4 +154,4 @@ def test_resuming_notices_one_changed_pixel(cli, small):
     model = MLP(hidden=9, epochs=1).fit(X, y).set_params(epochs=2)
     X[301, 0, 0] = 1
     with pytest.raises(InputError, match="other training images"):
-        model._resume(X, y)
+        going_on.resume(model, X, y)

@@ -27,7 +27,8 @@ def functions() -> dict[str, Function]:
         for name, kind in [item for item in members.items() if isinstance(item[1], type)]:
             members |= {f"{name}.{p}": getattr(kind, p, None) for p in ("forward", "backward")}
         for name, value in members.items():
-            if edits.is_function(value) and name != "main" and value.__module__ == module:
+            is_written = name != "main" and not name.startswith("__")  # as __annotate__ is not
+            if is_written and edits.is_function(value) and value.__module__ == module:
                 found[f"{module}:{name}"] = value
     return found
 

@@ -9,11 +9,21 @@ import random
 from collections.abc import Callable
 from typing import Any
 
+import numba
 import numpy as np
 
 from jitdigits.errors import KernelError, notify
 from jitdigits.jit import edits
-from jitdigits.jit.compiler import NO_SWAPS, Options, Swaps, kernel, options_of, rebuilt
+from jitdigits.jit.compiler import (
+    HAS_TESTED_NUMBA,
+    NO_SWAPS,
+    TESTED_NUMBA,
+    Options,
+    Swaps,
+    kernel,
+    options_of,
+    rebuilt,
+)
 from jitdigits.jit.stamps import Function, as_written, with_callees
 from jitdigits.kernels.activations import ACTIVATIONS
 from jitdigits.kernels.losses import LOSSES
@@ -23,16 +33,16 @@ MATRIX_KERNELS = "matvec", "matvec_backward", "sgd_update", "add_gradient"
 ON_PACKED = *MATRIX_KERNELS, "scaled_pixels", "optimiser_step"  # all are swapped, or none
 # The name in the textbook: the module of its stand-in, which is imported when it is first needed.
 STAND_INS = {
-    "exp": "engine.activations",
-    **dict.fromkeys(ON_PACKED, "engine.dense"),
-    **dict.fromkeys(["conv_forward", "conv_input_gradient"], "engine.conv"),
-    **dict.fromkeys(["conv_weight_gradient", "dense_weight_gradient"], "engine.conv"),
-    **dict.fromkeys(["max_pool", "max_pool_backward"], "engine.pool"),
-    **dict.fromkeys(["mean_pool", "mean_pool_backward"], "engine.pool"),
-    "direction_features": "engine.directions",
-    "brute_force": "knn.index",
-    "solve_pairs": "svm.solver",
-    "kernel_matrix_against": "svm.kernel_matrix",
+    "exp": "activations",
+    **dict.fromkeys(ON_PACKED, "dense"),
+    **dict.fromkeys(["conv_forward", "conv_input_gradient"], "conv"),
+    **dict.fromkeys(["conv_weight_gradient", "dense_weight_gradient"], "conv"),
+    **dict.fromkeys(["max_pool", "max_pool_backward"], "pool"),
+    **dict.fromkeys(["mean_pool", "mean_pool_backward"], "pool"),
+    "direction_features": "directions",
+    "brute_force": "knn_index",
+    "solve_pairs": "svm_solver",
+    "kernel_matrix_against": "kernel_matrix",
 }
 IN_SCRIPTS = "brute_force", "solve_pairs"  # the others are in kernels/
 # The axes of each array that a kernel takes. In those of the tables, all are alike.
@@ -55,7 +65,7 @@ def has_stand_in(function: Function) -> bool:
     if function.__name__ not in STAND_INS or not edits.is_textbook(function):
         return False
     is_in_its_place = function.__name__ in IN_SCRIPTS or function.__module__.startswith(
-        edits.TEXTBOOK
+        "jitdigits."
     )
     return is_in_its_place or not edits.is_edited(function)
 
@@ -71,6 +81,16 @@ def may_stand_in(*functions: Function) -> bool:
     return True
 
 
+def is_tuned(engine: str) -> bool:
+    """Whether the setting asks for the tuned engine, and that can run. Gives a notice if not."""
+    if engine == "tuned" and not HAS_TESTED_NUMBA:
+        notify(
+            f"with Numba {numba.__version__} the slower plain kernels run; for the tuned engine, "
+            f'run pip install "numba=={TESTED_NUMBA}.*"'
+        )
+    return engine == "tuned" and HAS_TESTED_NUMBA
+
+
 def on_engine(
     engine: str, function: Function, swaps: Swaps = NO_SWAPS, borrows: bool = False
 ) -> Any:
@@ -82,7 +102,7 @@ def on_engine(
     callees, edited = with_callees(function), edits.edited_in(function)
     edits.used.update(map(as_written, callees))
     edits.refuse_outdated(callees)
-    replaced = filter(has_stand_in, callees) if engine == "tuned" else ()
+    replaced = filter(has_stand_in, callees) if is_tuned(engine) else ()
     stand_ins = {f: _stand_in(f.__name__) for f in replaced if may_stand_in(f)}
     if function in stand_ins:
         return stand_ins[function]
@@ -101,7 +121,7 @@ def on_engine(
 
 
 def _stand_in(name: str) -> Function:
-    found = pkgutil.resolve_name(f"jitdigits.{STAND_INS[name]}:{name}")
+    found = pkgutil.resolve_name(f"{__name__}.{STAND_INS[name]}:{name}")
     return found if isinstance(found, type) or hasattr(found, "suits_kernels") else rebuilt(found)
 
 

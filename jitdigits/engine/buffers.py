@@ -4,7 +4,7 @@ import functools
 import math
 
 import numpy as np
-from numba.core import codegen, config
+from numba import config
 from numpy.typing import DTypeLike
 
 CACHE_LINE = 64  # bytes
@@ -17,6 +17,8 @@ WEIGHTS, SUMS, STATE = range(3)
 @functools.cache
 def register_floats() -> int:
     """The SIMD width in floats: 16 with AVX-512, else 8 (on Arm, two registers of 4)."""
+    from numba.core import codegen  # which is private, and the plain engine does without
+
     chosen = config.CPU_FEATURES
     features = codegen.get_host_cpu_features() if chosen is None else chosen
     return 16 if "+avx512f" in features.split(",") else 8

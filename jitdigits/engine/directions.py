@@ -74,8 +74,9 @@ def direction_features(
                 p = where(near > 0, near, 0) * sizes[columns[k]]
                 weights = load(spread, np.int64(columns[k]) * ROW, ROW)
                 row = fma(join((p, p, p, p, p, p, p, p)), weights, row)
-            for g in range(grid if edges else 0):
-                store(s, g * ROW, fma(F(row_weights[g, y]), row, load(s, g * ROW, ROW)))
+            if edges:
+                for g in range(grid):
+                    store(s, g * ROW, fma(F(row_weights[g, y]), row, load(s, g * ROW, ROW)))
         for g, h in np.ndindex(grid, grid):
             s[g, h, 0] += s[g, h, directions]
             for d in range(directions):

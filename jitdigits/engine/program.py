@@ -35,7 +35,7 @@ from jitdigits.engine.signals import (
     look_at,
     meet,
 )
-from jitdigits.jit.compiler import Kernel, kernel, recording
+from jitdigits.jit.compiler import HAS_TESTED_NUMBA, Kernel, kernel, recording
 from jitdigits.jit.helper import compile_together
 
 WORDS = 80  # for a call's arguments. Those that a kernel lacks are passed all the same, and ignored
@@ -133,7 +133,7 @@ def _encoded(blocks: list[list[Calls]]) -> tuple[Calls, np.ndarray, list[np.ndar
     """The distinct calls, their rows of words, and each thread's `order` for `replay`. None if
     some call cannot be made without Python."""
     calls = list(dict.fromkeys(call for own in blocks for block in own for call in block))
-    if not all(isinstance(call.func, Kernel) for call in calls):
+    if not HAS_TESTED_NUMBA or not all(isinstance(call.func, Kernel) for call in calls):
         return None
     if len(blocks) > 1:  # there is a core to spare
         compile_together(list(dict.fromkeys(map(_kernel_and_types, calls))))

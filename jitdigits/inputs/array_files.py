@@ -16,15 +16,8 @@ import idx
 from jitdigits.errors import PASSED_ON, InputError, notify, prefix_errors
 from jitdigits.inputs import folders, names
 from jitdigits.inputs.conversion import tiles
-from jitdigits.inputs.named_arrays import (
-    ARRAY,
-    FEWEST_PIXELS,
-    IDX,
-    TABLE,
-    Content,
-    NamedArray,
-    Options,
-)
+from jitdigits.inputs.named_arrays import ARRAY, FEWEST_PIXELS, IDX, TABLE, Content, NamedArray
+from jitdigits.inputs.options import Options
 from jitdigits.support import npz
 
 Shape = tuple[int, ...]
@@ -115,11 +108,12 @@ def with_ids(found: list[NamedArray]) -> list[NamedArray]:
         return content._replace(ids=keys, id_name=ids.inner) if is_as_long else content
 
     lists = [a for a in found if a.role == names.LABELS and _IDS.fullmatch(a.inner)]
-    for ids in lists if len(lists) < len(found) else []:
-        ids.role = None
-        for array in found:
-            if array.role and names.part(array.inner) == names.part(ids.inner):
-                array.read = partial(read, array.read, ids)
+    if len(lists) < len(found):
+        for ids in lists:
+            ids.role = None
+            for array in found:
+                if array.role and names.part(array.inner) == names.part(ids.inner):
+                    array.read = partial(read, array.read, ids)
     return found
 
 

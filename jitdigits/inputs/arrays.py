@@ -14,6 +14,7 @@ from jitdigits.support.files import Json
 from jitdigits.support.threads import pieces
 
 MAX_PIXELS = 1 << 20
+MAX_CLASSES = 4096
 SMALLEST_SIDE = 4  # of a row that is taken for a colour image
 _REMEDY = "give the raw pixels, as 0..255 or 0..1, and clip any noise to that range"
 _LUMA = np.array([19595, 38470, 7471], np.uint32)  # ITU-R 601 in 16 bits, as Pillow has it
@@ -78,7 +79,7 @@ def without_vectors(images: np.ndarray) -> np.ndarray:
 
 
 def refuse_label_column(rows: np.ndarray, labels: ArrayLike) -> None:
-    """A slip that would let a model read off the answers."""
+    """Refuse rows that still hold their label, from which a model would read off the answer."""
     given = np.asarray(labels).ravel()
     are_rows = rows.ndim == 2 and rows.shape[1] > SMALLEST_SIDE**2
     if are_rows and {rows.dtype.kind, given.dtype.kind} <= set("uif") and len(given) == len(rows):
@@ -180,7 +181,7 @@ def as_batch(array: ArrayLike, shape: tuple[int, ...]) -> ArrayLike:
 
 
 def column_names(array: object) -> np.ndarray | None:
-    """Of a data frame, if they are all words."""
+    """The column names of a data frame, if they are all words, or else None."""
     names = list(getattr(array, "columns", []))
     return np.array(names, object) if names and all(isinstance(n, str) for n in names) else None
 
@@ -246,7 +247,7 @@ def fit_shape(images: np.ndarray, shape: tuple[int, ...], was_flat: bool = False
 
 
 def checksum(images: np.ndarray) -> int:
-    """Of a sample that is enough to tell how a set was read."""
+    """A CRC of some 256 of the images, by which a model knows its own data again."""
     return zlib.crc32(images[:: max(1, len(images) // 256)].tobytes())
 
 

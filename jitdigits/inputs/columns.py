@@ -12,8 +12,8 @@ import numpy as np
 from jitdigits.errors import InputError, notify
 from jitdigits.inputs import arrays
 from jitdigits.inputs.matching import one_hot_rows
-from jitdigits.inputs.named_arrays import Options
 from jitdigits.inputs.names import LABEL_NAMES
+from jitdigits.inputs.options import Options
 
 INDEX_NAME = re.compile(r"|unnamed: \d+(\.\d+)?|index|idx|row|(image|row)?[ _]?id")
 ASK = "say which with --label-column (a name, a number from 1, first or last)"

@@ -11,7 +11,7 @@ from idx import MAX_BYTES
 from jitdigits.errors import USER_ERRORS, InputError
 from jitdigits.inputs import array_files, folders, names, text_files
 from jitdigits.inputs.named_arrays import CLASS_FOLDERS, PICTURES, NamedArray
-from jitdigits.support.files import decompressed, foreign_kind
+from jitdigits.support.opening import decompressed, foreign_kind
 
 # What kind of file this is, by its name and its first bytes, and what to say if it is not read.
 
@@ -185,13 +185,15 @@ def _in_pieces(found: list[NamedArray]) -> list[NamedArray]:
 
 def _in_folder(folder: Path, scratch: contextlib.ExitStack) -> Listing:
     found, faults, packed = _scan(folder)
-    is_needed = not any(array.role == names.IMAGES for array in found)  # as in a zip of two zips
-    for archive in packed if is_needed else []:
-        inside = unpacked(archive, scratch, MAX_BYTES // len(packed))
-        more, more_faults, _ = _scan(inside, archive.name.partition(".")[0])
-        found, faults = found + more, faults + more_faults
-    for archive in [] if is_needed else packed:
-        faults.append(InputError(f"{archive}, since it is packed and other data here is not"))
+    # Archives are opened only if there are no images beside them, as in a zip of two zips.
+    if not any(array.role == names.IMAGES for array in found):
+        for archive in packed:
+            inside = unpacked(archive, scratch, MAX_BYTES // len(packed))
+            more, more_faults, _ = _scan(inside, archive.name.partition(".")[0])
+            found, faults = found + more, faults + more_faults
+    else:
+        for archive in packed:
+            faults.append(InputError(f"{archive}, since it is packed and other data here is not"))
     found = _in_pieces(found)
     return Listing(folder, found, found, faults, packed)
 

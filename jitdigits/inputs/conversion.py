@@ -7,7 +7,7 @@ import numpy as np
 
 from jitdigits.errors import InputError, notify
 from jitdigits.inputs import arrays
-from jitdigits.inputs.named_arrays import Options
+from jitdigits.inputs.options import Options
 from jitdigits.inputs.style import BYTE, DIM, ROUNDING, SIXTEEN, UNIT
 from jitdigits.support.threads import pieces
 
@@ -85,7 +85,7 @@ def to_images(values: np.ndarray, options: Options, is_transposed: bool = False)
     if shape and images.shape[1:] != tuple(shape) and min(shape) > 1:
         raise InputError("the images are {}x{}, and not of that --shape".format(*images.shape[1:]))
     if options.resize and images.shape[1:] != (options.resize, options.resize):
-        images = _resized(images, options.resize)
+        images = resized(images, options.resize)
     return 255 - images if options.invert else images
 
 
@@ -147,7 +147,7 @@ def _usual_range(values: np.ndarray, stays_dim: bool) -> tuple[float, float]:
     return 0, BYTE
 
 
-def _resized(images: np.ndarray, side: int) -> np.ndarray:
+def resized(images: np.ndarray, side: int) -> np.ndarray:
     from PIL import Image  # slow to import
 
     arrays.check_size(len(images), side * side)

@@ -1,28 +1,16 @@
-"""The named data sets, and fetching them: `python -m jitdigits.inputs.downloads fashion`."""
+"""Fetching a named data set: `python -m jitdigits.inputs.downloads fashion`."""
 
-import os
 import sys
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import platformdirs
-
-import idx
-from jitdigits.errors import InputError, describe, one_line_errors, prefix_errors
-from jitdigits.inputs.arrays import Labelled
-from jitdigits.inputs.named_arrays import Guard
+from jitdigits.errors import InputError, describe, one_line_errors
+from jitdigits.inputs.named_sets import FILES, folder, missing
 from jitdigits.support.files import replacing, scratch_folder
 from jitdigits.support.flags import Parser
 
 RETRIES = 2  # of each mirror, a second or two apart
 PASSING = 408, 429  # statuses below 500 that may be gone at the next try
-FILES = (
-    "train-images-idx3-ubyte.gz",
-    "train-labels-idx1-ubyte.gz",
-    "t10k-images-idx3-ubyte.gz",
-    "t10k-labels-idx1-ubyte.gz",
-)
 MIRRORS = {
     "mnist": [
         "https://storage.googleapis.com/cvdf-datasets/mnist/",
@@ -61,41 +49,13 @@ SHA256 = {
 }
 
 
-def folder(name: str) -> Path:
-    """Where a named set lives: under $JITDIGITS_DATA, in the checkout, or in the user's cache."""
-    package = Path(__file__).resolve().parents[1]
-    installed = (package / "data").is_dir()  # a wheel carries MNIST inside the package
-    shipped = (package if installed else package.parent) / "data" / name
-    if root := os.environ.get("JITDIGITS_DATA"):
-        chosen = Path(root, name)
-        return shipped if name == "mnist" and not chosen.is_dir() else chosen
-    if installed and name != "mnist":
-        return platformdirs.user_cache_path("jitdigits") / name
-    return shipped
-
-
 def fetch(name: str) -> Path:
     """Download the files of a set that are missing, and return its folder. Others are left."""
     target = folder(name)
     for file, checksum in zip(FILES, SHA256[name], strict=True):
-        if not (target / file).exists() and not (target / file).with_suffix("").exists():
+        if file in missing(target):
             _download(MIRRORS[name], checksum, target / file)
     return target
-
-
-def read(name: str, part: str, guard: Guard) -> Labelled:
-    """The part "train" or "t10k" of a named set. A file may have been unpacked."""
-    place = fetch(name)
-    packed = [place / file for file in FILES]
-    files = [file if file.exists() else file.with_suffix("") for file in packed]
-    guard(files)
-    images, labels = (idx.read(file) for file in files if file.name.startswith(part))
-    with prefix_errors(place):
-        if images.dtype != np.uint8 or images.ndim != 3 or not images.size:
-            raise InputError(
-                f"its {part} images are not those of {name}; give the folder as a path"
-            )
-        return Labelled.checked(images, labels).coming_from({"index": np.arange(len(images))})
 
 
 class _Refused(Exception):

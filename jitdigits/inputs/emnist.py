@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from jitdigits.errors import InputError, prefix_errors
-from jitdigits.inputs.named_arrays import IDX, TABLE, Content, NamedArray, Options
+from jitdigits.inputs.named_arrays import IDX, TABLE, Content, NamedArray
+from jitdigits.inputs.options import Options
 from jitdigits.support import text
 
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from jitdigits.errors import InputError, notify
 from jitdigits.inputs import names
-from jitdigits.inputs.named_arrays import CLASS_FOLDERS, PICTURES, Content, NamedArray, Options
+from jitdigits.inputs.named_arrays import CLASS_FOLDERS, PICTURES, Content, NamedArray
+from jitdigits.inputs.options import Options
 
 # What a folder holds, in the order that people expect, and without the system's clutter.
 

@@ -11,8 +11,9 @@ from jitdigits.errors import InputError
 from jitdigits.inputs import columns, matching, tables
 from jitdigits.inputs.columns import ASK, INDEX_NAME, Row, as_number
 from jitdigits.inputs.folders import PICTURE
-from jitdigits.inputs.named_arrays import Content, Options
+from jitdigits.inputs.named_arrays import Content
 from jitdigits.inputs.names import LABEL_NAMES
+from jitdigits.inputs.options import Options
 from jitdigits.inputs.rows import Dialect, filled_lines
 from jitdigits.support.text import Line
 

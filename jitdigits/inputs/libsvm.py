@@ -7,7 +7,8 @@ import numpy as np
 
 from jitdigits.errors import InputError
 from jitdigits.inputs import arrays, containers
-from jitdigits.inputs.named_arrays import TABLE, Content, Options
+from jitdigits.inputs.named_arrays import TABLE, Content
+from jitdigits.inputs.options import Options
 from jitdigits.inputs.style import SAMPLE
 from jitdigits.support import text
 

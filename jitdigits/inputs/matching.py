@@ -13,7 +13,8 @@ import numpy as np
 from jitdigits.errors import InputError, notify
 from jitdigits.inputs import names
 from jitdigits.inputs.folders import PICTURE
-from jitdigits.inputs.named_arrays import Content, NamedArray, Options, Unlabelled
+from jitdigits.inputs.named_arrays import Content, NamedArray
+from jitdigits.inputs.options import Options, Unlabelled
 
 Components = tuple[str, ...]  # of a path
 NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]{1,2})?")

@@ -1,58 +1,20 @@
 """What every container yields: named arrays, which are read only once they have been chosen."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from jitdigits.errors import InputError
 from jitdigits.inputs import names
+from jitdigits.inputs.options import Options
 
-READING = "label_column", "pixel_range", "transpose", "invert", "resize", "shape"  # as in Options
 FEWEST_PIXELS = 16  # a row with fewer numbers is not taken for an image, unless a flag names it
 
 # The kinds of container. Of two sets in one folder, the kind that is listed first is read.
 IDX, CLASS_FOLDERS, ARRAY, TABLE, PICTURES = "IDX", "class folders", "array", "table", "pictures"
 PRIORITY = {IDX: 0, CLASS_FOLDERS: 1, ARRAY: 2, TABLE: 2, PICTURES: 3}
-
-
-# It is shown the files before they are read, and may refuse them.
-Guard = Callable[[Iterable[Path]], object]
-
-
-class Unlabelled(InputError):
-    """These images come with no labels."""
-
-
-@dataclass
-class Options:
-    """How to read a set."""
-
-    # The flags of the same names.
-    label_column: str | None = None
-    pixel_range: Sequence[float] | None = None
-    transpose: bool | None = None
-    invert: bool | None = None
-    resize: int | None = None
-    shape: Sequence[int] | None = None
-
-    # What the training set or a saved model has settled, so that the test set is read alike.
-    pixels: int | None = None  # in an image as it is stored
-    classes: np.ndarray | None = None
-    stays_dim: bool = False  # whether 0..16 is left as it is, for a KNN that stores it so
-    deep_white: float | None = None  # of 16-bit pictures
-    backdrop: int | None = None  # the grey level behind transparent pictures
-    counts_from_0: bool = False  # LIBSVM's indices
-
-    expects_labels: bool = True  # False if a table's labels are elsewhere, or are not needed
-
-    checksums: list[int] = field(default_factory=list)  # of each array of images that was read
-
-    @property
-    def converts(self) -> bool:
-        return bool(self.pixel_range or self.transpose or self.invert or self.resize or self.shape)
 
 
 class Content(NamedTuple):

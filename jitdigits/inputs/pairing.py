@@ -11,15 +11,9 @@ import numpy as np
 
 from jitdigits.errors import InputError, notify
 from jitdigits.inputs import names
-from jitdigits.inputs.named_arrays import (
-    CLASS_FOLDERS,
-    PICTURES,
-    PRIORITY,
-    TABLE,
-    NamedArray,
-    Options,
-)
+from jitdigits.inputs.named_arrays import CLASS_FOLDERS, PICTURES, PRIORITY, TABLE, NamedArray
 from jitdigits.inputs.names import IMAGES, LABELS
+from jitdigits.inputs.options import Options
 
 MOST_LISTED = 12
 

@@ -8,7 +8,7 @@ from PIL import Image
 
 from jitdigits.errors import InputError, describe, notify
 from jitdigits.inputs import arrays, pictures
-from jitdigits.inputs.named_arrays import Options
+from jitdigits.inputs.options import Options
 from jitdigits.support.threads import progress
 
 MOST_NAMED = 10  # unreadable pictures; any more are only counted

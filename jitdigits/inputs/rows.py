@@ -14,7 +14,8 @@ import numpy as np
 from jitdigits.errors import InputError
 from jitdigits.inputs import arrays, columns
 from jitdigits.inputs.columns import Row, as_number
-from jitdigits.inputs.named_arrays import FEWEST_PIXELS, Options
+from jitdigits.inputs.named_arrays import FEWEST_PIXELS
+from jitdigits.inputs.options import Options
 from jitdigits.support import text
 from jitdigits.support.text import LONGEST_LINE, Line
 
@@ -116,9 +117,12 @@ class Layout(Dialect):
 
     def parse(self, batch: list[Line]) -> tuple[np.ndarray, np.ndarray]:
         """Of these lines, the columns `as_numbers` and the columns `as_text`."""
-        for kind in self.kinds if self.width <= WIDEST_FOR_ARROW else ():
-            with contextlib.suppress(ValueError):  # then the slow way finds out where the fault is
-                return self._parse_at_once(batch, kind)
+        if self.width <= WIDEST_FOR_ARROW:
+            for kind in self.kinds:
+                with contextlib.suppress(
+                    ValueError
+                ):  # then the slow way finds out where the fault is
+                    return self._parse_at_once(batch, kind)
         values = np.empty((len(batch), len(self.as_numbers)), np.float32)
         cells = np.empty((len(batch), len(self.as_text)), object)
         for i, (number, line) in enumerate(batch):

@@ -12,17 +12,9 @@ import numpy as np
 from jitdigits.errors import InputError, describe, notify, prefix_errors
 from jitdigits.inputs import arrays, containers, conversion, emnist, matching, names, pairing
 from jitdigits.inputs.arrays import Labelled
-from jitdigits.inputs.named_arrays import (
-    IDX,
-    PICTURES,
-    TABLE,
-    Content,
-    Guard,
-    NamedArray,
-    Options,
-    Unlabelled,
-)
+from jitdigits.inputs.named_arrays import IDX, PICTURES, TABLE, Content, NamedArray
 from jitdigits.inputs.names import IMAGES, LABELS, TEST, TRAIN, VALIDATION
+from jitdigits.inputs.options import Guard, Options, Unlabelled
 
 NOTHING = "give a data file, or a folder of them or of pictures (a saved model goes to --load)"
 

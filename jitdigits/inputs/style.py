@@ -19,6 +19,7 @@ DIM = 64  # a set that stays below this cannot be meant as 0..255
 MOST_OUTLIERS = 0.05  # the share of new pixels that may lie outside the range, and are clipped
 SAMPLE = 1 << 18  # pixels that are enough to judge a batch by
 RESCALE = "give them on the scale that the model was trained on"
+DARKEST_PAPER = 8  # a background below this grey level counts as black
 LEAST_PLAIN = 0.3  # the share of bare paper at which a set has a background
 
 
@@ -74,32 +75,12 @@ class Style(NamedTuple):
         spread = min(off_mass, off_box) / sum(images.shape[1:])
         return cls(*map(float, (paper, ink, extent, stroke, off_mass < off_box, plain, spread)))
 
-    def is_handwriting(self, shape: tuple[int, ...]) -> bool:
-        """Strokes leave most of the paper bare, though less of it in tiny images."""
-        return self.plain >= min(0.65, max(shape) / 32) and self.extent > 0 and self.stroke < 0.5
-
-    def describes(self, image: np.ndarray) -> bool:
-        """Whether an image of the right size could be one of the training images as it is."""
-        if not np.ptp(image):
-            return False
-        own = type(self).of(image[None])
-        if not self.is_handwriting(image.shape):  # an object may cover most of the border
-            corners = image[[0, 0, -1, -1], [0, -1, 0, -1]]
-            return bool(self.plain < 0.3 or np.abs(corners - self.paper).min() < 64)
-        contrast = self.ink - self.paper
-        has_other_paper = abs(own.paper - self.paper) > 0.1 * abs(contrast)
-        if has_other_paper or (own.ink - own.paper) * contrast < 0.3 * contrast**2:
-            return False
-        if self.spread > 0.03:  # the training images were not centred or scaled either
-            return True
-        mass = np.abs(image - own.paper)
-        centre = np.average(np.indices(image.shape).reshape(2, -1), 1, mass.ravel()) / image.shape
-        centred = not self.by_mass or np.abs(centre - 0.5).max() < 0.08
-        return bool(centred and 0.5 < own.extent / self.extent < 1.25)
-
 
 def white_of(images: np.ndarray, keep_whole_numbers: bool) -> float:
-    """For a training set. `keep_whole_numbers` suits a method that no scale can change."""
+    """The pixel value that stands for white in a training set: 1, 16, 255 or its greatest.
+
+    KNN's answers are the same at any scale, so it asks to `keep_whole_numbers` as they are.
+    """
     if images.dtype == np.uint8 and images[:256].max() >= DIM:
         return BYTE
     high = arrays.checked_maximum(images)
@@ -158,7 +139,8 @@ def as_trained(images: np.ndarray, white: float, style: Style) -> np.ndarray:
 
 
 def is_inverted(paper: Any, style: Style) -> Any:
-    """For one grey level of a background, or an array of them."""
+    """Whether a background of this grey level is nearer to the training images' ink than to
+    their paper. `paper` may also be an array of levels."""
     contrast = style.ink - style.paper
     has_background = style.plain >= LEAST_PLAIN and abs(contrast) >= DIM
     return has_background & ((paper - style.paper) * contrast > 0.75 * contrast**2)
@@ -183,3 +165,32 @@ def notice_inversion(images: np.ndarray, style: Style) -> None:
 def refuse_inverted(images: np.ndarray, style: Style) -> None:
     if fault := inversion(images, style):
         raise InputError(f"{fault}; give --invert, or --no-invert to take them as they are")
+
+
+class Paper(NamedTuple):
+    """The background of a set's images. Deskewing weighs ink, so it first makes the paper 0."""
+
+    level: int = 0
+    full_ink: int = 255  # or 0, on light paper
+
+    @property
+    def gain(self) -> float:
+        return 255 / (self.full_ink - self.level)
+
+    def as_ink(self, images: np.ndarray) -> np.ndarray:
+        """Light on black, whatever the images were."""
+        if self == BLACK_PAPER:
+            return images
+        table = np.rint((np.arange(256) - self.level) * self.gain).clip(0, 255)
+        return table.astype(np.uint8)[images]
+
+
+BLACK_PAPER = Paper()
+
+
+def paper_of(style: Style) -> Paper:
+    """Images with no plain background, such as photos, count as on black."""
+    if style.plain < LEAST_PLAIN or style.paper < DARKEST_PAPER:
+        return BLACK_PAPER
+    level = round(style.paper)
+    return Paper(level, 255 if style.ink > style.paper and level < 255 else 0)

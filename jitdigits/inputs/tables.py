@@ -12,7 +12,8 @@ import numpy as np
 from jitdigits.errors import InputError
 from jitdigits.inputs import arrays, columns, matching
 from jitdigits.inputs.columns import Row, as_number
-from jitdigits.inputs.named_arrays import Content, Options
+from jitdigits.inputs.named_arrays import Content
+from jitdigits.inputs.options import Options
 from jitdigits.inputs.rows import Layout, compact, filled_lines, pixel, split_batch
 from jitdigits.inputs.style import BYTE, ROUNDING
 from jitdigits.support.text import Line

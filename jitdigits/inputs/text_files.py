@@ -11,7 +11,8 @@ from pathlib import Path
 
 from jitdigits.errors import InputError, notify, prefix_errors
 from jitdigits.inputs import folders, names
-from jitdigits.inputs.named_arrays import FEWEST_PIXELS, TABLE, Content, NamedArray, Options
+from jitdigits.inputs.named_arrays import FEWEST_PIXELS, TABLE, Content, NamedArray
+from jitdigits.inputs.options import Options
 from jitdigits.support import text
 from jitdigits.support.text import Line
 

@@ -28,12 +28,10 @@ from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
+from jitdigits.jit import public
 from jitdigits.jit.stamps import Function
 
-OPTIONS: dict[str, object] = {
-    "nogil": True,
-    "fastmath": {"reassoc", "contract"},
-    "error_model": "numpy",
+OPTIONS = public.OPTIONS | {
     "forceinline": True,  # so that small kernels with good names cost nothing to call
     "no_cfunc_wrapper": True,
 }

@@ -13,13 +13,20 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-from numba.core.dispatcher import Dispatcher
 from numba.core.errors import NumbaError
 
 from jitdigits.errors import KernelError, notify
-from jitdigits.jit import cache, edits, stamps
+from jitdigits.jit import edits, stamps
 from jitdigits.jit.stamps import Function, as_written, is_callee, is_compiled, python_of
 
+TESTED_NUMBA = "0.68"  # the cache and the tuned engine lean on its private parts
+HAS_TESTED_NUMBA = numba.__version__.startswith(TESTED_NUMBA + ".")
+if HAS_TESTED_NUMBA:
+    from jitdigits.jit import cache as cache
+else:
+    from jitdigits.jit import public as cache  # type: ignore[no-redef]
+
+Dispatcher = Any  # what numba.njit gives
 Swaps = Mapping[Any, object]  # for a function itself, or for the name of a constant
 NO_SWAPS: Swaps = MappingProxyType({})
 BARE_NJIT = {"nopython": True, "boundscheck": None}  # Numba's record of a decorator without options
@@ -46,8 +53,11 @@ class Kernel:
         self.__doc__, self.__wrapped__ = function.__doc__, self.py_func
 
     def _njit(self, **options: object) -> Dispatcher:
-        checks = {"boundscheck": True} if self.options.checks_bounds else {}
-        return numba.njit(self.py_func, _nrt=not self.options.borrows, **options, **checks)
+        if self.options.checks_bounds:
+            options["boundscheck"] = True
+        if HAS_TESTED_NUMBA:
+            options["_nrt"] = not self.options.borrows
+        return numba.njit(self.py_func, **options)
 
     @functools.cached_property
     def compiled(self) -> Dispatcher:
@@ -111,7 +121,9 @@ class Kernel:
             is_checked = any(options_of(callee).checks_bounds for callee in callees)
             is_slip = isinstance(error, NumbaError) or (is_checked and is_compiled(self.compiled))
             if is_slip and (edited := edits.edited_in(self)):
-                raise edits.explained(error, edited) from None
+                from jitdigits.jit.slips import explained
+
+                raise explained(error, edited) from None
             raise
 
     def __getattr__(self, name: str) -> Any:

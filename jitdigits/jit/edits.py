@@ -1,15 +1,10 @@
-"""Which functions of the textbook have been edited, and short errors for slips in them.
+"""Which functions of the textbook have been edited.
 
 fingerprints.txt lists each as we wrote it, and each file of kernels. See tools/fingerprints.py.
 """
 
-import dis
 import functools
 import importlib
-import linecache
-import os
-import re
-import traceback
 from pathlib import Path
 
 from jitdigits.errors import KernelError, notify
@@ -26,8 +21,6 @@ from jitdigits.jit.stamps import (
 
 FINGERPRINTS = Path(__file__).with_name("fingerprints.txt")
 KERNELS = Path(__file__).parents[1] / "kernels"
-TEXTBOOK = "jitdigits.kernels.", "jitdigits.network.layers"  # and all that lies outside the package
-MOST_NAMED = 4  # of the edited functions, if the line is not known
 DECLARE_IT = "make it one of the script's own arrays, as docs/extending.md shows"
 
 used: set[Function] = set()  # the functions, as written, that this process has had a use for
@@ -49,8 +42,11 @@ def is_function(value: object) -> bool:
 
 
 def is_textbook(function: Function) -> bool:
+    """The kernels, all that lies outside the package, and any module that says IS_TEXTBOOK."""
     module = str(function.__module__)
-    return module.startswith(TEXTBOOK) or not module.startswith("jitdigits.")
+    if module.startswith("jitdigits.kernels.") or not module.startswith("jitdigits."):
+        return True
+    return "IS_TEXTBOOK" in getattr(python_of(function), "__globals__", ())
 
 
 def is_edited(function: Function) -> bool:
@@ -86,45 +82,3 @@ def notice_unused() -> None:
                 is_ours = f"{module}:{name}" in accepted().values()
                 if is_ours and as_written(function) not in used and is_edited(function):
                     notify(f"{name} has been edited, but this run has no use for it")
-
-
-def explained(error: Exception, edited: list[Function]) -> KernelError:
-    """The cause and its place in the edited code, without the story of Numba's compiler."""
-    story = [line.strip() for line in str(error).splitlines() if line.strip()]
-    story = [line for line in story if not line.startswith("Failed in nopython")] or [""]
-    cause = story[0] if type(error).__module__ != "builtins" else f"{type(error).__name__}: {error}"
-    if isinstance(error, AssertionError) and not str(error):
-        cause = "an assert has failed, such as a kernel's that its arrays' shapes fit"
-    elif cause.endswith(":"):  # the types of the arguments follow
-        cause += "".join(story[1:2]).replace(">>>", "")
-    if "readonly" in cause:
-        cause += f" Numba freezes a global array; {DECLARE_IT}"
-
-    frames = traceback.extract_tb(error.__traceback__)[::-1]
-    places = [(frame.filename, frame.lineno) for frame in frames]
-    places += [(file, int(n)) for file, n in re.findall(r"(?:at|from) (.+?) \((\d+)\)", str(error))]
-    unknown = re.findall(r"(?:name|attribute) '(\w+)'", cause)
-    owners, uses = {}, []
-    for function in map(as_written, edited):
-        for instruction in dis.get_instructions(function):
-            place = (
-                function.__code__.co_filename,
-                instruction.positions and instruction.positions.lineno,
-            )
-            owners[place] = function
-            if instruction.opname.startswith("LOAD") and instruction.argval in unknown:
-                uses.append(place)
-
-    for file, line in uses + places:
-        if line and (file, line) in owners:
-            where = f"{_short(file)}, line {line}, in {owners[file, line].__name__}"
-            return KernelError(f"{where}:\n    {linecache.getline(file, line).strip()}\n{cause}")
-    codes = [as_written(function).__code__ for function in edited[:MOST_NAMED]]
-    names = [f"{c.co_name} ({_short(c.co_filename)}, line {c.co_firstlineno})" for c in codes]
-    return KernelError(
-        f"{cause}\nCheck the edit to {' and '.join(names)}. NUMBA_DISABLE_JIT=1 shows the line."
-    )
-
-
-def _short(file: str) -> str:
-    return file.removeprefix(os.getcwd() + os.sep)

@@ -8,6 +8,7 @@ import numpy as np
 
 from jitdigits.jit import edits
 from jitdigits.jit.compiler import Options, rebuilt
+from jitdigits.jit.slips import explained
 from jitdigits.jit.stamps import Function, with_callees
 
 
@@ -38,6 +39,6 @@ def rehearse(function: Function, args: tuple[object, ...], axes: Mapping[str, st
         with contextlib.redirect_stdout(io.StringIO()), np.errstate(all="ignore"):
             interpreted(function, {f: checking_shapes(f) for f in known})(*args)
     except (IndexError, NameError, TypeError, AttributeError) as error:
-        raise edits.explained(error, edits.edited_in(function)) from None
+        raise explained(error, edits.edited_in(function)) from None
     except Exception:  # compiled, it may well run
         pass

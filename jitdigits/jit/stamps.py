@@ -160,14 +160,14 @@ def _first_line(function: ast.FunctionDef) -> int:
     return min([function.lineno, *(decorator.lineno for decorator in function.decorator_list)])
 
 
-def _meaning(node: object) -> object:
+def meaning(node: object) -> object:
     """A syntax tree as nested lists, without docstrings, annotations and empty fields."""
     if isinstance(node, list):
-        return [_meaning(item) for item in node if not _is_docstring(item)]
+        return [meaning(item) for item in node if not _is_docstring(item)]
     if not isinstance(node, ast.AST):
         return node
     fields = [(name, value) for name, value in ast.iter_fields(node) if value not in (None, [])]
-    kept = [(name, _meaning(v)) for name, v in fields if name not in ("annotation", "returns")]
+    kept = [(name, meaning(v)) for name, v in fields if name not in ("annotation", "returns")]
     return type(node).__name__, kept
 
 
@@ -181,7 +181,7 @@ def _text(loaded: CodeType, _file: str) -> str:
     linecache.checkcache(loaded.co_filename)
     for code, node in _functions_in("".join(linecache.getlines(loaded.co_filename))):
         if code.co_name == loaded.co_name and _instructions(code) == _instructions(loaded):
-            return digest(_meaning(node))
+            return digest(meaning(node))
     return ""
 
 

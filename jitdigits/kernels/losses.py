@@ -98,8 +98,9 @@ def smooth_labels(
 @njit
 def ignore_filler(labels: np.ndarray, dz: np.ndarray) -> None:
     for n in range(len(labels)):
-        for k in range(len(dz) if labels[n] == FILLER else 0):
-            dz[k, n] = 0
+        if labels[n] == FILLER:
+            for k in range(len(dz)):
+                dz[k, n] = 0
 
 
 class Loss(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from jitdigits.classifier import Classifier
-from jitdigits.engine import compiled
+from jitdigits.engine import compiled, is_tuned
 from jitdigits.kernels.deformation import deformed_distances
 from jitdigits.support.threads import checkpoint, in_pieces, pieces
 
@@ -17,7 +17,7 @@ def by_pieces(
 ) -> np.ndarray:
     """`answer(queries)`. Many queries share each pass over the index, as far as memory allows."""
     wanted = max(knn.settings_["k"], knn.settings_["shortlist"])
-    most = 1250 if knn.settings_["engine"] == "tuned" else 50
+    most = 1250 if is_tuned(knn.settings_["engine"]) else 50
     size = max(1, min(most, (1 << 18) // wanted, (1 << 22) // knn.n_features_in_))
     return in_pieces(answer, queries, size, knn.thread_count())
 

@@ -5,18 +5,18 @@ A script writes `initial_weights` and `train`, and names the functions that take
 
 import weakref
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jitdigits import augmentation, learnt, sampling, settings
+from jitdigits import learnt, sampling, settings
 from jitdigits.classifier import Classifier, guarded
 from jitdigits.errors import Diverged, InputError, collecting_notices, notify, prefix_errors
 from jitdigits.features import refuse_features
-from jitdigits.inputs import arrays, style
+from jitdigits.inputs import style
 from jitdigits.jit import edits
 from jitdigits.jit.stamps import Function, Watch
 from jitdigits.kernels.optimisers import OPTIMISERS, Optimiser, descend
@@ -29,13 +29,10 @@ from jitdigits.network.progress import NEVER_BEST, Progress
 from jitdigits.network.recorder import MEASURED_IMAGES, Recorder
 from jitdigits.network.weights import Arrays, OptimiserState, Results, Shapes
 from jitdigits.sampling import file_order as file_order
-from jitdigits.settings import Settings, declared, flag, number, setting, switch, whole
-from jitdigits.storage import migrations
+from jitdigits.settings import Settings, number, setting, switch, whole
 from jitdigits.storage.losslog import Epoch, sentence
 from jitdigits.storage.modelfile import Entries, ModelFile
 from jitdigits.support.files import Json, PathLike
-
-ANNEALED_SHARE = 1 / 20  # of a schedule's peak rate, for `partial_fit` after that schedule
 
 Examples = tuple[np.ndarray, np.ndarray]  # checked images, and their targets
 Validation = tuple[ArrayLike, ArrayLike] | None  # X and y, as a user gives them
@@ -103,7 +100,7 @@ class Network(Classifier):
         raise NotImplementedError
 
     def _layer_names(self) -> list[str]:
-        """Of the layers with weights."""
+        """A name for each layer that has weights, for the gradient check's report."""
         raise NotImplementedError
 
     def _choices(self) -> object:
@@ -125,7 +122,7 @@ class Network(Classifier):
 
     @property
     def _all_settings(self) -> Settings:
-        """With those of plain SGD for any that this network lacks."""
+        """The fit's settings. The ANN has no `batch`, for one, so plain SGD's values fill in."""
         return PLAIN_SGD | self.settings_
 
     @property
@@ -142,14 +139,14 @@ class Network(Classifier):
         self._image_weights: np.ndarray | None = None  # how often the present run draws each
 
     def _kept(self, name: str, build: Callable[[Self], Thing], *key: object) -> Thing:
-        """`build(self)`, or what that gave before, with the same settings, code and key."""
+        """Call `build(self)` once, and keep its result until the settings, code or key change."""
         key += (self.settings_ | {"epochs": None}, self._choices(), self._optimiser)
-        network = weakref.proxy(self)  # or the two would keep each other alive
+        network = weakref.proxy(self)  # or the network and what it keeps would never be freed
         code = partial(_with_optimiser, self)
         return self._cache.get(name, key, partial(build, network), code)
 
     def _predictor(self, build: Callable[[Self], Loader], kind: int = 0) -> Loader:
-        """Kept too, and loaded again whenever the weights have changed."""
+        """A predictor has its own copy of the weights, which is renewed whenever they change."""
         checked, predictor = self._cache.check(self), self._kept(f"predictor {kind}", build)
         if predictor.loaded is not checked:
             predictor.load_weights()
@@ -220,107 +217,23 @@ class Network(Classifier):
         self._progress.class_counts = np.bincount(targets, minlength=len(self.classes_))
         self._image_weights = sampling.image_weights(targets, self.classes_, rule, sample_weight)
 
-    def _resume(self, X: ArrayLike, y: ArrayLike) -> Examples:
-        """Check that a trained network can go on with this data."""
-        advice = "to begin a new run from its weights, use --start-from"
-        done = f"the model has had {len(self.history_)} epochs; raise --epochs or, {advice}"
-        with prefix_errors("--resume"):
-            if self.epochs < len(self.history_):
-                raise InputError(done)
-            images, targets = self._go_on_with(X, y)
-            hashes = learnt.hashes(images)
-            checksum = learnt.checksum(hashes, np.unique(np.ravel(y), return_inverse=True)[1])
-            if self.data_checksum_ not in (checksum, migrations.sampled_checksum(images, targets)):
-                raise InputError(
-                    "these are other training images; repeat --data and the flags that go with "
-                    f"it or, {advice}"
-                )
-        self.data_checksum_, self.learnt_ = checksum, self.learnt_.with_more(hashes)
-        self._weigh(targets)
-        progress, now = self._progress, weights.snapshot(self)
-        if self.epochs == len(self.history_):
-            notify(f"nothing is trained: {done}")
-        elif progress.last is not None:  # the optimiser's state belongs to the last epoch's weights
-            progress.go_back_to_last(self)
-        elif progress.best_epoch() < len(self.history_) and np.all(progress.best == now):
-            notify("this older file lacks its last epoch's weights, so it goes on from its best")
-        return images, targets
-
     def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
         """One more epoch, on these images, from the present weights and at a constant rate.
 
         The first call on an unfitted network needs `classes` if `y` does not hold them all.
         """
-        y = np.atleast_1d(y)
-        with self._restored_on_error():
-            if not self.__sklearn_is_fitted__():
-                self._first_partial_fit(X, y, classes)
-            images, targets = self._go_on_with(X, y)
-            earlier = self._progress.class_counts
-            self._progress.class_counts = earlier + np.bincount(targets, minlength=len(earlier))
-            if rule := self.settings_["class_weight"]:
-                drawn = sampling.drawn_after(earlier, targets, self.classes_, rule, self.seed)
-                images, targets = images[drawn], targets[drawn]
-            if not len(images):
-                return self
-            self.learnt_ = self.learnt_.with_more(learnt.hashes(images))
-            fitted, before = self.settings_, weights.snapshot(self)
-            once = {"epochs": len(self.history_) + 1, "schedule": "constant", "patience": 0}
-            once["lr"] = fitted["lr"] * (ANNEALED_SHARE if self._progress.is_annealed else 1)
-            self._progress.last = None
-            state = self.optimiser_state_
-            self.optimiser_state_ = OptimiserState(state.steps, state.values.copy())
-            try:
-                self.settings_ = fitted | once
-                list(self.train(images, targets, None))
-            except BaseException:
-                weights.go_back_to(self, before)
-                raise
-            finally:
-                self.settings_ = fitted
+        from jitdigits.network import going_on
+
+        going_on.partial_fit(self, X, y, classes)
         return self
-
-    def _first_partial_fit(self, X: ArrayLike, y: np.ndarray, classes: Any) -> None:
-        images = np.asarray(X)
-        images = images[None] if len(y) == 1 != len(images) else images  # a single image
-        labels = arrays.as_labels(y, len(images))
-        every = labels if classes is None else np.concatenate([labels, np.ravel(classes)])
-        if len(np.unique(every)) < 2:
-            raise InputError(
-                "y has only one class; list them all in the first partial_fit's classes"
-            )
-        self._initialise(images[np.arange(len(every)) % len(images)], every)
-        self._name_features(arrays.column_names(X))
-        self._progress.class_counts[:] = 0
-
-    def _go_on_with(self, X: ArrayLike, y: ArrayLike) -> Examples:
-        wanted = self.checked_settings()
-        for name, declaration in declared(type(self)).items():
-            if declaration.fixed and wanted[name] != self.settings_[name]:
-                raise InputError(
-                    f"the model has {flag(name)} {self.settings_[name]}; leave that as it is"
-                )
-        images = self._checked_images(X)
-        targets = self._class_numbers(y, len(images))
-        if targets.min() < 0:
-            raise InputError(
-                "the data has classes that the model lacks; give the same --data or, at the first "
-                "partial_fit, all the classes"
-            )
-        self._progress = replace(self._progress, history=list(self.history_))  # in case this fails
-        if wanted["lr"] != self.settings_["lr"]:  # a rate that the user has changed is obeyed
-            self._progress.is_annealed = False
-        if self._saved_state() is None:  # SGD without momentum has no velocity to hand on
-            state = self.optimiser_state_
-            self.optimiser_state_ = OptimiserState(state.steps, np.zeros_like(state.values))
-        self.settings_, self._image_weights = wanted, None
-        self._check_trainable(len(images))
-        return images, targets
 
     # The pieces of a script's epoch loop.
 
     def epochs_left(self, validation: Validation) -> Iterator[int]:
-        """Their numbers, from 0. With --patience they may stop early, at the best weights."""
+        """Yield the number of each epoch that is still to do, counted from 0.
+
+        With --patience this may stop early, and it leaves the network with its best weights.
+        """
         patience = self.settings_["patience"]
         if patience and validation is None:
             raise InputError("--patience needs --validation, or fit(X, y, validation=(X, y))")
@@ -351,8 +264,9 @@ class Network(Classifier):
             labels = self._known_classes(validation[1], len(checked))
         judge = partial(recorder.validation_scores, self._evaluate, checked, labels)
         progress = self._progress
+        # The weights that a resumed or fine-tuned run starts from may turn out to be its best.
         if self.settings_["patience"] and progress.history and progress.best is None:
-            progress.history[-1] = progress.history[-1] | judge()  # where the run starts counts too
+            progress.history[-1] = progress.history[-1] | judge()
         elif self.settings_["patience"] and progress.start_loss is None:
             progress.start_loss = judge()["validation_loss"]
         return partial(self._record, norms, judge)
@@ -430,7 +344,9 @@ class Network(Classifier):
 
             differences.check_pixels(self._pixel_gradients, self._in_float64, seen, targets, edited)
         if self.settings_["deskew"]:
-            gradient = augmentation.deskew_backward(images, gradient, self.paper_)
+            from jitdigits.augmentation import deskew_backward
+
+            gradient = deskew_backward(images, gradient, self.paper_)
         return gradient.reshape(np.shape(X)) if gradient.size == np.size(X) else gradient
 
     def to_onnx(self, path: PathLike) -> None:

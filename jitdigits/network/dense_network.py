@@ -8,7 +8,7 @@ import numpy as np
 from numba import config
 
 from jitdigits import features
-from jitdigits.engine import compiled
+from jitdigits.engine import compiled, is_tuned
 from jitdigits.errors import InputError
 from jitdigits.jit import edits
 from jitdigits.jit.compiler import Swaps, rebuilt
@@ -102,13 +102,15 @@ class DenseNetwork(Network):
         return PerSampleTrainer(self._kept("stepper", build, threads), images, self.paper_)
 
     def _passes(self, depth: int) -> Passes:
-        """With the present weights. One serves every depth, unless the functions are edited."""
+        """What runs the script's functions with the present weights, up to this depth.
+
+        Unedited functions are compiled once, to the full depth. Edited ones go no deeper than is
+        asked, since a new `backward` need not work for predicting.
+        """
 
         def build(own: Self) -> Passes:
-            functions, may_tune = (
-                self._checked_functions(depth),
-                self.settings_["engine"] == "tuned",
-            )
+            functions = self._checked_functions(depth)
+            may_tune = is_tuned(self.settings_["engine"])
             if depth < passes.GRADIENTS and not edits.edited_in(*functions[:3]):
                 return type(self)._passes(own, passes.GRADIENTS)
             return Passes(own, functions, self.swaps(), may_tune, depth)

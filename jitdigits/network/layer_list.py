@@ -10,7 +10,8 @@ from types import FunctionType
 from jitdigits import engine
 from jitdigits.errors import InputError
 from jitdigits.jit.stamps import Function, python_of
-from jitdigits.network.layers import LAYERS, Layer, Shape, Shard
+from jitdigits.network.layers import LAYERS, Layer, Padding, Shape, Shard
+from jitdigits.network.weights import parameter_count
 
 Swapper = Callable[[Function], Function]
 
@@ -73,6 +74,17 @@ def with_weights(layers: list[Layer]) -> list[Layer]:
 
 def weight_shapes(layers: list[Layer]) -> list[Shape]:
     return [layer.weight_shape for layer in with_weights(layers)]
+
+
+def summary(layers: list[Layer]) -> str:
+    """The shape that each word of the list puts out for one image, and its weights and biases."""
+    lines = [f"{'layer':<16}{'output':>12}{'weights':>12}"]
+    for layer in layers:
+        if not isinstance(layer, Padding):  # which is a part of the convolution after it
+            count = f"{parameter_count([layer.weight_shape]):,}" if layer.weight_shape else ""
+            lines.append(f"{layer.word:<16}{'x'.join(map(str, layer.target)):>12}{count:>12}")
+    lines.append(f"{'in all':<28}{parameter_count(weight_shapes(layers)):>12,}")
+    return "\n".join(line.rstrip() for line in lines)
 
 
 def swapper(name: str) -> Swapper:

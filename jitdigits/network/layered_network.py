@@ -60,6 +60,11 @@ class LayeredNetwork(Network):
         text = f"{self.settings_['layers']}-dense{len(self.classes_)}"
         return layer_list.parse(text, (1, *self.image_shape_))
 
+    def summary(self) -> str:
+        """A line for each layer, with its output's shape and its number of weights."""
+        self._require_fitted()
+        return layer_list.summary(self._all_layers())
+
     def _shapes(self) -> Shapes:
         return layer_list.weight_shapes(self._all_layers())
 
@@ -86,12 +91,13 @@ class LayeredNetwork(Network):
                 "or give its entry in LOSSES a `smooth`"
             )
         together = min(self._all_settings["batch"], count, self._kept_stack().largest_shard())
-        for layer in self._all_layers() if together == 1 else []:
-            if isinstance(layer, BatchNorm) and layer.source[1:] == (1, 1):
-                raise InputError(
-                    "--layers has a norm that would see one value for each unit, and so has no "
-                    "variance to divide by; raise --batch, or remove that norm"
-                )
+        if together == 1:
+            for layer in self._all_layers():
+                if isinstance(layer, BatchNorm) and layer.source[1:] == (1, 1):
+                    raise InputError(
+                        "--layers has a norm that would see one value for each unit, and so has no "
+                        "variance to divide by; raise --batch, or remove that norm"
+                    )
 
     def trainer(self, targets: np.ndarray) -> MinibatchTrainer:
         if self.own._arrays:

@@ -15,6 +15,8 @@ from jitdigits.kernels import conv, dropout, norm, pool
 from jitdigits.kernels.activations import ACTIVATIONS, Activation
 from jitdigits.network.weights import Arrays
 
+IS_TEXTBOOK = True  # so the engine looks for edits in this file, as it does in the kernels
+
 Shape = tuple[int, ...]
 
 

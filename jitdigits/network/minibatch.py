@@ -15,12 +15,13 @@ from functools import partial
 
 import numpy as np
 
-from jitdigits.augmentation import BLACK_PAPER, Augmentation, Paper
+from jitdigits.augmentation import Augmentation
 from jitdigits.engine import compiled
 from jitdigits.engine.buffers import FLOATS_IN_LINE, aligned, aligned_copy, round_up
 from jitdigits.engine.program import WAIT, Calls, Program
 from jitdigits.engine.signals import ABORT, END, meet
 from jitdigits.engine.team import Job, Team
+from jitdigits.inputs.style import BLACK_PAPER, Paper
 from jitdigits.jit import edits
 from jitdigits.network.swaps import descend_with
 from jitdigits.network.weights import chunk_size, parameter_count, split
@@ -153,8 +154,7 @@ class MinibatchTrainer:
     def _program(self, spaces: list[Workspace]) -> Program:
         largest, skip_below = self.stack.largest_shard(), self.settings["skip_below"]
         # A shard fills the widest vectors on every machine, unless the batch is a single image.
-        smallest = min(largest, self.stack.shard_size)
-        smallest = 1 if self.batch_size == 1 else smallest
+        smallest = 1 if self.batch_size == 1 else min(largest, self.stack.shard_size)
         size = max(smallest, min(math.ceil(self.batch_size / self.shards), largest))
         # Skipping leaves a tenth of the images or so, which would seldom fill a usual shard.
         size_after_skipping = smallest if self.batch_size <= 8 * SHARD else size

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jitdigits.augmentation import BLACK_PAPER
-from jitdigits.classifier import probe_image
+from jitdigits.classifier_file import probe_image
 from jitdigits.errors import InputError
 from jitdigits.features import refuse_features
 from jitdigits.inputs.arrays import scaled_to_bytes
+from jitdigits.inputs.style import BLACK_PAPER
 from jitdigits.kernels import norm
 from jitdigits.kernels.activations import ACTIVATIONS, Activation
 from jitdigits.kernels.losses import LOSSES, Loss

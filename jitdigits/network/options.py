@@ -14,6 +14,7 @@ SCHEDULES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "linear": lambda done: 1 - done,
     "onecycle": lambda done: np.interp(done, [0, 0.15, 1], [0.04, 1, 0]),
 }
+DISTORTIONS = "rotate", "zoom", "shift", "elastic", "flip"  # the settings of augmentation
 FRACTION = number(least=0, most=1)
 
 

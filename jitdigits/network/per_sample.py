@@ -8,16 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jitdigits import features
-from jitdigits.augmentation import Augmentation, Paper
-from jitdigits.engine import seed_random_numbers
+from jitdigits.engine import is_tuned, seed_random_numbers
 from jitdigits.engine.buffers import STATE, SUMS, WEIGHTS, aligned
 from jitdigits.errors import InputError
 from jitdigits.inputs.arrays import as_rows
+from jitdigits.inputs.style import Paper
 from jitdigits.jit import edits
 from jitdigits.jit.compiler import Swaps, kernel, rebuilt
 from jitdigits.jit.stamps import Function, Watch
 from jitdigits.kernels import batches, dropout, optimisers
 from jitdigits.kernels.batches import Batch
+from jitdigits.network.options import DISTORTIONS
 from jitdigits.network.own import Own as Own
 from jitdigits.network.runner import Buffers as Buffers  # the scripts take their types from here
 from jitdigits.network.runner import Masks as Masks
@@ -30,8 +31,8 @@ from jitdigits.settings import Settings
 from jitdigits.support.threads import in_parallel, pieces, progress_bar
 
 LONGEST_SLICE = 4096  # images. Between two slices, Python sees Ctrl-C
-SLICE_WORK = 1 << 29  # weights times images, which take well under a second
-LABEL = np.int16  # so small that all stay in the cache, in which shuffling finds them
+SLICE_WORK = 1 << 29  # the most weights times images in a slice, so that it takes under a second
+LABEL = np.int16  # shuffling reads the labels out of order, so they should fit in the cache
 
 Array = np.ndarray
 
@@ -49,7 +50,7 @@ class Samples(NamedTuple):
     images: np.ndarray  # (n, pixels), as bytes
     order: np.ndarray
     labels: np.ndarray
-    rates: np.ndarray  # of learning, by position
+    rates: np.ndarray  # the learning rate at each position
     skip_below: float
     losses: np.ndarray  # `train_on` fills in these two, by position
     answers: np.ndarray
@@ -93,7 +94,7 @@ class Stepper(Runner):
             unused, partial(rebuilt, train_on), {**swaps, optimisers.descend: descend}
         )
         function = rebuilt(train_on_slice, {"TRAIN_ON": train_on})
-        super().__init__(network, function, settings["engine"] == "tuned", np.float32)
+        super().__init__(network, function, is_tuned(settings["engine"]), np.float32)
 
     def _lay_out(self, layout: Any) -> None:
         super()._lay_out(layout)
@@ -179,9 +180,13 @@ class PerSampleTrainer:
         The distortions are drawn along `order`, and an image has one for the whole epoch.
         """
         images, settings = self.images, self.stepper.settings
-        augmentation = Augmentation(images.shape[1:], settings, rng, self.paper)
-        if not augmentation.is_active and settings["features"] == "pixels":
+        if settings["features"] == "pixels" and not any(
+            map(settings.get, ("deskew", *DISTORTIONS))
+        ):
             return as_rows(images)
+        from jitdigits.augmentation import Augmentation
+
+        augmentation = Augmentation(images.shape[1:], settings, rng, self.paper)
         if self.seen is not None and not augmentation.is_random:
             return self.seen
         if self.seen is None:

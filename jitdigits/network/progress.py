@@ -22,11 +22,14 @@ class Progress:
     is_annealed: bool = False  # whether a schedule has taken the rate down from `lr`
     # The validation loss before the first epoch. Fine-tuning starts with None, and measures it.
     start_loss: float | None = NEVER_BEST
-    best: np.ndarray | None = None  # with --patience, a snapshot of the best epoch's weights
-    last: np.ndarray | None = None  # of the last epoch's, while the network holds the best
+    # With --patience, a copy of the weights after the best epoch so far.
+    best: np.ndarray | None = None
+    # Once the network has gone back to those, a copy of the last epoch's weights, for --resume.
+    last: np.ndarray | None = None
 
     def best_epoch(self) -> int:
-        """The first with the least validation loss, or else the last. 0 is the start."""
+        """The first epoch with the least validation loss, where 0 stands for the weights that
+        training began with. Without a validation set, it is the last epoch."""
         losses = [NEVER_BEST if self.start_loss is None else self.start_loss]
         losses += [epoch.get("validation_loss", NEVER_BEST) for epoch in self.history]
         return losses.index(min(losses)) if min(losses) < NEVER_BEST else len(self.history)
@@ -49,7 +52,7 @@ class Progress:
         self.go_back_to_best(network)
 
     def go_back_to_best(self, network: Weights) -> bool:
-        """With --patience. Returns whether that has changed the weights."""
+        """Give the network the weights that --patience has kept. Returns whether they differ."""
         if self.best is None or self.last is not None or self.best_epoch() == len(self.history):
             return False
         self.last = weights.snapshot(network)

@@ -11,7 +11,7 @@ import numpy as np
 from numba import config
 from numpy.typing import DTypeLike
 
-from jitdigits.engine import on_engine, seed_random_numbers
+from jitdigits.engine import is_tuned, on_engine, seed_random_numbers
 from jitdigits.engine.buffers import GREY, aligned, aligned_copy
 from jitdigits.engine.program import Calls, Program, recorded
 from jitdigits.engine.signals import new_signals
@@ -141,7 +141,8 @@ class Stack:
         methods = {getattr(type(x), name) for x in layers for name in ("forward", "backward")}
         # Edited Python may do more than call kernels, so it runs for every shard, on one thread.
         self.is_edited = not all(map(is_compiled, edits.edited_in(function, *methods)))
-        self.is_live = self.is_edited or engine == "plain" or config.DISABLE_JIT
+        # A live step runs as Python for every shard. Otherwise its calls are recorded once.
+        self.is_live = self.is_edited or not is_tuned(engine) or config.DISABLE_JIT
         held = [value for x in layers for value in vars(x).values() if edits.is_function(value)]
         self.watch = Watch(function, *methods, *held)
         self.is_random = draws_random_numbers(*edits.edited_in(function, *methods, *held))

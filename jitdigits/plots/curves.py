@@ -13,12 +13,11 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from jitdigits.errors import InputError
+from jitdigits.errors import InputError, one_line
 from jitdigits.network.base import Network
 from jitdigits.plots.figures import as_text, logarithmic, new_figure
-from jitdigits.storage import losslog
+from jitdigits.storage import loss_reader, losslog
 from jitdigits.support.files import PathLike
-from jitdigits.support.text import one_line
 
 VALIDATION: dict[str, Any] = {"linestyle": "--", "markerfacecolor": "white"}  # its curves' look
 BESIDE: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1.02, 1), "frameon": False}
@@ -41,7 +40,7 @@ def training(logs: Logs, log_time: bool = False) -> Figure | None:
         path = Path(given).expanduser().absolute()
         if not path.exists():
             print(f"There is no {path}. Check the name, or run `python mlp_mnist.py` first.")
-        elif not (epochs := losslog.read(path)):
+        elif not (epochs := loss_reader.read(path)):
             print(f"There are no epochs in {path} yet.")
         else:
             runs[one_line(name)] = epochs

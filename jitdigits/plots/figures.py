@@ -12,8 +12,8 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 from numpy.typing import ArrayLike
 from PIL.Image import Image
 
+from jitdigits.errors import one_line
 from jitdigits.support.files import PathLike, replacing
-from jitdigits.support.text import one_line
 
 # Users' labels and file names may hold a $, which must not start a formula.
 as_text: Callable = matplotlib.rc_context({"text.parse_math": False})

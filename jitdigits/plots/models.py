@@ -9,15 +9,20 @@ from matplotlib.figure import Figure, FigureBase
 from matplotlib.patches import Rectangle
 
 from jitdigits import classifier
+from jitdigits.augmentation import Augmentation
 from jitdigits.classifier import Classifier
+from jitdigits.errors import one_line
 from jitdigits.inputs import arrays
 from jitdigits.inputs.arrays import Labelled
+from jitdigits.inputs.style import Style, paper_of
 from jitdigits.network.base import Network
 from jitdigits.network.layered_network import LayeredNetwork
 from jitdigits.photo.reading import SURE, Reading
 from jitdigits.plots.curves import draw_curves, draw_norms
 from jitdigits.plots.figures import as_text, grid, new_figure, short, show
-from jitdigits.support.text import one_line
+from jitdigits.settings import Settings
+
+MOST_NUMBERED = 16  # classes, up to which the confusion matrix shows its counts
 
 
 @as_text
@@ -61,8 +66,9 @@ def _confusion(
         names = [one_line(label)[:24] for label in classes]
         axes.set_xticks(range(len(names)), names, rotation=90 * (max(map(len, names)) > 2))
         axes.set_yticks(range(len(names)), names)
-    for row, column in np.argwhere(counts) if len(counts) <= 16 else []:
-        axes.text(column, row, counts[row, column], ha="center", va="center", fontsize=8)
+    if len(counts) <= MOST_NUMBERED:
+        for row, column in np.argwhere(counts):
+            axes.text(column, row, counts[row, column], ha="center", va="center", fontsize=8)
 
 
 @as_text
@@ -103,23 +109,36 @@ def _mistakes(
 
 
 @as_text
-def preview(train: Labelled, test: Labelled, most_classes: int = 64) -> Figure:
-    """For --preview: a row for each class, with its first training and test images."""
-    parts = [("training", train, 10), ("test", test, 5)]
-    parts = [(name, part, count) for name, part, count in parts if len(part.labels)]
-    classes = np.unique(parts[0][1].labels)
-    shown = classes[:most_classes]
-    figure = new_figure(9, 0.9 + 0.55 * len(shown))
+def preview(train: Labelled, test: Labelled, settings: Settings, most_classes: int = 64) -> Figure:
+    """For --preview: a row for each class, with its first training and test images.
+
+    If the settings deskew or distort them, they are shown again as the model gets them.
+    """
+    first, rng = (
+        train if len(train.labels) else test,
+        np.random.default_rng(settings.get("seed", 0)),
+    )
+    shape, paper = first.images.shape[1:], paper_of(Style.of(first.images))
+    as_read = Augmentation(shape, {}, rng)
+    in_training = Augmentation(shape, settings, rng, paper)
+    in_test = Augmentation(shape, {"deskew": settings.get("deskew")}, rng, paper)
+    parts = [("training", train, 10, as_read), ("as trained on", train, 10, in_training)]
+    parts += [("test", test, 5, as_read), ("as tested", test, 5, in_test)]
+    parts = [p for p in parts if len(p[1].labels) and (p[3] is as_read or p[3].is_active)]
+    classes = np.unique(first.labels)
+    shown, widths = classes[:most_classes], [count for _, _, count, _ in parts]
+    figure = new_figure(max(9, 0.6 * sum(widths)), 0.9 + 0.55 * len(shown))
     if len(shown) < len(classes):
         figure.suptitle(f"The first {len(shown)} of {len(classes):,} classes")
-    widths = [count for *_, count in parts]
     panels = figure.subplots(1, len(parts), squeeze=False, width_ratios=widths, sharey=True)[0]
-    for axes, (name, part, count) in zip(panels, parts, strict=True):
+    for axes, (name, part, count, change) in zip(panels, parts, strict=True):
         numbers = arrays.class_numbers(shown, part.labels)
         for row in range(len(shown)):
-            for column, i in enumerate(np.flatnonzero(numbers == row)[:count]):
+            for column, image in enumerate(
+                change(part.images, np.flatnonzero(numbers == row)[:count])
+            ):
                 place = column + 0.04, column + 0.96, row + 0.46, row - 0.46
-                axes.imshow(part.images[i], cmap="gray", vmin=0, vmax=255, extent=place)
+                axes.imshow(image, cmap="gray", vmin=0, vmax=255, extent=place)
         axes.set(title=name, xticks=[], xlim=(0, count), ylim=(len(shown) - 0.5, -0.5))
         axes.set(facecolor="lightsteelblue")  # which shows both black and white paper
         axes.set_yticks(range(len(shown)), [one_line(label)[:24] for label in shown])

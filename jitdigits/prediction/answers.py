@@ -10,22 +10,24 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 
-from jitdigits import data_flags, datasets, methods
+from jitdigits import data_flags, methods, model_data
 from jitdigits.classifier import Classifier
 from jitdigits.errors import USER_ERRORS, InputError, describe, prefix_errors
 from jitdigits.inputs import containers, pictures
-from jitdigits.inputs.named_arrays import Content, Options
+from jitdigits.inputs.named_arrays import Content
+from jitdigits.inputs.options import Options
 from jitdigits.inputs.sources import Source
 from jitdigits.inputs.style import refuse_inverted
 from jitdigits.photo import corrections, reader
 from jitdigits.photo.finder.network import Finder
+from jitdigits.photo.likeness import is_like_training_images
 from jitdigits.photo.reading import UNSURE, Reading
 from jitdigits.support.files import Json
 from jitdigits.support.outputs import Outputs, Overwrite, protect
 
 MNIST_SIZE = 28, 28
+SHIPPED_FINDER, SHIPPED_CLASSIFIER = "the shipped finder", "the shipped MNIST classifier"
 
 Model = Classifier | Finder
 
@@ -44,13 +46,16 @@ def longest_side(model: Model | None) -> int:
 
 
 def read_page(page: pictures.Page, model: Model | None) -> Reading:
-    if model is None and page.size == MNIST_SIZE and _is_like_mnist(page.picture):
+    if model is None and _is_like_mnist(page):
         model = _default_classifier()  # which does better than the finder on its own kind of image
     return reader.read(page.picture, model, page.size)
 
 
-def _is_like_mnist(picture: Image.Image) -> bool:
-    return _default_classifier().style_.describes(np.asarray(picture.convert("L")))
+def _is_like_mnist(page: pictures.Page) -> bool:
+    if page.size != MNIST_SIZE:
+        return False
+    grey = np.asarray(page.picture.convert("L"))
+    return is_like_training_images(grey, _default_classifier().style_)
 
 
 class Answer(NamedTuple):
@@ -64,7 +69,9 @@ class Answer(NamedTuple):
     checksum: str = ""  # of a picture's pixels, under which the review page keeps its edits
 
 
-def _for_picture(path: Path, file: str, model: Model | None, least: float) -> Iterator[Answer]:
+def _for_picture(
+    path: Path, file: str, model: Model | None, args: argparse.Namespace
+) -> Iterator[Answer]:
     """A page that cannot be read is reported, and the rest go on."""
     with pictures.pages(path, longest_side(model)) as pages:
         for number, decode in enumerate(pages, 1):
@@ -77,10 +84,12 @@ def _for_picture(path: Path, file: str, model: Model | None, least: float) -> It
                 failure = _failure(file, error, path).entry
                 yield Answer(name, failure | {"page": number})
                 continue
-            reading.min_confidence = least
+            reading.min_confidence = args.min_confidence
             entry = {"file": file, "page": number, "text": reading.text}
             for key in ("confidence", "turn", "numbers", "digits"):
                 entry[key] = getattr(reading, key)
+            shipped = SHIPPED_CLASSIFIER if _is_like_mnist(page) else SHIPPED_FINDER
+            entry["model"] = args.model or shipped
             checksum = hashlib.sha256(page.picture.tobytes()).hexdigest()[:24]
             yield Answer(name, entry, reading, checksum=checksum)
 
@@ -103,6 +112,7 @@ def _for_set(content: Content, file: str, model: Model | None, args: argparse.Na
         "digits": [{"label": label, "confidence": sure, "box": None} for label, sure in pairs],
     }
     entry |= {"ids": ids} if ids else {}
+    entry["model"] = args.model if classifier is model else SHIPPED_CLASSIFIER
     return Answer(file, entry, None, ids, id_name)
 
 
@@ -126,12 +136,12 @@ def _for_path(
         source = Source([path], options, scratch, functools.partial(protect, outputs(args)))
         if source.listings[0].holds_pictures() and not options.converts:
             return source.listings[0].place
-        datasets.follow(_classifier(model), options)
+        model_data.follow(_classifier(model), options)
         return source.unlabelled(source.first_images("FILE", prefer_test=True))
 
     path = Path(name)
     if args.shape or not containers.is_picture(path):
-        found = datasets.read_like(model, data_flags.reading(args), read, [path])
+        found = model_data.read_like(model, data_flags.reading(args), read, [path])
         if isinstance(found, Content):
             yield _for_set(found, name, model, args)
             return
@@ -141,7 +151,7 @@ def _for_path(
     for file in files:
         shown = name if file == path else str(name / file.relative_to(path))
         try:
-            yield from _for_picture(file, shown, model, args.min_confidence)
+            yield from _for_picture(file, shown, model, args)
         except USER_ERRORS as error:
             yield _failure(shown, error, file)
 

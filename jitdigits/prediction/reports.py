@@ -2,10 +2,11 @@
 
 import argparse
 import os
+import sys
 from pathlib import Path
 
 from jitdigits import methods
-from jitdigits.errors import InputError, notify, prefix_errors
+from jitdigits.errors import InputError, notify, one_line, prefix_errors
 from jitdigits.photo.reading import Reading
 from jitdigits.prediction import review, sheets
 from jitdigits.prediction.answers import for_files, outputs
@@ -15,6 +16,7 @@ from jitdigits.support.outputs import check_outputs
 
 JSON_FORMAT = 1
 MOST_PLOTTED = 24
+COLUMNS = "Each line: file, text, confidence of its least certain digit."
 
 
 def predict(args: argparse.Namespace) -> bool:
@@ -30,7 +32,7 @@ def predict(args: argparse.Namespace) -> bool:
     labels: list[tuple[object, str]] = []  # for --out
     tables: list[sheets.Table] = []
     reviewed: list[Json] = []
-    heading = "ImageId"
+    heading, named = "ImageId", set()
     for answer in for_files(args.files, model, args):
         name, entry, reading, ids, id_name, _ = answer
         entries.append(entry)
@@ -40,6 +42,9 @@ def predict(args: argparse.Namespace) -> bool:
             reviewed.append(review.scan_of(answer))
         if "error" in entry:
             continue
+        if entry["model"] not in named:  # on stderr, so that stdout has a line for each file alone
+            named.add(entry["model"])
+            print(f"Read by {one_line(entry['model'])}. {COLUMNS}", file=sys.stderr, flush=True)
         shown = entry["text"] or "no digit found"
         if reading:
             labels.append((name, reading.text))
@@ -52,7 +57,7 @@ def predict(args: argparse.Namespace) -> bool:
             count += len(entry["digits"])
             shown = f"{len(entry['digits'])} images" if args.out else shown
         confidence = f"{entry['confidence']:.3f}"
-        print(text.one_line(name), text.one_line(shown), confidence, sep="\t", flush=True)
+        print(one_line(name), one_line(shown), confidence, sep="\t", flush=True)
 
     failures = sum("error" in entry for entry in entries)
     if args.json and (failures < len(entries) or not os.path.isfile(args.json)):

@@ -5,7 +5,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
-from jitdigits.errors import InputError
+from jitdigits.errors import InputError, one_line
 from jitdigits.photo import corrections, lines
 from jitdigits.photo.reading import SURE, Number, Reading
 from jitdigits.support import text
@@ -100,7 +100,7 @@ def _write_workbook(path: str, header: list[str], rows: list[Row]) -> None:
             whole = "0" * len(number[1]) if number[1].startswith("0") else "0"
             made.number_format = whole + ("." + "0" * len(number[2]) if number[2] else "")
         else:
-            made = WriteOnlyCell(sheet, text.one_line(words))
+            made = WriteOnlyCell(sheet, one_line(words))
             made.data_type, made.number_format = "s", "@"  # never a formula
             if not is_name and not DATE_OR_TIME.fullmatch(words):
                 is_shaded |= any(map(str.isdigit, words))  # a sum would leave it out

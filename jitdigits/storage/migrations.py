@@ -1,9 +1,7 @@
 """Opening what earlier releases stored, where an absent entry's default is not enough."""
 
-import sys
 import zlib
-from types import ModuleType
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -51,15 +49,3 @@ def add_classes_to_finder(stored: ModelFile, layers: int) -> None:
             stored.entries[name] = np.insert(array, places, value, axis=0)
             if name.startswith("b"):
                 stored.entries[name][15:17] += np.log([0.3, 0.1])
-
-
-class _Values(tuple):
-    """Takes the place of a class that such a pickle names."""
-
-    def __new__(cls, *values: object) -> Self:
-        return super().__new__(cls, values)
-
-
-for _module, _name in [("jitdigits.style", "Style"), ("jitdigits.neighbours", "Index")]:
-    sys.modules[_module] = ModuleType(_module)
-    setattr(sys.modules[_module], _name, _Values)

@@ -1,4 +1,4 @@
-"""Opening files, and writing them so that the user never loses what was there.
+"""Writing files so that the user never loses what was there.
 
 A file is destroyed only if we can prove that it is our own unedited result. The proof is a
 *receipt*: an empty file in the user's cache, named by a hash of the result's path and content.
@@ -22,44 +22,10 @@ from typing import Any, BinaryIO
 import platformdirs
 
 from jitdigits import interrupts
-from jitdigits.errors import PASSED_ON, InputError, notify
+from jitdigits.errors import notify
 
 PathLike = str | os.PathLike[str]
 Json = dict[str, Any]  # docs/formats.md lists the keys of each kind of report
-
-SIGN_BYTES = 1 << 10  # at the start of a file, which show whether it is one of these
-FOREIGN = {
-    rb"PK.{28}[^\0]{,255}/data\.pkl|\x80\x02\x8a\nl\xfc\x9cF": "this is a PyTorch file, whose "
-    "pickle could run code; open it with torch.load, and save its data with "
-    "numpy.savez('digits.npz', images=X, labels=y), or copy its weights as docs/api.md shows",
-    rb"\x08[\x03-\x1f][\x12:]": "this is an ONNX model, which is for other programs to run; "
-    "--load and --model take the .npz of --save",
-    rb"PK.{28}(indices|row)\.npy": "this is a sparse matrix of SciPy; save "
-    "scipy.sparse.load_npz(path).toarray() with numpy.save",
-}
-
-
-@contextlib.contextmanager
-def decompressed(path: PathLike) -> Iterator[BinaryIO]:
-    """A file's bytes, whether it is plain or packed by gzip, bzip2 or xz."""
-    from xopen import xopen  # slow to import
-
-    # xopen gets the file without its name, so that it goes by the content: browsers unpack .gz.
-    with open(path, "rb") as named, open(named.fileno(), "rb", closefd=False) as file:
-        try:
-            with xopen(file, "rb", threads=0) as stream:
-                yield stream
-        except PASSED_ON:
-            raise
-        except Exception:  # each decompressor fails in its own way
-            raise InputError("the packed data is truncated or damaged; copy it again") from None
-
-
-def foreign_kind(path: PathLike) -> str:
-    """What a file of another program is, and how to convert it. Empty for any other."""
-    with open(path, "rb") as file:
-        head = file.read(SIGN_BYTES)
-    return next((words for sign, words in FOREIGN.items() if re.match(sign, head, re.DOTALL)), "")
 
 
 @contextlib.contextmanager

@@ -10,7 +10,8 @@ import numpy as np
 
 from idx import MAX_BYTES
 from jitdigits.errors import PASSED_ON, InputError
-from jitdigits.support.files import PathLike, foreign_kind
+from jitdigits.support.files import PathLike
+from jitdigits.support.opening import foreign_kind
 
 
 def read(

@@ -11,7 +11,8 @@ from itertools import filterfalse, islice
 
 from idx import MAX_BYTES
 from jitdigits.errors import InputError
-from jitdigits.support.files import PathLike, decompressed, replacing
+from jitdigits.support.files import PathLike, replacing
+from jitdigits.support.opening import decompressed
 
 ENCODINGS = ["utf-8", "windows-1252"]  # those that spreadsheets write with no byte-order mark
 SEPARATORS = "\t;|,"  # the comma comes last, since it may be a decimal mark too
@@ -98,8 +99,3 @@ def write_csv(path: PathLike, rows: Iterable[Iterable[object]], for_excel: bool 
         if for_excel and not all(map(bytes.isascii, written)):
             file.write(codecs.BOM_UTF8)
         file.writelines(written)
-
-
-def one_line(words: object) -> str:
-    """Text with its tabs, line breaks and other control characters spelt out."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(words))

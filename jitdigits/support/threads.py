@@ -23,6 +23,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _worker = threading.local()
+_chosen: list[int] = []  # by `using`
 
 
 @functools.cache
@@ -35,8 +36,20 @@ def core_count() -> int:
 
 def default_threads() -> int:
     """One for each core, or as few as OMP_NUM_THREADS says, which schedulers of jobs set."""
+    if _chosen:
+        return _chosen[-1]
     limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     return min(core_count(), int(limit)) if limit.isdecimal() and int(limit) else core_count()
+
+
+@contextlib.contextmanager
+def using(threads: int | None) -> Iterator[None]:
+    """Within the block, this is the default number of threads."""
+    _chosen.append(threads or default_threads())
+    try:
+        yield
+    finally:
+        _chosen.pop()
 
 
 def pieces(count: int, size: int) -> list[slice]:

@@ -9,15 +9,16 @@ from numpy.typing import ArrayLike
 
 from jitdigits.augmentation import shifted
 from jitdigits.engine import compiled, on_engine
+from jitdigits.engine.pairs import Pairs
 from jitdigits.errors import notify
 from jitdigits.features import OnFeatures
 from jitdigits.jit.stamps import Function
-from jitdigits.kernels.smo import decide, kernel_matrix_against
+from jitdigits.kernels.smo import decide, kernel_matrix_against, pairwise_vote
 from jitdigits.settings import choice, setting
 from jitdigits.storage.modelfile import Entries, ModelFile, damaged, edited, pack
 from jitdigits.support.files import Json
 from jitdigits.support.threads import in_pieces
-from jitdigits.svm.pairs import Pairs, formula_of, one_against_rest
+from jitdigits.svm.formula import formula_of
 
 TRIED_PAIRS, FEWEST_TRIED = 1 << 18, 16  # decisions and images, in the trial after a fit
 
@@ -108,3 +109,13 @@ class SupportVectors(OnFeatures):
 
     def _facts(self) -> Json:
         return {"support_vectors": len(self.support_vectors_)}
+
+
+def one_against_rest(classes: int, decisions: np.ndarray) -> np.ndarray:
+    """Each class's pairwise votes. Its summed decisions, squeezed into ±1/3, break the ties."""
+    votes, sums = np.zeros((2, len(decisions), classes))
+    compiled(pairwise_vote)(decisions, votes)
+    first, second = np.triu_indices(classes, 1)
+    np.add.at(sums.T, first, decisions.T)
+    np.subtract.at(sums.T, second, decisions.T)
+    return votes + sums / (3 * (np.abs(sums) + 1))

@@ -1,12 +1,16 @@
 """What a finished sweep prints and writes."""
 
+import argparse
 import itertools
 import shutil
 import sys
 from collections.abc import Iterable
 from pathlib import Path
 
+import numpy as np
+
 from jitdigits.datasets import Dataset
+from jitdigits.errors import one_line
 from jitdigits.support import text
 from jitdigits.support.files import PathLike, replacing
 from jitdigits.sweep import table
@@ -17,9 +21,10 @@ OUTPUTS = ("results.csv", "results.md", "results.tex", "results.png")
 
 
 def write(
-    rows: list[Row], data: Dataset, store: Store, folder: Path, by_size: bool, plot: str | None
+    rows: list[Row], data: Dataset, store: Store, by_size: bool, args: argparse.Namespace
 ) -> bool:
-    """Returns whether any run finished. `plot` names a second file for the plot."""
+    """Returns whether any run finished."""
+    folder = args.out
     part = "validation" if data.validation else "test"
     lines = [table.line(row, [store[run] for run in row.runs]) for row in rows]
     lines = table.with_p_values(lines, part)
@@ -47,12 +52,14 @@ def write(
     is_unchanged = markdown.is_file() and markdown.read_bytes() == page.encode()
     if any(map(Path.is_file, paths)) and not is_unchanged:
         _put_aside(paths)
-    text.write_csv(csv, table.records(lines))
+    text.write_csv(csv, table.records_by_seed(lines) if args.each_seed else table.records(lines))
     with replacing(markdown) as file:
         file.write(page.encode())
     with replacing(tex) as file:
         file.write(table.latex(lines, notes).encode())
-    _plot(finished, part, by_size, filter(None, [png, plot]))
+    names = ", ".join(Path(name).name or name for name in np.ravel(args.data).tolist())
+    title = f"{names}: {data.counts()} images"
+    _plot(finished, part, by_size, title, filter(None, [png, args.plot]))
     print(f"Wrote {', '.join(OUTPUTS)} in {folder}.", file=sys.stderr)
     return bool(finished)
 
@@ -67,7 +74,9 @@ def _put_aside(paths: list[Path]) -> None:
     print(f"The tables of the sweep before are now in {place}.", file=sys.stderr)
 
 
-def _plot(lines: list[Line], part: str, by_size: bool, paths: Iterable[PathLike]) -> None:
+def _plot(
+    lines: list[Line], part: str, by_size: bool, title: str, paths: Iterable[PathLike]
+) -> None:
     from jitdigits.plots import comparison, save  # Matplotlib is slow to import
 
     points, part = [], "test" if by_size else part
@@ -79,5 +88,6 @@ def _plot(lines: list[Line], part: str, by_size: bool, paths: Iterable[PathLike]
             points.append(comparison.Point(group, row.name, x or 0, accuracy, interval))
     draw = comparison.error_against_size if by_size else comparison.error_against_time
     figure = draw(points, part)
+    figure.axes[0].set_title(one_line(title)[-90:], parse_math=False)
     for path in paths:
         save(figure, path)

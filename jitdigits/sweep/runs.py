@@ -3,11 +3,7 @@
 It writes no file, so it can go anywhere.
 """
 
-import hashlib
-import importlib
 import traceback
-from functools import cache
-from pathlib import Path
 from typing import NamedTuple, TypedDict
 
 import numpy as np
@@ -20,24 +16,6 @@ from jitdigits.network.base import Network
 from jitdigits.settings import Settings
 from jitdigits.support.files import Json
 from jitdigits.support.stopwatch import Stopwatch
-
-# A hash of the source that a run depends on, to tell results of different code apart.
-
-
-def code_on_disk(script: str) -> str:
-    """Of the package and a method's script, with any line endings."""
-    package, module = Path(__file__).parents[1], importlib.import_module(script)
-    files = [f for f in package.rglob("*.py") if f.stem.isidentifier()]  # not an editor's locks
-    files.sort(key=lambda file: file.relative_to(package).parts)
-    files.append(Path(module.__file__ or ""))
-    source = b"".join(file.read_bytes().replace(b"\r\n", b"\n") for file in files)
-    return hashlib.sha256(source).hexdigest()[:16]
-
-
-@cache
-def loaded_code(script: str) -> str:
-    """The same, as it was when this process first asked. Python does not load later edits."""
-    return code_on_disk(script)
 
 
 class Result(TypedDict):

@@ -7,20 +7,13 @@ from pathlib import Path
 from jitdigits.classifier import Classifier
 from jitdigits.datasets import Dataset
 from jitdigits.errors import InputError, notify
+from jitdigits.provenance import data_hash
 from jitdigits.storage import losslog
 from jitdigits.support.files import Json, replacing, write_json
-from jitdigits.sweep.runs import Result, Run, correct_images, loaded_code
+from jitdigits.sweep.code import loaded_code
+from jitdigits.sweep.runs import Result, Run, correct_images
 
 FORMAT = 1
-
-
-def data_hash(data: Dataset) -> str:
-    """Of the images and labels themselves, so a renamed file is the same and an edited one not."""
-    digest = hashlib.sha256()
-    for part in data:
-        digest.update(json.dumps(part and [part.images.shape, part.labels.tolist()]).encode())
-        digest.update(part.images.data if part else b"")
-    return digest.hexdigest()
 
 
 class Store:
@@ -34,10 +27,8 @@ class Store:
                 if not is_newer and result["data"] == self.data and result["method"] in classes:
                     _check(result)
                     cls = classes[result["method"]]
-                    # A setting that is newer than the result had its default.
-                    settings = cls().set_params(**result["settings"]).checked_settings()
-                    run = Run(cls, settings, result["stops"], result["limits"])
                     if result["code"] == loaded_code(cls.__module__):  # or it is run again
+                        run = Run(cls, result["settings"], result["stops"], result["limits"])
                         self.results[self.key(run)] = result
             except (ValueError, KeyError, TypeError):
                 notify(f"{path} is damaged, so it is not used")

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from tabulate import tabulate
 
+from jitdigits.errors import one_line
 from jitdigits.support.files import Json
-from jitdigits.support.text import one_line
 from jitdigits.sweep.runs import Result, Run, correct_images
 from jitdigits.sweep.uncertainty import holm, interval, paired_test
 
@@ -64,7 +64,11 @@ class Line(NamedTuple):
 
 def line(row: Row, results: list[Result]) -> Line:
     needed = row.stop + 1 or len(row.runs[0].stops) + 1
-    scores = [result["scores"][needed - 1] for result in results if len(result["scores"]) >= needed]
+    scores = [
+        result["scores"][needed - 1] | {"seed": run.settings["seed"]}
+        for run, result in zip(row.runs, results, strict=True)
+        if len(result["scores"]) >= needed
+    ]
     faults = [result["status"] for result in results if len(result["scores"]) < needed]
     share = f" ({len(faults)} of {len(results)} seeds)" if scores else ""
     return Line(row, scores, faults[0] + share if faults else "done")
@@ -135,6 +139,16 @@ def records(lines: list[Line]) -> list[list[object]]:
         for x in lines
     ]
     return [list(figures[0]), *(list(row.values()) for row in figures)]
+
+
+def records_by_seed(lines: list[Line]) -> list[list[object]]:
+    """The same for --each-seed. A row of which no seed has finished is listed without figures."""
+    measures = ["seed", "accuracy", "validation_accuracy", "train_seconds", "test_seconds"]
+    rows: list[list[object]] = [["name", "method", "status", *measures]]
+    for x in lines:
+        for score in x.scores or [{}]:
+            rows.append([x.row.name, x.row.runs[0].cls.method, x.status, *map(score.get, measures)])
+    return rows
 
 
 def _columns(lines: list[Line]) -> dict[str, list[str]]:

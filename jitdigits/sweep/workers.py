@@ -23,7 +23,8 @@ from threadpoolctl import threadpool_limits
 from jitdigits.datasets import Dataset
 from jitdigits.errors import InputError, describe
 from jitdigits.support.files import scratch_folder
-from jitdigits.sweep.runs import Result, Run, code_on_disk, crashed, execute, loaded_code
+from jitdigits.sweep.code import code_on_disk, loaded_code
+from jitdigits.sweep.runs import Result, Run, crashed, execute
 
 Finished = Generator[tuple[Run, Result], None, None]
 PATIENCE = 60  # seconds to wait for a worker of a cluster

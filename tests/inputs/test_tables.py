@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 from helpers import read_set
 from jitdigits.errors import InputError, Notice
 from jitdigits.inputs import tables
-from jitdigits.inputs.named_arrays import Options
+from jitdigits.inputs.options import Options
 from jitdigits.support import text
 
 PATH = Path("table.csv")

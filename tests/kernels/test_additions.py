@@ -29,7 +29,8 @@ cls = CNN if "layers" in settings else MLP
 for epochs in (0, 1, 2):
     cls(**settings, epochs=epochs, shuffle=False).fit(X, y, (X, y)).save(f"{epochs}.npz")
 resumed = cls.load("1.npz").set_params(epochs=2)
-list(resumed.train(*resumed._resume(X, y), None))
+from jitdigits.network import going_on
+list(resumed.train(*going_on.resume(resumed, X, y), None))
 resumed.save("resumed.npz")
 """
 

@@ -13,6 +13,7 @@ from ann_mnist import ANN
 from cnn_mnist import CNN
 from helpers import assert_refused, go_on, random_images
 from jitdigits.errors import InputError, Notice
+from jitdigits.network import going_on
 from jitdigits.network.weights import snapshot
 from mlp_mnist import MLP
 from svm_mnist import SVM
@@ -68,7 +69,7 @@ def test_patience_keeps_the_best_weights(make):
             break
     resumed = type(model).load("m.npz")
     assert_array_equal(resumed.predict_proba(X), model.predict_proba(X))
-    assert len(list(resumed.train(*resumed._resume(X, y), validation))) == 2
+    assert len(list(resumed.train(*going_on.resume(resumed, X, y), validation))) == 2
     assert_array_equal(resumed.predict_proba(X), model.predict_proba(X))
     assert_array_equal(go_on(resumed, X, y, patience=0, epochs=best + 3).W[0], model.W[0])
 
@@ -78,7 +79,7 @@ def test_patience_cannot_bring_back_weights_that_were_not_kept():
     model = MLP(hidden=20, lr=0.03, epochs=40).fit(X, y, validation=validation)
     model.set_params(patience=50, epochs=41)
     with pytest.raises(InputError, match="not kept"):
-        list(model.train(*model._resume(X, y), validation))
+        list(model.train(*going_on.resume(model, X, y), validation))
 
 
 def test_patience_needs_a_validation_set(cli, small_folder):
@@ -111,7 +112,7 @@ def test_a_run_that_went_back_to_its_best_epoch_resumes_from_its_last(make):
     whole = make(epochs=200, patience=5).fit(X, y, validation)
     make(epochs=len(whole.history_) - 3, patience=5).fit(X, y, validation).save("m.npz")
     resumed = type(whole).load("m.npz").set_params(epochs=200)
-    list(resumed.train(*resumed._resume(X, y), validation))
+    list(resumed.train(*going_on.resume(resumed, X, y), validation))
     for ours, theirs in zip(resumed.history_, whole.history_, strict=True):
         assert ours | {"seconds": 0} == theirs | {"seconds": 0}
     assert_array_equal(snapshot(resumed), snapshot(whole))

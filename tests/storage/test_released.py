@@ -4,6 +4,7 @@ import copy
 import json
 import pickle
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -66,11 +67,26 @@ def test_a_released_model_resumes_as_it_did(file, mnist):
     assert_allclose(scores, expected(version, method, "resumed_scores.json"), atol=1e-4)
 
 
-def test_a_stored_sweep_is_reused_though_its_methods_have_new_settings(cli, released_code):
+def test_a_released_sweep_is_kept_whole_and_its_runs_are_done_again(cli):
     shutil.copytree(FIXTURES / "format1" / "sweep", "comparison")
-    flags = "--methods knn cnn --quick --train-limit 120 --test-limit 40"
+    before = {p: p.read_bytes() for p in Path("comparison").rglob("*") if p.is_file()}
+    flags = "--methods knn --quick --train-limit 120 --test-limit 40"
     status, out, err = cli(compare_methods, *flags.split())
-    assert status == 0 and "2 of 2 runs are already" in err and "75.00%" in out
+    assert status == 0 and "0 of 1 runs are already" in err and "damaged" not in err
+    [old] = [json.loads(content) for p, content in before.items() if p.match("knn-*/result.json")]
+    assert f"{old['scores'][0]['accuracy']:.2%}" in out
+    for path, content in before.items():
+        is_table = path.parent.name == "comparison"
+        assert (path.parent / "earlier/1" / path.name if is_table else path).read_bytes() == content
+
+
+def test_a_copy_of_this_releases_script_still_trains(small_folder):
+    copy, flags = (
+        FIXTURES / "format5" / "mlp_mnist_copy.py",
+        ("--data", small_folder, "--epochs", 3),
+    )
+    out, err = python(copy, *flags, "--save", "m.npz", PYTHONPATH=str(ROOT))
+    assert float(out.split()[-1].rstrip("%")) > 70 and "warning" not in err
 
 
 def test_the_released_example_script(small_folder):

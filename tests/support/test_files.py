@@ -17,7 +17,7 @@ from helpers import NAMES, ROOT, assert_refused, start, write_idx_set, write_pic
 from jitdigits import command
 from jitdigits.errors import Notice
 from jitdigits.photo import reader
-from jitdigits.storage import losslog
+from jitdigits.storage import loss_reader, losslog
 from jitdigits.support import files, text
 from mlp_mnist import MLP
 
@@ -53,7 +53,7 @@ def test_two_runs_leave_one_whole_log():
             second(line(1, 0.5))
             first(line(2, 100.0))
             second(line(2, 0.25))
-    assert [epoch["loss"] for epoch in losslog.read("log")] == [0.5, 0.25]
+    assert [epoch["loss"] for epoch in loss_reader.read("log")] == [0.5, 0.25]
 
 
 @posix
@@ -204,7 +204,7 @@ def test_a_small_loss_keeps_its_digits_in_the_log():
         for n, loss in enumerate(losses, 1):
             log(dict(zip(losslog.COLUMNS, [n, loss, 1, loss, 1], strict=True)))
     for name in ("loss", "validation_loss"):
-        assert [e[name] for e in losslog.read("log")] == pytest.approx(losses, rel=1e-3, abs=0)
+        assert [e[name] for e in loss_reader.read("log")] == pytest.approx(losses, rel=1e-3, abs=0)
 
 
 def test_a_csv_beyond_ascii_opens_in_excel_but_a_submission_stays_plain(cli, few):

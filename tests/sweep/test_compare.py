@@ -1,8 +1,6 @@
 import csv
-import json
 import multiprocessing
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -17,7 +15,7 @@ from scipy import stats
 
 import compare_methods
 from ann_mnist import ANN
-from helpers import FIXTURES, ROOT, assert_refused, copy_project, edit, python, start, write_idx_set
+from helpers import ROOT, assert_refused, copy_project, edit, python, start, write_idx_set
 from jitdigits import plots
 from jitdigits.errors import InputError
 from jitdigits.sweep import table, uncertainty, workers
@@ -105,17 +103,6 @@ def test_every_published_row_comes_from_one_run(cli, small, small_folder):
 def test_mistakes_stop_it_before_anything_runs(cli, flags, word):
     assert_refused(cli(compare_methods, *flags.split()), word)
     assert not Path("comparison").exists()
-
-
-def test_format_1_results_still_open(cli, released_code):
-    shutil.copytree(FIXTURES / "format1" / "sweep", "comparison")
-    flags = ["--methods", "mlp", "--grid", "epochs=1,2", "--train-limit", 120, "--test-limit", 40]
-    stored = {
-        r["settings"]["epochs"]: r
-        for r in (json.loads(p.read_text()) for p in Path().rglob("mlp-*/result.json"))
-    }
-    assert "2 of 2 runs are already" in cli(compare_methods, *flags)[2]
-    assert float(results()["mlp epochs=2"][0]) == stored[2]["scores"][0]["validation_accuracy"]
 
 
 def test_paired_tests():

@@ -10,6 +10,7 @@ from PIL import Image
 from jitdigits.classifier import Classifier
 from jitdigits.inputs.style import Style
 from jitdigits.photo.connected import ink, marks, render
+from jitdigits.photo.likeness import is_handwriting, is_like_training_images
 from jitdigits.photo.reading import Character
 
 LONGEST = 1400  # pixels: larger pictures are shrunk, to bound the time
@@ -39,9 +40,9 @@ def cut_out(
     picture: Image.Image, grey: np.ndarray, style: Style, shape: tuple[int, ...]
 ) -> tuple[list[Cutout], float]:
     as_given = np.asarray(picture.convert("L"))
-    if as_given.shape == shape and style.describes(as_given):
+    if as_given.shape == shape and is_like_training_images(as_given, style):
         return [(as_given, (0, 0, 1, 1))], 0
-    if not style.is_handwriting(shape):
+    if not is_handwriting(style, shape):
         return [render.whole(as_given, style, shape)] if np.ptp(as_given) else [], 0
 
     image = Image.fromarray(grey)

@@ -9,10 +9,10 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
+from jitdigits.engine.kernel_matrix import KernelMatrix, RowCache
+from jitdigits.engine.pairs import Pairs, Problem
 from jitdigits.engine.smo import solve_small_pairs, solve_working_set
 from jitdigits.support.threads import checkpoint, in_parallel, pieces
-from jitdigits.svm.kernel_matrix import KernelMatrix, RowCache
-from jitdigits.svm.pairs import Pairs, Problem
 
 WORKING_SET = 768
 NEWCOMERS = 256  # slots of the working set for the worst violators of optimality
