@@ -1,15 +1,19 @@
 # Every target sets up .venv as far as it needs. Pass flags as in: make run_mnist ARGS="--hidden 256"
-PYTHON ?= python3 python3.14 python3.13 python3.12 python3.11
+PYTHON ?= python3 python3.15 python3.14 python3.13 python3.12 python3.11
 VENV ?= .venv
 DATASET ?= mnist
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 PY := $(BIN)/python
 IS_NEW := -c "import sys; sys.exit(sys.version_info < (3, 11))"
 # Python compiles the few modules that it needs when it first imports them, if it may keep them.
-PIP := $(PY) -m pip install --quiet --prefer-binary --disable-pip-version-check $(if $(PYTHONDONTWRITEBYTECODE),,--no-compile)
+PIP := $(PY) -m pip install --quiet --no-user --prefer-binary --disable-pip-version-check $(if $(PYTHONDONTWRITEBYTECODE),,--no-compile)
 
-# If a .venv's Python is gone or too old, it is made again, provided that make made it.
-ifneq ($(shell $(PY) $(IS_NEW) 2> /dev/null && echo usable),usable)
+# A venv holds its own path and the project's, so it breaks if the folder is renamed.
+NOT_MOVED := { [ ! -s $(VENV)/made-by-make ] || [ "$$(cat $(VENV)/made-by-make)" = "$$(pwd -P)" ]; }
+IS_USABLE := $(NOT_MOVED) && $(PY) $(IS_NEW) 2> /dev/null
+
+# If a .venv has moved, or its Python is gone or too old, it is made again, if make made it.
+ifneq ($(shell $(IS_USABLE) && echo usable),usable)
 .PHONY: $(VENV)/ready
 endif
 
@@ -77,7 +81,7 @@ fingerprints: $(VENV)/ready # for whoever changes the project itself: see tools/
 	$(PY) -m tools.fingerprints $(ARGS)
 
 $(VENV)/ready: pyproject.toml
-	@$(PY) $(IS_NEW) 2> /dev/null && { $(PY) -m pip --version || $(PY) -m ensurepip; } > /dev/null 2>&1 || { \
+	@$(IS_USABLE) && { $(PY) -m pip --version || $(PY) -m ensurepip; } > /dev/null 2>&1 || { \
 	    [ -e $(VENV)/made-by-make ] || [ -z "$$(ls -A $(VENV) 2> /dev/null)" ] || { \
 	        echo "$(VENV) has no Python 3.11+ with pip, and make did not make it: remove it," \
 	            "or name another folder, as in make VENV=.venv2" >&2; exit 1; }; \
@@ -85,7 +89,7 @@ $(VENV)/ready: pyproject.toml
 	    [ -n "$$python" ] || { echo "jitdigits needs Python 3.11 or newer: install it from" \
 	        "python.org, or name yours, as in make PYTHON=python3.12" >&2; exit 1; }; \
 	    echo "Making $(VENV) with $$python..."; \
-	    mkdir -p $(VENV) && trap "touch $(VENV)/made-by-make" EXIT; \
+	    mkdir -p $(VENV) && trap "pwd -P > $(VENV)/made-by-make" EXIT; \
 	    "$$python" -m venv --clear $(VENV); }
 	@echo "Installing NumPy, Numba and the rest into $(VENV) (once; some 200 MB to download)..."
 	@$(PIP) --editable .
