@@ -12,7 +12,7 @@ from importlib import metadata
 import cpuinfo
 import llvmlite.binding
 
-from benchmarks import classical, loading, methods, mlp, networks, pages, release
+from benchmarks import classical, lecun, loading, methods, mlp, networks, pages, release
 from benchmarks.rows import Row, markdown
 from benchmarks.timing import ROOT, has
 from jitdigits import datasets
@@ -32,6 +32,7 @@ SUITES = {
     "loading": loading.run,
     "sweep": loading.run_sweep,
     "classic": methods.classic,
+    "lecun": lecun.run,
     "presets": methods.presets,
     "finetuning": methods.fine_tuning,
 }

@@ -12,11 +12,11 @@ import pyarrow.csv
 from PIL import Image
 
 import predict_digits
-from benchmarks.rows import OURS, Fact, Race, Row, time
+from benchmarks.rows import OURS, Fact, Race, Row, figure, time
 from benchmarks.timing import medians, process, script, seconds
 from jitdigits.datasets import Dataset
 from jitdigits.inputs import tables
-from jitdigits.inputs.named_arrays import Options
+from jitdigits.inputs.options import Options
 from jitdigits.support import text
 
 
@@ -61,5 +61,5 @@ def run_sweep(data: Dataset, args: argparse.Namespace) -> Iterator[Row]:
     script("mlp", "--data", args.data, "--epochs", 1)  # so that neither has to compile
     contenders = {flags: partial(sweep, flags) for flags in ("--jobs 2", "--jobs 1 --threads 1")}
     two, one = medians(contenders, args.repeats).values()
-    result = f"{time(two)}, which is {one / two:.2f}x as fast as `--jobs 1 --threads 1`"
+    result = f"{time(two)}, which is {figure(one / two)}x as fast as `--jobs 1 --threads 1`"
     yield Fact("a sweep of 16 MLP runs with `--jobs 2`", result)

@@ -17,12 +17,13 @@ import numpy as np
 import idx
 from benchmarks import classical
 from benchmarks.pages import FIRST_RUN, WHOLE_RUN
-from benchmarks.rows import OURS, Fact, Race, Row, time
+from benchmarks.rows import OURS, Fact, Race, Row, figure, time
 from benchmarks.timing import has, medians, process, script, seconds
 from jitdigits import datasets
 from jitdigits.datasets import Dataset
 from jitdigits.engine.buffers import aligned
 from jitdigits.settings import Settings, flag
+from jitdigits.storage.losslog import sentence
 from jitdigits.support.threads import default_threads
 from mlp_mnist import MLP
 
@@ -81,10 +82,20 @@ def _pytorch(data: Dataset, batch: int) -> dict[str, Callable[[], float]]:
 
 def run(data: Dataset, args: argparse.Namespace) -> Iterator[Row]:
     MLP(epochs=1).fit(*data.train)
-    contenders = {OURS: partial(_ours, data)} | _jax(data) | _pytorch(data, 1)
+    reports = {}  # of the main job, by the mean time of its epochs
+
+    def main_job() -> float:
+        report = script("mlp", "--data", args.data)
+        reports[mean := report["train_seconds"] / len(report["epochs"])] = report
+        return mean
+
+    contenders = {OURS: main_job} | _jax(data) | _pytorch(data, 1)
     times = medians(contenders | {"plain": partial(_ours, data, engine="plain")}, args.repeats)
     plain = times.pop("plain")
-    yield Race("an MLP epoch, per sample", times)
+    report = reports[min(reports, key=lambda mean: abs(mean - times[OURS]))]  # the median run
+    first, *_, last = map(sentence, report["epochs"])
+    output = "\n".join([first, "...", last, f"Test Accuracy: {report['accuracy']:.2%}"])
+    yield Race("an MLP epoch, per sample", times, output=output)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         if shutil.which("cc"):
             one = {OURS: lambda: _ours(data, threads=1), "dense C": _in_c(data, folder)}
@@ -99,9 +110,11 @@ def run(data: Dataset, args: argparse.Namespace) -> Iterator[Row]:
 
     widths = {str(n): partial(_ours, data, hidden=n) for n in (128, 100, 300, 800)}
     per_unit = [t / int(n) for n, t in medians(widths, args.repeats).items()]
-    ratios = ", ".join(f"{t / per_unit[0]:.2f}x" for t in per_unit[1:])
+    ratios = ", ".join(f"{figure(t / per_unit[0])}x" for t in per_unit[1:])
     yield Fact("time per weight at `--hidden` 100, 300, 800", f"{ratios} that at 128")
-    yield Fact("an epoch with every core busy", f"{_when_busy(data, args):.2f}x `--threads 1`'s")
+    yield Fact(
+        "an epoch with every core busy", f"{figure(_when_busy(data, args))}x `--threads 1`'s"
+    )
     yield from _whole_process(data, args)
 
 

@@ -3,10 +3,7 @@
 A page marks each place with `<!-- results: NAME -->` and `<!-- end -->`.
 """
 
-import os
 import re
-import subprocess
-import sys
 from pathlib import Path
 from statistics import mean
 
@@ -31,7 +28,7 @@ def write(root: Path, results: dict[str, list[Row]], processor: str, software: s
         f"These times are from {processor}. They leave out compiling, which takes "
         f"{facts[FIRST_RUN]} in the MLP's first run.\n\n{markdown(headlines, ('other peers',))}"
     )
-    blocks["output"] = _main_job(root)
+    blocks["output"] = "".join(f"```text\n{race.output}\n```" for race in races if race.output)
     for page in (root / "README.md", root / "docs" / "results.md"):
         page.write_text(filled(page.read_text("utf-8"), blocks), "utf-8")
 
@@ -44,14 +41,6 @@ def write(root: Path, results: dict[str, list[Row]], processor: str, software: s
     error_against_time(points, "test").savefig(root / "docs" / "comparison.png")
     reading = predict_digits.read(root / "docs" / "sample.jpg")
     plots.readings([("sample.jpg", reading)]).savefig(root / "docs" / "reading.png", dpi=72)
-
-
-def _main_job(root: Path) -> str:
-    """The first and last lines of its training, and its result."""
-    command = [sys.executable, "mlp_mnist.py", "--log", os.devnull]
-    out = subprocess.check_output(command, cwd=root, text=True).splitlines()
-    first, *_, last = (line for line in out if line.startswith("Epoch"))
-    return "\n".join(["```text", first, "...", last, out[-1], "```"])
 
 
 def filled(page: str, blocks: dict[str, str]) -> str:

@@ -1,5 +1,6 @@
 """What a benchmark yields, and how it looks as a row of a Markdown table."""
 
+import math
 import statistics
 from typing import NamedTuple
 
@@ -9,8 +10,9 @@ OURS = "jitdigits"
 
 
 def figure(value: float) -> str:
-    """Three significant digits, and never an exponent."""
-    return f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}"
+    """Two significant digits, since a third would be noise, and never an exponent."""
+    rounded = float(f"{value:.2g}")
+    return f"{rounded:,.{max(0, 1 - math.floor(math.log10(rounded or 1)))}f}"
 
 
 def time(seconds: float) -> str:
@@ -23,6 +25,7 @@ class Race(NamedTuple):
     work: str
     seconds: dict[str, float]  # by contender, OURS included
     notes: dict[str, str] = {}  # by contender, such as its accuracy
+    output: str = ""  # what our script printed in the run that was timed
 
     def cells(self) -> dict[str, str]:
         def result(name: str) -> str:
@@ -35,7 +38,7 @@ class Race(NamedTuple):
             "work": self.work,
             OURS: result(OURS),
             "strongest peer": shown[0] if peers else "",
-            "speed-up": f"{self.seconds[peers[0]] / self.seconds[OURS]:.2f}x" if peers else "",
+            "speed-up": f"{figure(self.seconds[peers[0]] / self.seconds[OURS])}x" if peers else "",
             "other peers": "; ".join(shown[1:]),
         }
 
@@ -71,13 +74,26 @@ class Trained(NamedTuple):
         }
 
 
-Row = Race | Fact | Trained
+class Published(NamedTuple):
+    """A paper's test error beside ours, in percent."""
+
+    name: str
+    theirs: float
+    ours: float
+    command: str
+
+    def cells(self) -> dict[str, str]:
+        errors = {"published error": f"{self.theirs}%", "ours": f"{self.ours:.2f}%"}
+        return {"classifier": self.name, **errors, "command": f"`{self.command}`"}
+
+
+Row = Race | Fact | Trained | Published
 
 
 def markdown(rows: list[Row], without: tuple[str, ...] = ()) -> str:
     """A table for each kind of row. Empty columns are left out."""
     tables = []
-    for kind in (Trained, Race, Fact):
+    for kind in (Trained, Published, Race, Fact):
         if records := [row.cells() for row in rows if isinstance(row, kind)]:
             heads = [h for h in records[0] if h not in without and any(r[h] for r in records)]
             cells = [[record[head] for head in heads] for record in records]
