@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.rows import OURS, Fact, Race, Row, time
+from benchmarks.rows import OURS, Fact, Race, Row, figure, time
 from benchmarks.timing import as_floats, has, medians, script, seconds
 from jitdigits.datasets import Dataset
 from jitdigits.features import directions
@@ -58,7 +58,7 @@ def knn(data: Dataset, args: argparse.Namespace) -> Iterator[Row]:
     yield Race(work, medians(contenders, args.repeats), notes)
     finders = {e: partial(seconds, directions, data.train.images, 1, e) for e in ("plain", "tuned")}
     plain, tuned = medians(finders, args.repeats).values()
-    result = f"{time(tuned)}, {plain / tuned:.1f}x the plain kernel's speed"
+    result = f"{time(tuned)}, {figure(plain / tuned)}x the plain kernel's speed"
     yield Fact("direction features on one thread", result)
     yield Fact("peak memory", f"{script('knn', '--data', args.data)['peak_mb']:.0f} MB")
 

@@ -178,8 +178,9 @@ def _whole_process(data: Dataset, args: argparse.Namespace) -> Iterator[Row]:
             idx.write(name.removesuffix(".gz"), np.concatenate([array.astype(np.uint8)] * 10))
             idx.write(name.replace("train-", "t10k-"), array[:10_000].astype(np.uint8))
         large, raw = script("mlp", "--data", folder), 10 * data.train.images.nbytes / 1e6
+        slower = figure(large["train_seconds"] / warm["train_seconds"])
+        memory = figure(large["peak_mb"] / raw)
         yield Fact(
             "ten times as many images",
-            f"{large['train_seconds'] / warm['train_seconds']:.1f}x the time, and a peak memory of "
-            f"{large['peak_mb'] / raw:.2f}x their bytes",
+            f"{slower}x the time, and a peak memory of {memory}x their bytes",
         )

@@ -12,7 +12,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ann_mnist import ANN
-from benchmarks.rows import OURS, Fact, Race, Row, time
+from benchmarks.rows import OURS, Fact, Race, Row, figure, time
 from benchmarks.timing import as_floats, has, medians, script, seconds
 from cnn_mnist import CNN, PRESETS
 from jitdigits.datasets import Dataset
@@ -159,4 +159,4 @@ def run_small_calls(data: Dataset, args: argparse.Namespace) -> Iterator[Row]:
     times = medians(learners | {"fit": lambda: seconds(MLP(epochs=1).fit, X, y)}, args.repeats)
     whole = times.pop("fit")
     yield Race(f"an epoch of `partial_fit` in chunks of {CHUNK}", times)
-    yield Fact("that epoch, beside one of `fit`", f"{times[OURS] / whole:.1f}x the time")
+    yield Fact("that epoch, beside one of `fit`", f"{figure(times[OURS] / whole)}x the time")
