@@ -72,6 +72,8 @@ def main() -> None:
         parser.error(f"unset {' and '.join(BLAS_OVERRIDES)}, which would slow the peers")
 
     data = datasets.load(args.data)
+    if args.write:
+        datasets.load("fashion")  # so that a failed download stops the run now, not halfway
     print(f"{processor()}, data {args.data}")
     if args.against:
         return release.run(data, args)
