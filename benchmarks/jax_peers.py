@@ -10,6 +10,7 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
+from loky import ProcessPoolExecutor
 
 from benchmarks.timing import as_floats, seconds
 from jitdigits.inputs.arrays import Labelled
@@ -22,11 +23,9 @@ ACTIVATIONS = {
     "tanh": jnp.tanh,
     "sigmoid": jax.nn.sigmoid,
 }
-# Options of XLA. A step on one image is often quicker unshared.
-ONE_THREAD: dict[str, object] = {
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
-    "xla_cpu_multi_thread_eigen": False,
-}
+# XLA sizes its pool of threads once, when a process starts to use it. Its compiler's options do
+# not hold a step to one thread, since two independent products still run side by side.
+ONE_THREAD = {"PJRT_NPROC": "1"}
 
 
 def _weights(*shapes: tuple[int, ...]) -> Weights:
@@ -63,21 +62,31 @@ def _start(weights: Weights) -> State:
     return weights, zeros, zeros, jnp.float32(1)
 
 
-def _scanned(step: Callable, weights: Weights, part: Labelled, batch: int) -> Callable[[], float]:
-    """What times an epoch on one thread and on all, and gives the lesser time."""
+def _timer(step: Callable, weights: Weights, part: Labelled, batch: int) -> Callable[[], float]:
+    """Compile an epoch, and return what times it in this process."""
     X, y = jnp.asarray(as_floats(part.images)), jnp.asarray(part.labels, jnp.int32)
 
+    @jax.jit
     def scan(X: jax.Array, y: jax.Array, batches: jax.Array) -> tuple:
         return jax.lax.scan(lambda state, i: step(state, X[i], y[i]), _start(weights), batches)
 
-    def epoch(jitted: Callable) -> None:
-        losses = np.asarray(jitted(X, y, _batches(len(y), batch))[1])
+    def epoch() -> None:
+        losses = np.asarray(scan(X, y, _batches(len(y), batch))[1])
         assert losses[-len(losses) // 10 :].mean() < losses[:10].mean(), "JAX does not learn"
 
-    both = [jax.jit(scan), jax.jit(scan, compiler_options=ONE_THREAD)]
-    for jitted in both:
-        epoch(jitted)  # which compiles it
-    return lambda: min(seconds(epoch, jitted) for jitted in both)
+    epoch()  # which compiles it
+    return partial(seconds, epoch)
+
+
+def _scanned(step: Callable, weights: Weights, part: Labelled, batch: int) -> Callable[[], float]:
+    """What times an epoch on one thread and on all, and gives the lesser time."""
+    on_all_threads = _timer(step, weights, part, batch)
+
+    def on_one_thread() -> float:
+        with ProcessPoolExecutor(1, env=ONE_THREAD) as helper:
+            return helper.submit(lambda: _timer(step, weights, part, batch)()).result()
+
+    return lambda: min(on_one_thread(), on_all_threads())
 
 
 def mlp_epoch(
